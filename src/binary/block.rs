@@ -1,0 +1,93 @@
+//! The launch block: the bytes that tell compiled code everything about one launch.
+//!
+//! The layout is the same on every device. A fixed header, whose offsets are the constants below,
+//! is followed by one slot per parameter. Numbers are little-endian, and an axis that a grid does
+//! not use has size 1.
+//!
+//! | Parameter | Slot |
+//! |---|---|
+//! | buffer | `u64` device address (0 for null), then `u64` size in bytes |
+//! | local | `u64` offset into the group's local memory, then `u64` size in bytes |
+//! | value | its bytes, padded with zeros to a multiple of 4 |
+
+use super::{Param, ParamKind, Signature};
+
+/// `u64`: the device address of the launch's [`status`] record.
+pub const STATUS: u32 = 0;
+/// `u64`: the device address of [`CompiledKernel::constants`](super::CompiledKernel::constants),
+/// a multiple of 128.
+pub const CONSTANTS: u32 = 8;
+/// `[u32; 3]`: the work-items along each axis, at least 1.
+pub const GLOBAL_SIZE: u32 = 16;
+/// `[u32; 3]`: the first global id. Offset plus size is at most [`MAX_GLOBAL_END`].
+pub const GLOBAL_OFFSET: u32 = 28;
+/// `[u32; 3]`: the group size that the user asked for, or the default.
+pub const ENQUEUED_SIZE: u32 = 40;
+/// `[u32; 3]`: the global size divided by the enqueued size, rounded up.
+pub const GROUP_COUNT: u32 = 52;
+/// `[u32; 3]`: the size of the groups in this piece of the launch. A ragged grid runs as up to
+/// eight pieces, each made of groups of one size.
+pub const GROUP_SIZE: u32 = 64;
+/// `[u32; 3]`: the id of this piece's first group, for hardware that always counts from zero.
+pub const FIRST_GROUP: u32 = 76;
+/// `u32`: the number of axes that the user gave.
+pub const WORK_DIM: u32 = 88;
+/// Where the parameters' slots start.
+pub const HEADER_BYTES: u32 = 96;
+/// The largest block. A kernel whose parameters need more is a build error.
+pub const MAX_BYTES: u32 = 2048;
+/// The offset of the size within a buffer or local slot.
+pub const SLOT_SIZE: u32 = 8;
+/// Every global id is below this, so ids are never negative as `int`.
+pub const MAX_GLOBAL_END: u32 = i32::MAX as u32;
+/// Each local argument starts at a multiple of this.
+pub const LOCAL_ALIGN: u32 = 128;
+
+/// The record through which a launch is stopped and reports its first fault.
+pub mod status {
+    /// `u32`: [`RUNNING`], [`STOPPED`], or [`FIRST_SITE`] plus the index of the faulting site.
+    /// Kernels change it by compare-and-swap from [`RUNNING`] only.
+    pub const STATE: u32 = 0;
+    /// `i64`: the byte offset of the faulting access within its argument or array.
+    pub const OFFSET: u32 = 8;
+    /// The size of the record, which is also its alignment.
+    pub const BYTES: u32 = 16;
+    /// The state at the start of a launch.
+    pub const RUNNING: u32 = 0;
+    /// Written by the host to make unbounded loops end.
+    pub const STOPPED: u32 = 1;
+    /// The state that stands for site 0.
+    pub const FIRST_SITE: u32 = 2;
+}
+
+/// The offset of one axis of a three-word header field.
+pub const fn axis_word(field: u32, axis: usize) -> u32 {
+    field + 4 * axis as u32
+}
+
+/// Where each parameter of one kernel lies in its launch block.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Slots {
+    /// The offset of each parameter's slot.
+    pub offsets: Vec<u32>,
+    /// The size of the whole block, a multiple of 8.
+    pub bytes: u32,
+}
+
+impl Slots {
+    /// Lays out the parameters of `signature`.
+    pub fn of(signature: &Signature) -> Self {
+        let mut end = HEADER_BYTES;
+        let place = |param: &Param| {
+            let (size, align) = match param.kind {
+                ParamKind::Value => (param.data.size, param.data.align.clamp(4, 8)),
+                _ => (16, 8),
+            };
+            let offset = end.next_multiple_of(align);
+            end = offset + size.next_multiple_of(4);
+            offset
+        };
+        let offsets = signature.params.iter().map(place).collect();
+        Self { offsets, bytes: end.next_multiple_of(8) }
+    }
+}

@@ -1,0 +1,42 @@
+//! What a variant may assume about the launches that it runs.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The preconditions of a compiled variant. The default assumes nothing: the generic variant.
+///
+/// Bounds checks are removed on the strength of these facts, so running a variant on a launch
+/// for which they do not hold is unsound.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Facts {
+    /// Words of the [launch block](super::block) with a known value, by byte offset: grid sizes,
+    /// integer arguments, and the sizes of buffer and local arguments (two words each). Never an
+    /// address, a local argument's offset or `FIRST_GROUP`; `GROUP_SIZE` only along an axis that
+    /// is not ragged.
+    pub words: BTreeMap<u32, u32>,
+    /// No buffer that the kernel may write overlaps another argument.
+    pub distinct: bool,
+    /// Every buffer starts at a multiple of [`Facts::ALIGNMENT`].
+    pub aligned: bool,
+    /// No buffer is larger than [`Facts::SMALL_BYTES`].
+    pub small: bool,
+}
+
+impl Facts {
+    /// The alignment that [`Facts::aligned`] promises.
+    pub const ALIGNMENT: u32 = 64;
+    /// The size up to which byte offsets, with room for a displacement, fit an `i32`.
+    pub const SMALL_BYTES: u64 = (1 << 31) - (1 << 28);
+
+    /// The word at `offset` in the launch block, if it is known.
+    pub fn word(&self, offset: u32) -> Option<u32> {
+        self.words.get(&offset).copied()
+    }
+
+    /// The three words of a header field, if all are known.
+    pub fn triple(&self, field: u32) -> Option<[u32; 3]> {
+        let word = |axis: usize| self.word(super::block::axis_word(field, axis));
+        Some([word(0)?, word(1)?, word(2)?])
+    }
+}

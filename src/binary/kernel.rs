@@ -1,0 +1,104 @@
+//! A compiled kernel: bytes plus a description.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Facts, GenLayout, Signature, Target};
+
+/// One variant of one kernel, ready for a device to load.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CompiledKernel {
+    /// The instruction set of `code`.
+    pub target: Target,
+    /// The kernel's parameters, which fix its [launch block](super::block).
+    pub signature: Signature,
+    /// What must hold of a launch for this code to run it.
+    pub facts: Facts,
+    /// An ELF object, PTX text or Gen machine code. The first two define [`Self::ENTRY`].
+    pub code: Vec<u8>,
+    /// Program-scope constant data, which the device keeps readable at `CONSTANTS`.
+    pub constants: Vec<u8>,
+    /// The checks that can fail, indexed by the status record.
+    pub sites: Vec<Site>,
+    /// Local memory that the code lays out itself, from offset 0. Local arguments follow it.
+    pub local_bytes: u32,
+    /// How work-items are spread over hardware threads.
+    pub tiling: Tiling,
+    /// What only this kind of device needs to know.
+    pub layout: Layout,
+}
+
+impl CompiledKernel {
+    /// The symbol of the entry point.
+    pub const ENTRY: &'static str = "cruller_kernel";
+}
+
+/// How a grid is cut into the groups that a device dispatches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tiling {
+    /// Set if the kernel cannot observe its work-groups and the compiler chose its own. The
+    /// device then dispatches enough whole groups of this size to cover the global size, in place
+    /// of the user's, and the code skips the items past the end. The launch block is unchanged,
+    /// but for `FIRST_GROUP`.
+    pub group: Option<[u32; 3]>,
+    /// The work-items along each axis that one GPU thread or lane runs. A dispatched group has
+    /// its size divided by this many threads; the division is exact.
+    pub items_per_thread: [u32; 3],
+}
+
+/// The device-specific part of a kernel's description.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Layout {
+    /// The entry is `extern "C" fn(block: *const u8, arena: *mut u8, x_begin: u32, x_end: u32,
+    /// y: u32, z: u32)` and runs that non-empty row of groups, by absolute id.
+    ///
+    /// `arena` is the calling worker's own, aligned to 128. It holds `workspace_bytes` for the
+    /// code's private arrays and spills, and then the local memory. Local memory must be zeroed
+    /// before a worker's first call of each launch; the workspace need not be.
+    Cpu {
+        /// The size of the workspace, a multiple of 128.
+        workspace_bytes: u64,
+    },
+    /// The entry takes the launch block by value as its one parameter. All local memory is
+    /// dynamic shared memory, and a group's id is `FIRST_GROUP` plus its block index. A piece may
+    /// be cut further only along an axis where it has more groups than CUDA allows.
+    Nvidia,
+    /// See [`GenLayout`]. Group ids are the walker's own, so a piece starts at its first group.
+    Gen(GenLayout),
+}
+
+/// A place in the source where a check can fail.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Site {
+    /// What went wrong if this site is reported.
+    pub kind: SiteKind,
+    /// The argument or array accessed; empty if there is none.
+    pub name: String,
+    /// The position of that argument, if it is one.
+    pub param: Option<u32>,
+    /// The size of its elements, to turn the reported byte offset into an index.
+    pub element_bytes: u32,
+    /// Its size in bytes, if the source fixes it.
+    pub array_bytes: Option<u64>,
+    /// The source file.
+    pub file: String,
+    /// The line in that file.
+    pub line: u32,
+}
+
+/// The kinds of check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum SiteKind {
+    /// A load outside its argument or array.
+    LoadOutOfBounds,
+    /// A store or atomic outside its argument or array.
+    StoreOutOfBounds,
+    /// An access at an address that is not a multiple of its scalar size.
+    Misaligned,
+    /// A store or atomic to `const` or `constant` memory.
+    ReadOnly,
+    /// An access through a null pointer, or one that points into nothing the launch was given.
+    /// The reported offset is the address.
+    WildPointer,
+    /// A barrier or collective that only part of a group reached.
+    DivergentBarrier,
+}

@@ -1,0 +1,14 @@
+//! What the compiler hands to a device: targets, signatures and the compiled-kernel format.
+
+pub mod block;
+mod facts;
+mod genx;
+mod kernel;
+mod signature;
+mod target;
+
+pub use facts::Facts;
+pub use genx::GenLayout;
+pub use kernel::{CompiledKernel, Layout, Site, SiteKind, Tiling};
+pub use signature::{DataType, Param, ParamKind, Scalar, Shape, Signature};
+pub use target::Target;

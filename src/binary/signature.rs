@@ -1,0 +1,133 @@
+//! A kernel's parameters, as its source declares them.
+
+use serde::{Deserialize, Serialize};
+
+/// A kernel's name and parameters.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signature {
+    /// The kernel's name.
+    pub name: String,
+    /// The parameters, in order.
+    pub params: Vec<Param>,
+    /// The size that `reqd_work_group_size` demands.
+    pub required_group: Option<[u32; 3]>,
+}
+
+/// One kernel parameter.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Param {
+    /// The name in the source.
+    pub name: String,
+    /// How it is passed.
+    pub kind: ParamKind,
+    /// The type of the value, or of what the pointer points to.
+    pub data: DataType,
+}
+
+/// How a parameter is passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ParamKind {
+    /// By value.
+    Value,
+    /// A pointer to `const global` or `constant` memory. A store through it is a fault.
+    ReadOnly,
+    /// A pointer to `global` memory that is not `const`.
+    Buffer {
+        /// Whether the kernel has any store that may reach the buffer.
+        written: bool,
+    },
+    /// A pointer to `local` memory, sized by the launch.
+    Local,
+}
+
+/// The layout of an OpenCL C type.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DataType {
+    /// The type as OpenCL C spells it, such as `float4` or `Ray`.
+    pub name: String,
+    /// `sizeof`; 1 for `void`.
+    pub size: u32,
+    /// `alignof`. Compiled code relies on a buffer starting at a multiple of it.
+    pub align: u32,
+    /// What the type is made of.
+    pub shape: Shape,
+}
+
+/// What a [`DataType`] is made of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shape {
+    /// A scalar (width 1) or a vector. A 3-vector has the size of a 4-vector.
+    Vector(Scalar, u8),
+    /// A struct: each field's byte offset and type.
+    Struct(Vec<(u32, DataType)>),
+    /// An array: the element type and the length.
+    Array(Box<DataType>, u32),
+    /// `void`, a union or a pointer: bytes with no structure to check.
+    Opaque,
+}
+
+/// An OpenCL C scalar type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the names are Rust's own")]
+pub enum Scalar {
+    I8,
+    U8,
+    I16,
+    U16,
+    I32,
+    U32,
+    I64,
+    U64,
+    F16,
+    F32,
+    F64,
+}
+
+impl Scalar {
+    /// Every scalar type.
+    pub const ALL: [Self; 11] = [
+        Self::I8,
+        Self::U8,
+        Self::I16,
+        Self::U16,
+        Self::I32,
+        Self::U32,
+        Self::I64,
+        Self::U64,
+        Self::F16,
+        Self::F32,
+        Self::F64,
+    ];
+
+    /// The name in OpenCL C.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::I8 => "char",
+            Self::U8 => "uchar",
+            Self::I16 => "short",
+            Self::U16 => "ushort",
+            Self::I32 => "int",
+            Self::U32 => "uint",
+            Self::I64 => "long",
+            Self::U64 => "ulong",
+            Self::F16 => "half",
+            Self::F32 => "float",
+            Self::F64 => "double",
+        }
+    }
+
+    /// The size in bytes.
+    pub const fn size(self) -> u32 {
+        match self {
+            Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 | Self::F16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
+    }
+
+    /// Whether this is `half`, `float` or `double`.
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::F32 | Self::F64)
+    }
+}

@@ -1,0 +1,1 @@
+//! Machine code for Intel Gen9 and Gen12LP.

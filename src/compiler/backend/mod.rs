@@ -1,0 +1,3 @@
+//! Code generators, one per kind of device.
+
+pub mod genx;

@@ -1,0 +1,31 @@
+//! Why a build failed.
+
+/// Why a program or kernel could not be compiled.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CompileError {
+    /// clang rejected the source; this is its message, with file and line.
+    #[error("{0}")]
+    Source(String),
+    /// A build option is not one of OpenCL's.
+    #[error("invalid build option: {0}")]
+    Option(String),
+    /// The source is valid C, but uses something that cannot run safely, or passes a limit.
+    #[error("kernel `{kernel}`: {reason}")]
+    Unsupported {
+        /// The kernel's name.
+        kernel: String,
+        /// What it uses, and where.
+        reason: String,
+    },
+    /// clang or libclc is missing or did not work.
+    #[error("{0}")]
+    Toolchain(String),
+    /// A bug in the compiler.
+    #[error("internal compiler error in `{kernel}`: {reason}")]
+    Internal {
+        /// The kernel's name.
+        kernel: String,
+        /// What went wrong.
+        reason: String,
+    },
+}

@@ -1,0 +1,289 @@
+//! The lane IR: structured, scalar SSA for one work-item.
+//!
+//! A value is visible from its definition to the end of its block, nested blocks included; the
+//! only way out of a block is through the results of its `if` or loop. A loop is left only by a
+//! [`Break`] that stands directly in its body, so every block runs to its end or to such a break.
+
+use smallvec::SmallVec;
+
+use super::{Op, Type};
+use crate::binary::{Facts, Signature, Site};
+
+/// An SSA value: an index into [`Kernel::values`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(pub u32);
+
+impl Value {
+    pub const FALSE: Self = Self(0);
+    pub const TRUE: Self = Self(1);
+
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A short list of values.
+pub type Values = SmallVec<[Value; 4]>;
+
+/// Where a value comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Def {
+    /// These bits, zero-extended. Constants are visible everywhere and stand in no block.
+    Const(u64),
+    /// Fills a place that is never read on this path. Otherwise it is a constant zero.
+    Unused,
+    /// A pure operation, computed where its [`Stmt::Let`] stands.
+    Op(Op, Values),
+    /// A result of a statement, or a parameter of a loop.
+    Result,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ValueInfo {
+    pub ty: Type,
+    pub def: Def,
+}
+
+/// An index into [`Kernel::regions`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RegionId(pub u32);
+
+impl RegionId {
+    /// No memory at all: where null and wild pointers point.
+    pub const NOWHERE: Self = Self(0);
+    /// The launch's [status record](crate::binary::block::status).
+    pub const STATUS: Self = Self(1);
+    /// Not yet known: the access's index is an [`Op::Address`].
+    pub const UNRESOLVED: Self = Self(2);
+
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Space {
+    Global,
+    /// One copy per group.
+    Local,
+    /// One copy per item.
+    Private,
+    /// One copy per group, for the compiler's own use on a CPU.
+    Workspace,
+}
+
+/// A piece of memory with bounds of its own: an argument, an array or a constant table.
+///
+/// It starts `offset` bytes after the `u64` at `slot` in the launch block, or after the start of
+/// its space if it has no slot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    pub name: String,
+    pub space: Space,
+    pub slot: Option<u32>,
+    pub offset: u64,
+    /// The size in bytes, if known. That of an argument is also in its slot.
+    pub size: Option<u64>,
+    /// A power of two that divides its address.
+    pub align: u32,
+    /// Whether the source may store to it.
+    pub writable: bool,
+    /// The position of the argument that it is.
+    pub param: Option<u32>,
+    /// The size of the elements that the source declares.
+    pub element_bytes: u32,
+}
+
+/// A line of source: an index into [`Kernel::files`] and a line number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Location {
+    pub file: u32,
+    pub line: u32,
+}
+
+/// An associative way to combine two values. `Add`, `Min` and `Max` are also for floats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Combine {
+    Add,
+    Min,
+    Max,
+    MinUnsigned,
+    MaxUnsigned,
+    And,
+    Or,
+    Xor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AccessKind {
+    /// Reads consecutive elements, one per result.
+    Load,
+    /// Writes consecutive elements, one per value in `data`.
+    Store,
+    /// Relaxed, like the next two: combines `data[0]` into memory. The old value is the result, if
+    /// there is one. Integers of 4 or 8 bytes only, except in a CPU's workspace.
+    Atomic(Combine),
+    /// Stores `data[0]`.
+    Exchange,
+    /// Stores `data[1]` if memory holds `data[0]`.
+    CompareExchange,
+}
+
+/// A memory access, at byte `index * scale + displacement` of a region. The sum is taken in 64
+/// bits, with the index (`I32` or `I64`) read as signed.
+///
+/// By the time a back end sees one, it is in bounds and aligned to `width` wherever `mask` is
+/// true, and moves at most four elements.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    pub kind: AccessKind,
+    pub region: RegionId,
+    pub index: Value,
+    pub scale: u32,
+    pub displacement: i32,
+    /// Where this is false, memory is not touched and the results are zero.
+    pub mask: Value,
+    /// The bytes in one element: 1, 2, 4 or 8. The first two load zero-extended into `I32` and
+    /// store its low bits. The values of one access have one type.
+    pub width: u32,
+    /// A power of two that is known to divide the address.
+    pub align: u32,
+    /// Must be performed each time, and see or show what other groups and the host do.
+    pub volatile: bool,
+    pub data: Values,
+    pub results: Values,
+    pub location: Location,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CollectiveKind {
+    Reduce,
+    InclusiveScan,
+    /// The first item gets the identity of the combination.
+    ExclusiveScan,
+}
+
+/// Combines one value from each item of the group, in the order of linear local ids. Like a
+/// barrier, it is reached by the whole group by the time a back end sees it; unlike one, it need
+/// not order the kernel's memory accesses.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Collective {
+    pub kind: CollectiveKind,
+    pub combine: Combine,
+    pub operand: Value,
+    pub result: Value,
+    pub location: Location,
+}
+
+/// Statements, and the values that they hand to the `if` or loop around them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Block {
+    pub stmts: Vec<Stmt>,
+    pub yields: Values,
+}
+
+/// Runs one of two blocks, whose yields become the results.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct If {
+    pub condition: Value,
+    pub then: Block,
+    pub otherwise: Block,
+    pub results: Values,
+    /// `then` almost never runs.
+    pub cold: bool,
+}
+
+/// Repeats its body until a [`Break`]. The parameters start as `initial` and then take the body's
+/// yields, all at once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loop {
+    pub params: Values,
+    pub initial: Values,
+    pub body: Block,
+    pub results: Values,
+}
+
+/// If the condition is true, leaves the loop, whose results become `values`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Break {
+    pub condition: Value,
+    pub values: Values,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stmt {
+    /// Computes a value whose definition is a [`Def::Op`].
+    Let(Value),
+    Access(Access),
+    If(If),
+    Loop(Loop),
+    Break(Break),
+    /// Waits for the whole group, and orders its accesses to local memory, and to global memory
+    /// too if `global` is set.
+    Barrier {
+        global: bool,
+        location: Location,
+    },
+    /// Orders this item's earlier accesses before its later ones, as the whole device sees them.
+    Fence,
+    Collective(Collective),
+    /// NVIDIA only: `result` (`I32`) is `operand` in another lane of the warp. All lanes reach it.
+    Shuffle {
+        operand: Value,
+        lane: Value,
+        result: Value,
+    },
+}
+
+/// One kernel, with every call inlined.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Kernel {
+    pub signature: Signature,
+    /// What the code assumes of its launches.
+    pub facts: Facts,
+    /// The range of [`Op::LocalId`], where it is known.
+    pub group: Option<[u32; 3]>,
+    pub values: Vec<ValueInfo>,
+    pub body: Block,
+    pub regions: Vec<Region>,
+    /// The bytes behind the regions whose slot is `CONSTANTS`.
+    pub constants: Vec<u8>,
+    pub files: Vec<String>,
+    pub sites: Vec<Site>,
+}
+
+impl Kernel {
+    pub fn ty(&self, value: Value) -> Type {
+        self.values[value.index()].ty
+    }
+
+    pub fn def(&self, value: Value) -> &Def {
+        &self.values[value.index()].def
+    }
+
+    pub fn region(&self, id: RegionId) -> &Region {
+        &self.regions[id.index()]
+    }
+
+    /// The bits of a constant.
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        match self.def(value) {
+            Def::Const(bits) => Some(*bits),
+            Def::Unused => Some(0),
+            _ => None,
+        }
+    }
+
+    /// An integer constant, read as signed.
+    pub fn signed_constant(&self, value: Value) -> Option<i64> {
+        self.constant(value).map(|bits| self.ty(value).signed(bits))
+    }
+
+    /// The operation that computes `value`, and its operands.
+    pub fn op(&self, value: Value) -> Option<(Op, &[Value])> {
+        match self.def(value) {
+            Def::Op(op, operands) => Some((*op, operands)),
+            _ => None,
+        }
+    }
+}

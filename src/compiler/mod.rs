@@ -1,0 +1,85 @@
+//! The compiler: OpenCL C to [lane IR](lanes) to machine code. It needs no device.
+
+mod backend;
+mod error;
+mod lanes;
+
+use crate::binary::{CompiledKernel, Facts, Signature, Target};
+pub use error::CompileError;
+
+/// OpenCL C source and how to build it.
+#[derive(Clone, Copy, Debug)]
+pub struct Source<'a> {
+    /// The text.
+    pub text: &'a str,
+    /// The file name that messages show. `#include "..."` also looks in its folder.
+    pub name: &'a str,
+    /// OpenCL build options, one word each: `["-D", "N=4", "-cl-std=CL2.0"]`.
+    pub options: &'a [String],
+}
+
+/// Choices that shape the code of a variant.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Settings {
+    /// Leave out bounds checks.
+    pub unchecked: bool,
+    /// Gen only: use this SIMD width, whatever the register pressure.
+    pub simd_width: Option<u32>,
+    /// Gen only: pretend that registers are scarce, so that values spill.
+    pub force_spills: bool,
+}
+
+/// A text form of a compiled kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    /// The lane IR that the back end receives.
+    Lanes,
+    /// Assembly or PTX.
+    Assembly,
+}
+
+/// A program that has passed the front end, from which any variant of a kernel can be compiled.
+#[derive(Debug)]
+pub struct Module {
+    target: Target,
+    kernels: Vec<lanes::Kernel>,
+    warnings: String,
+}
+
+impl Module {
+    /// Runs the front end.
+    pub fn parse(source: Source<'_>, target: Target) -> Result<Self, CompileError> {
+        todo!("{source:?} {target}")
+    }
+
+    /// The kernels' signatures, in source order.
+    pub fn signatures(&self) -> impl ExactSizeIterator<Item = &Signature> {
+        self.kernels.iter().map(|kernel| &kernel.signature)
+    }
+
+    /// The warnings that clang printed.
+    pub fn warnings(&self) -> &str {
+        &self.warnings
+    }
+
+    /// Compiles the variant of kernel number `index` that assumes `facts`.
+    pub fn compile(
+        &self,
+        index: usize,
+        facts: &Facts,
+        settings: &Settings,
+    ) -> Result<CompiledKernel, CompileError> {
+        todo!("{index} {facts:?} {settings:?} {}", self.target)
+    }
+
+    /// The same variant as [`Module::compile`] gives, as text.
+    pub fn list(
+        &self,
+        index: usize,
+        facts: &Facts,
+        settings: &Settings,
+        listing: Listing,
+    ) -> Result<String, CompileError> {
+        todo!("{index} {facts:?} {settings:?} {listing:?}")
+    }
+}

@@ -1,1 +1,117 @@
-//! The device layer.
+//! Devices: a small trait, and the engines behind it.
+//!
+//! A device trusts its caller. The layers above have checked every argument, limit and variant
+//! precondition, and they start an operation only once everything that it conflicts with has
+//! ended. A device therefore orders nothing, and may run what it is given in any order or at once.
+//!
+//! An operation goes through two calls. [`Device::start`] hands it over without waiting, and
+//! [`Work::drive`] brings it to its end. The threads that drive belong to the caller, so a device
+//! needs none of its own.
+
+mod catalog;
+mod grid;
+mod info;
+mod launch;
+mod memory;
+mod pages;
+mod share;
+mod status;
+mod transfer;
+mod work;
+
+use std::any::Any;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use crate::binary::CompiledKernel;
+pub use catalog::{CATALOG, Entry};
+pub use grid::{Piece, Range3};
+pub use info::{Arbitration, DeviceError, DeviceInfo, DeviceKind};
+pub use launch::{Binding, Block, Executable, Launch};
+pub use memory::{Contents, Memory, MemoryKind, Span};
+pub use pages::Pages;
+pub use status::{Ending, StatusRecord};
+pub use transfer::{host_copy, host_fill};
+pub use work::{Counts, Driver, Outcome, Report, Work, task};
+
+/// Something that runs kernels.
+///
+/// The memory, kernels and work that it returns may outlive it and be dropped in any order, on any
+/// thread, so each keeps alive what it needs.
+pub trait Device: Send + Sync {
+    /// What the device is and can do.
+    fn info(&self) -> &DeviceInfo;
+
+    /// How many background threads should drive its work. They take work oldest first.
+    fn drivers(&self) -> usize {
+        1
+    }
+
+    /// Runs a known-answer test that needs no compiler. A context that is choosing a device passes
+    /// over one that fails, and keeps the error as the reason.
+    fn self_test(&self) -> Result<(), DeviceError> {
+        Ok(())
+    }
+
+    /// Allocates `bytes`, from 1 to [`DeviceInfo::max_allocation`], at a device address and a host
+    /// address that are multiples of 128. `contents` are in place for every later operation.
+    fn allocate(
+        &self,
+        bytes: usize,
+        kind: MemoryKind,
+        contents: Contents<'_>,
+    ) -> Result<Arc<dyn Memory>, DeviceError>;
+
+    /// Uses host memory in place, if the device can. The caller keeps the bytes valid until every
+    /// operation on them has ended.
+    fn adopt(&self, _start: NonNull<u8>) -> Option<Arc<dyn Memory>> {
+        None
+    }
+
+    /// Makes `kernel` ready to launch. The result comes back in [`Executable::loaded`]. This is
+    /// called on a compiler thread, while other work runs.
+    fn load(&self, kernel: &CompiledKernel) -> Result<Box<dyn Any + Send + Sync>, DeviceError>;
+
+    /// Starts `op`, on whichever thread found it ready; that may be an async executor's. It must
+    /// not wait for the device or do long work, and may leave everything to [`Work::drive`].
+    ///
+    /// The work owns `op` until the device has stopped touching its memory. After an error from
+    /// this call or from `drive`, the device is not touching it either.
+    fn start(&self, op: Op) -> Result<Box<dyn Work>, DeviceError>;
+}
+
+/// One operation. Its memory and kernel came from the device that it is given to.
+pub enum Op {
+    /// Runs a kernel.
+    Launch(Launch),
+    /// Copies between spans that have the same length, are not empty and do not overlap.
+    Copy {
+        /// What is read.
+        from: Span,
+        /// What is written.
+        to: Span,
+    },
+    /// Repeats a pattern over a span that is not empty.
+    Fill {
+        /// What is written. Its length is a multiple of the pattern's; its start need not be.
+        to: Span,
+        /// One element, of any size from one byte up.
+        pattern: Vec<u8>,
+    },
+    /// Makes the bytes of a span, which is not empty, current at [`Memory::host`].
+    ///
+    /// The host goes on reading them until an operation that writes them starts, so host bytes that
+    /// are already current must not be stored to again, and nor must any outside the span.
+    Expose {
+        /// What the host is about to use.
+        span: Span,
+        /// The host may also change the bytes, until the next operation on them starts. That
+        /// operation must see the changes.
+        write: bool,
+    },
+    /// Makes the bytes of a span, which is not empty, current on the device ahead of their use.
+    /// The host may go on reading them.
+    Migrate(Span),
+    /// Releases memory that every other operation has finished with, by dropping it.
+    Free(Arc<dyn Memory>),
+}

@@ -1,0 +1,81 @@
+//! How a device describes itself and its failures.
+
+use std::fmt;
+
+use crate::binary::Target;
+
+/// What a device is and can do. The limits on kernels are those of its [`Target`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The name that opens it, such as `cpu` or `sim-gen9`.
+    pub name: &'static str,
+    /// The product, as its maker calls it.
+    pub model: String,
+    /// What sort of device it is.
+    pub kind: DeviceKind,
+    /// The instruction set that it runs.
+    pub target: Target,
+    /// Processor threads, execution units or multiprocessors.
+    pub compute_units: u32,
+    /// The largest single allocation, in bytes.
+    pub max_allocation: u64,
+    /// Whether host and device use the same pages, so that host access copies nothing.
+    pub zero_copy: bool,
+    /// The policies that a launch may choose from; empty if there is no choice.
+    pub arbitration: Vec<Arbitration>,
+}
+
+/// The sorts of device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DeviceKind {
+    /// The host's processor.
+    Cpu,
+    /// A real GPU.
+    Gpu,
+    /// A simulated GPU, for tests.
+    Simulator,
+}
+
+/// How an execution unit picks the next of its hardware threads to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "cl_intel_thread_arbitration")]
+pub enum Arbitration {
+    /// The oldest thread that is ready.
+    OldestFirst,
+    /// Each ready thread in turn.
+    RoundRobin,
+    /// The same thread until it stalls on a dependency, then the next.
+    RoundRobinAfterDependency,
+}
+
+impl fmt::Display for Arbitration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OldestFirst => "oldest first",
+            Self::RoundRobin => "round robin",
+            Self::RoundRobinAfterDependency => "round robin after a dependency",
+        })
+    }
+}
+
+/// A failure of a device or its driver.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DeviceError {
+    /// The device is absent or unusable. The text says why, and the remedy if there is one.
+    #[error("{0}")]
+    Unavailable(String),
+    /// There is no room for an allocation.
+    #[error("out of memory: could not allocate {bytes} bytes")]
+    OutOfMemory {
+        /// The size that was asked for.
+        bytes: u64,
+    },
+    /// The device hung, was reset or went away while it held the work.
+    #[error("the device was lost: {0}")]
+    Lost(String),
+    /// The driver refused or failed a request.
+    #[error("the device failed: {0}")]
+    Failed(String),
+}

@@ -1,0 +1,159 @@
+//! A launch, and the [block](crate::binary::block) that describes it to compiled code.
+
+use std::any::Any;
+use std::array;
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{Arbitration, Device, DeviceError, Piece, Range3, Span};
+use crate::binary::block::{self, Slots};
+use crate::binary::{CompiledKernel, ParamKind};
+
+/// A compiled kernel that a device has loaded.
+pub struct Executable {
+    /// The code and its description.
+    pub compiled: CompiledKernel,
+    /// What [`Device::load`] returned.
+    pub loaded: Box<dyn Any + Send + Sync>,
+    /// The offsets of the local arguments' slots.
+    local_slots: Vec<u32>,
+}
+
+impl Executable {
+    /// Loads `compiled` on `device`.
+    pub fn load(device: &dyn Device, compiled: CompiledKernel) -> Result<Self, DeviceError> {
+        let slots = Slots::of(&compiled.signature).offsets.into_iter();
+        let params = slots.zip(&compiled.signature.params);
+        let locals = params.filter(|(_, param)| param.kind == ParamKind::Local);
+        let local_slots = locals.map(|(slot, _)| slot).collect();
+        Ok(Self { loaded: device.load(&compiled)?, compiled, local_slots })
+    }
+
+    /// What [`Device::load`] returned, as the type that the device made.
+    pub fn loaded_as<K: Any>(&self) -> Result<&K, DeviceError> {
+        let foreign = || DeviceError::Failed("another device's kernel".into());
+        self.loaded.downcast_ref().ok_or_else(foreign)
+    }
+
+    /// Places the local arguments, whose sizes are in `block`, after the kernel's own local memory.
+    /// Returns the bytes that a group needs in all.
+    pub fn place_locals(&self, block: &mut Block) -> u64 {
+        self.local_slots.iter().fold(self.compiled.local_bytes.into(), |end: u64, &slot| {
+            let start = end.checked_next_multiple_of(block::LOCAL_ALIGN.into()).unwrap_or(u64::MAX);
+            block.set_u64(slot, start);
+            start.saturating_add(block.u64(slot + block::SLOT_SIZE))
+        })
+    }
+}
+
+/// Everything that a device needs to run a kernel once.
+///
+/// The device fills in the block's `STATUS` and `CONSTANTS`. Then, for each of
+/// [`Launch::pieces`] and until the status record says to stop, it dispatches the piece with
+/// [`Launch::block_for`]. Pieces are independent.
+pub struct Launch {
+    /// The variant to run. Its facts hold.
+    pub kernel: Arc<Executable>,
+    /// The grid, as the user sees it.
+    pub range: Range3,
+    /// The launch block, with every argument in place.
+    pub block: Block,
+    /// The buffer arguments that are not null. They may be empty, and may overlap.
+    pub buffers: Vec<Binding>,
+    /// The local memory of one group, arguments included; within the target's limit.
+    pub local_bytes: u32,
+    /// The policy that the user chose from [`DeviceInfo`](super::DeviceInfo)'s list.
+    pub arbitration: Option<Arbitration>,
+}
+
+/// A buffer argument.
+#[derive(Clone)]
+pub struct Binding {
+    /// The offset of its slot in the launch block.
+    pub slot: u32,
+    /// The bytes that the kernel may reach.
+    pub span: Span,
+    /// Whether the kernel may write them.
+    pub written: bool,
+}
+
+impl Launch {
+    /// The groups to dispatch: the user's, or those that the kernel's tiling asks for.
+    pub fn pieces(&self) -> SmallVec<[Piece; 1]> {
+        match self.kernel.compiled.tiling.group {
+            Some(size) => {
+                let count = Range3 { group: size, ..self.range }.group_count();
+                smallvec![Piece { first: [0; 3], count, size }]
+            }
+            None => self.range.pieces(),
+        }
+    }
+
+    /// The launch block for `piece`, which is one of [`Launch::pieces`] or was split from one.
+    pub fn block_for(&self, piece: &Piece) -> Block {
+        let mut bytes = self.block.clone();
+        bytes.set_triple(block::FIRST_GROUP, piece.first);
+        if self.kernel.compiled.tiling.group.is_none() {
+            bytes.set_triple(block::GROUP_SIZE, piece.size);
+        }
+        bytes
+    }
+
+    /// The GPU threads or lanes along each axis of one group of `piece`.
+    pub fn threads(&self, piece: &Piece) -> [u32; 3] {
+        let items = self.kernel.compiled.tiling.items_per_thread;
+        array::from_fn(|axis| piece.size[axis] / items[axis])
+    }
+}
+
+/// The bytes of a launch block, aligned to 8.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Block(Vec<u64>);
+
+impl Block {
+    /// A block of zeros with room for `slots`.
+    pub fn new(slots: &Slots) -> Self {
+        Self(vec![0; slots.bytes as usize / size_of::<u64>()])
+    }
+
+    /// Fills in the header's description of the grid.
+    pub fn set_range(&mut self, range: &Range3) {
+        self.set_triple(block::GLOBAL_SIZE, range.global);
+        self.set_triple(block::GLOBAL_OFFSET, range.offset);
+        self.set_triple(block::ENQUEUED_SIZE, range.group);
+        self.set_triple(block::GROUP_COUNT, range.group_count());
+        self.set_triple(block::GROUP_SIZE, range.group);
+        self.set(block::WORK_DIM, &range.axes.to_le_bytes());
+    }
+
+    /// The whole block.
+    pub fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+
+    /// The `u32` at `offset`, a multiple of 4.
+    pub fn word(&self, offset: u32) -> u32 {
+        bytemuck::cast_slice(&self.0)[offset as usize / size_of::<u32>()]
+    }
+
+    /// The `u64` at `offset`, a multiple of 8.
+    pub fn u64(&self, offset: u32) -> u64 {
+        self.0[offset as usize / size_of::<u64>()]
+    }
+
+    /// Stores `bytes` at `offset`.
+    pub fn set(&mut self, offset: u32, bytes: &[u8]) {
+        let all: &mut [u8] = bytemuck::cast_slice_mut(&mut self.0);
+        all[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    /// Stores a `u64` at `offset`.
+    pub fn set_u64(&mut self, offset: u32, value: u64) {
+        self.set(offset, &value.to_le_bytes());
+    }
+
+    fn set_triple(&mut self, field: u32, words: [u32; 3]) {
+        self.set(field, bytemuck::bytes_of(&words));
+    }
+}

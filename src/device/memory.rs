@@ -1,0 +1,67 @@
+//! Memory, as a device provides it.
+
+use std::any::Any;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::DeviceError;
+
+/// One allocation. Dropping it releases it.
+pub trait Memory: Any + Send + Sync {
+    /// The address that kernels use. It never changes.
+    fn address(&self) -> u64;
+
+    /// The address that the host uses, which never changes either. A device with memory of its own
+    /// makes a mirror on the first call. Only bytes that [`Op::Expose`](super::Op::Expose) has made
+    /// current are used through it.
+    fn host(&self) -> Result<NonNull<u8>, DeviceError>;
+}
+
+/// Where an allocation should live. Every kind can be used by both the host and kernels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum MemoryKind {
+    /// Wherever it was last used.
+    #[default]
+    Shared,
+    /// In the host's memory, where kernels reach it over the bus.
+    Host,
+    /// In the device's memory, for data that the host seldom touches.
+    Device,
+}
+
+/// What a new allocation holds.
+#[derive(Clone, Copy, Debug)]
+pub enum Contents<'a> {
+    /// Zeros.
+    Zero,
+    /// A copy of these bytes, which are as many as the allocation has.
+    Copy(&'a [u8]),
+}
+
+/// A range of bytes that lies within one allocation.
+#[derive(Clone)]
+pub struct Span {
+    /// The allocation.
+    pub memory: Arc<dyn Memory>,
+    /// The bytes, counted from its start.
+    pub range: Range<usize>,
+}
+
+impl Span {
+    /// The device address of the first byte.
+    pub fn address(&self) -> u64 {
+        self.memory.address() + self.range.start as u64
+    }
+
+    /// The host address of the first byte.
+    pub fn host(&self) -> Result<*mut u8, DeviceError> {
+        Ok(self.memory.host()?.as_ptr().wrapping_add(self.range.start))
+    }
+
+    /// The allocation, as the type that its device made.
+    pub fn memory_as<M: Memory>(&self) -> Result<&M, DeviceError> {
+        let memory: &dyn Any = &*self.memory;
+        memory.downcast_ref().ok_or_else(|| DeviceError::Failed("another device's memory".into()))
+    }
+}

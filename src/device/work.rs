@@ -1,0 +1,73 @@
+//! An operation that a device has started.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use super::{DeviceError, Ending};
+
+/// An operation in flight. It is always driven to its end before it is dropped.
+pub trait Work: Send + Sync {
+    /// Brings the work to its end, by running it or by waiting for the device.
+    ///
+    /// A background thread calls this, and so do threads that wait for the event: any number of
+    /// calls, at once or after the end. At least one returns the outcome, when the device no longer
+    /// touches the operation's memory and its writes are visible; only the first outcome counts. A
+    /// call may return `None` whenever another has returned the outcome, or is under way and will.
+    fn drive(&self, driver: Driver) -> Option<Outcome>;
+
+    /// Asks a launch to end early, without waiting. It may come from any thread, at any time from
+    /// before the first `drive` to after the end, when it must not disturb another launch.
+    fn stop(&self) {}
+
+    /// How many background threads can usefully drive this at once.
+    fn width(&self) -> usize {
+        1
+    }
+}
+
+/// Who calls [`Work::drive`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Driver {
+    /// A thread that is blocked on this very work. Latency matters most, so it may poll the device,
+    /// and should not leave the end to a background thread that would have to wake it.
+    Waiter,
+    /// One of the context's threads. It should sleep while the device works.
+    Background,
+}
+
+/// What became of an operation.
+pub type Outcome = Result<Report, DeviceError>;
+
+/// What a device says of an operation that it carried out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    /// How it ended.
+    pub ending: Ending,
+    /// How long it ran by the device's own clock, if that was read.
+    pub device_time: Option<Duration>,
+    /// What a simulator executed.
+    pub counts: Option<Counts>,
+}
+
+/// What a simulator executed for one launch, summed over its hardware threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// Instructions, sends included.
+    pub instructions: u64,
+    /// Messages to memory and other shared units.
+    pub sends: u64,
+}
+
+/// Work that consists of calling `run`, on the first thread to drive it.
+pub fn task(run: impl FnOnce() -> Result<(), DeviceError> + Send + 'static) -> Box<dyn Work> {
+    Box::new(Task(Mutex::new(Some(run))))
+}
+
+struct Task<F>(Mutex<Option<F>>);
+
+impl<F: FnOnce() -> Result<(), DeviceError> + Send> Work for Task<F> {
+    fn drive(&self, _: Driver) -> Option<Outcome> {
+        let run = self.0.lock().unwrap_or_else(PoisonError::into_inner).take()?;
+        Some(run().map(|()| Report::default()))
+    }
+}

@@ -16,8 +16,10 @@ pub struct GenLayout {
     pub local_ids: [bool; 3],
     /// Whether a last per-thread register follows, holding the thread id `t` in each dword.
     pub thread_id: bool,
-    /// The cross-thread block: for each dword, the launch-block offset to copy it from.
+    /// The start of the cross-thread block: for each dword, the launch-block offset to copy it from.
     pub cross_thread: Vec<u32>,
+    /// The dwords that follow those directly: constants that instructions cannot hold.
+    pub literals: Vec<u32>,
     /// The binding table: for each entry, the launch-block offset of a buffer slot, or `STATUS`
     /// or `CONSTANTS`. Each is a raw buffer surface that starts at that address. Variants with
     /// [`Facts::small`](super::Facts::small) and [`Facts::aligned`](super::Facts::aligned) only.

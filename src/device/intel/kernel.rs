@@ -1,0 +1,81 @@
+//! A kernel in GPU memory, and how one launch of it is bound.
+
+use std::sync::Arc;
+
+use super::commands::Caching;
+use super::gpu::Gpu;
+use super::object::Object;
+use super::state::Surface;
+use crate::binary::{CompiledKernel, GenLayout, Layout, block};
+use crate::device::{Binding, Contents, DeviceError, Launch, Memory};
+use crate::i915::{abi, consts};
+
+/// The instruction prefetcher reads this far past the end of the code.
+const PREFETCH_BYTES: usize = 512;
+const CONSTANTS_ALIGNMENT: usize = 128;
+
+/// One object that holds the code, then the constants.
+pub struct Kernel {
+    pub layout: GenLayout,
+    pub object: Object,
+    constants_offset: u64,
+}
+
+impl Kernel {
+    pub fn load(gpu: &Arc<Gpu>, compiled: &CompiledKernel) -> Result<Self, DeviceError> {
+        let target = gpu.part.generation.target();
+        let (Layout::Gen(layout), true) = (&compiled.layout, compiled.target == target) else {
+            let built_for = compiled.target;
+            return Err(DeviceError::Failed(format!("the code is for {built_for}, not {target}")));
+        };
+        let mut image = compiled.code.clone();
+        let offset = (image.len() + PREFETCH_BYTES).next_multiple_of(CONSTANTS_ALIGNMENT);
+        image.resize(offset, 0);
+        image.extend_from_slice(&compiled.constants);
+        let object = Object::new(gpu, image.len(), Contents::Copy(&image))?;
+        Ok(Self { layout: layout.clone(), object, constants_offset: offset as u64 })
+    }
+
+    pub fn constants_address(&self) -> u64 {
+        self.object.address() + self.constants_offset
+    }
+
+    /// The binding table of `launch`, whose block is complete.
+    pub fn surfaces(&self, launch: &Launch, caching: Caching) -> Vec<Surface> {
+        let surface = |&slot: &u32| {
+            let (bytes, caching) = match slot {
+                // The host writes it while the kernel runs.
+                block::STATUS => (block::status::BYTES.into(), Caching::Uncached),
+                block::CONSTANTS => {
+                    (launch.kernel.compiled.constants.len() as u64, Caching::Cached)
+                }
+                _ => (launch.block.u64(slot + block::SLOT_SIZE), caching),
+            };
+            Surface { address: launch.block.u64(slot), bytes, caching }
+        };
+        self.layout.surfaces.iter().map(surface).collect()
+    }
+}
+
+/// L3 writes back whole lines, so it is off if a written view shares one with other data.
+pub fn caching(buffers: &[Binding]) -> Result<Caching, DeviceError> {
+    for Binding { span, .. } in buffers.iter().filter(|binding| binding.written) {
+        if span.memory_as::<Object>()?.shares_cache_lines(&span.range) {
+            return Ok(Caching::Uncached);
+        }
+    }
+    Ok(Caching::Cached)
+}
+
+/// The objects behind `buffers`, each once, as i915 demands.
+pub fn list_buffers(buffers: &[Binding]) -> Result<Vec<abi::ExecObject>, DeviceError> {
+    let mut list: Vec<abi::ExecObject> = Vec::new();
+    for binding in buffers {
+        let entry = binding.span.memory_as::<Object>()?.listed(binding.written);
+        match list.iter_mut().find(|listed| listed.handle == entry.handle) {
+            Some(listed) => listed.flags |= entry.flags & consts::EXEC_OBJECT_WRITE,
+            None => list.push(entry),
+        }
+    }
+    Ok(list)
+}

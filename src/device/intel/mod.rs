@@ -1,0 +1,155 @@
+//! Intel Gen9 and Gen12LP GPUs, through i915's ioctls or their simulation.
+//!
+//! Host and GPU share every page, so copies and fills run on the host and exposing memory is free.
+
+mod address;
+mod batch;
+mod commands;
+mod context;
+mod engine;
+mod gpu;
+mod kernel;
+mod node;
+mod object;
+mod part;
+mod payload;
+mod self_test;
+mod slices;
+mod state;
+
+use std::any::Any;
+use std::path::Path;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::{
+    Contents, Device, DeviceError, DeviceInfo, DeviceKind, Memory, MemoryKind, Op, Pages, Work,
+    host_copy, host_fill, task,
+};
+use crate::binary::CompiledKernel;
+#[cfg(feature = "sim")]
+use crate::sim::{self, Simulator};
+use engine::Engine;
+use gpu::Gpu;
+use kernel::Kernel;
+use node::{Node, RenderNode};
+use object::Object;
+use part::Generation;
+
+/// Opens the first render node that has a supported GPU.
+pub fn open() -> Result<Arc<dyn Device>, DeviceError> {
+    let mut reasons = Vec::new();
+    for path in node::render_nodes(Path::new(node::FOLDER)) {
+        let node = RenderNode::open(&path).map_err(DeviceError::Unavailable);
+        match node.and_then(|node| Intel::open(Arc::new(node))) {
+            Ok(device) => return Ok(device),
+            Err(reason) => reasons.push(format!("{}: {reason}", path.display())),
+        }
+    }
+    if reasons.is_empty() {
+        reasons.push(format!("there is no render node in {}", node::FOLDER));
+    }
+    Err(DeviceError::Unavailable(reasons.join("; ")))
+}
+
+/// Opens a new simulated Skylake.
+#[cfg(feature = "sim")]
+pub fn simulate_gen9() -> Result<Arc<dyn Device>, DeviceError> {
+    simulate(sim::Part::Skylake)
+}
+
+/// Opens a new simulated Tiger Lake.
+#[cfg(feature = "sim")]
+pub fn simulate_gen12() -> Result<Arc<dyn Device>, DeviceError> {
+    simulate(sim::Part::TigerLake)
+}
+
+#[cfg(feature = "sim")]
+fn simulate(part: sim::Part) -> Result<Arc<dyn Device>, DeviceError> {
+    let unavailable = |error| DeviceError::Unavailable(format!("the simulator failed: {error}"));
+    on_simulator(Simulator::new(sim::Config::new(part)).map_err(unavailable)?)
+}
+
+/// Opens the device on a simulator that the caller can also steer.
+#[cfg(feature = "sim")]
+pub fn on_simulator(simulator: Arc<Simulator>) -> Result<Arc<dyn Device>, DeviceError> {
+    Intel::open(simulator)
+}
+
+struct Intel {
+    info: DeviceInfo,
+    gpu: Arc<Gpu>,
+    engine: Arc<Engine>,
+}
+
+impl Intel {
+    fn open(node: Arc<dyn Node>) -> Result<Arc<dyn Device>, DeviceError> {
+        let gpu = Arc::new(Gpu::identify(node).map_err(DeviceError::Unavailable)?);
+        Ok(Arc::new(Self { info: describe(&gpu), engine: Arc::new(Engine::new(&gpu)?), gpu }))
+    }
+}
+
+fn describe(gpu: &Gpu) -> DeviceInfo {
+    let generation = gpu.part.generation;
+    let (name, kind) = match (gpu.node.counts(), generation) {
+        (None, _) => ("intel", DeviceKind::Gpu),
+        (Some(_), Generation::Gen9) => ("sim-gen9", DeviceKind::Simulator),
+        (Some(_), Generation::Gen12Lp) => ("sim-gen12", DeviceKind::Simulator),
+    };
+    let maker = if kind == DeviceKind::Gpu { "Intel" } else { "simulated Intel" };
+    DeviceInfo {
+        name,
+        model: format!("{maker} {} graphics ({:#06x})", gpu.part.name, gpu.pci_id),
+        kind,
+        target: generation.target(),
+        compute_units: gpu.execution_units,
+        max_allocation: Pages::host_capacity().min(gpu.address_space_bytes / 2),
+        zero_copy: true,
+        arbitration: batch::arbitration_policies(generation),
+    }
+}
+
+impl Device for Intel {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    /// One sleeps on the GPU while the other copies and fills.
+    fn drivers(&self) -> usize {
+        2
+    }
+
+    fn self_test(&self) -> Result<(), DeviceError> {
+        self_test::run(self, self.gpu.part.generation)
+    }
+
+    fn allocate(
+        &self,
+        bytes: usize,
+        _: MemoryKind,
+        contents: Contents<'_>,
+    ) -> Result<Arc<dyn Memory>, DeviceError> {
+        Ok(Arc::new(Object::new(&self.gpu, bytes, contents)?))
+    }
+
+    fn adopt(&self, start: NonNull<u8>, bytes: usize) -> Option<Arc<dyn Memory>> {
+        Some(Arc::new(Object::over(&self.gpu, start, bytes).ok()?))
+    }
+
+    fn load(&self, kernel: &CompiledKernel) -> Result<Box<dyn Any + Send + Sync>, DeviceError> {
+        Ok(Box::new(Kernel::load(&self.gpu, kernel)?))
+    }
+
+    fn start(&self, op: Op) -> Result<Box<dyn Work>, DeviceError> {
+        Ok(match op {
+            Op::Launch(launch) => self.engine.start(launch),
+            Op::Copy { from, to } => host_copy(from, to),
+            Op::Fill { to, pattern } => host_fill(to, &pattern),
+            Op::Expose { .. } | Op::Migrate(_) => task(|| Ok(())),
+            Op::Free(memory) => task(move || {
+                drop(memory);
+                Ok(())
+            }),
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! Host memory that the GPU uses in place, at a pinned address.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use rustix::io::Errno;
+
+use super::gpu::Gpu;
+use crate::device::{Contents, DeviceError, Memory, Pages};
+use crate::i915::{abi, canonical, consts};
+
+const CACHE_LINE: usize = 64;
+
+/// A userptr object: whole pages round `bytes` bytes at `start`.
+pub struct Object {
+    gpu: Arc<Gpu>,
+    handle: u32,
+    /// The GPU addresses of the pages.
+    pinned: Range<u64>,
+    start: NonNull<u8>,
+    bytes: usize,
+    /// `None` if the memory is adopted, and its first and last pages hold other data too.
+    own_pages: Option<Pages>,
+}
+
+// SAFETY: the pointer is only handed out; whoever uses it orders the accesses.
+unsafe impl Send for Object {}
+// SAFETY: as above.
+unsafe impl Sync for Object {}
+
+impl Object {
+    /// An object with pages of its own.
+    pub fn new(gpu: &Arc<Gpu>, bytes: usize, contents: Contents<'_>) -> Result<Self, DeviceError> {
+        let pages = Pages::new(bytes, contents)?;
+        let mut object = Self::over(gpu, pages.start(), bytes)?;
+        object.own_pages = Some(pages);
+        Ok(object)
+    }
+
+    /// An object over writable memory, which must stay valid while a submission lists it.
+    pub fn over(gpu: &Arc<Gpu>, start: NonNull<u8>, bytes: usize) -> Result<Self, DeviceError> {
+        let lead = start.addr().get() % Pages::SIZE;
+        let user_ptr = (start.expose_provenance().get() - lead) as u64;
+        let user_size = (lead + bytes).next_multiple_of(Pages::SIZE) as u64;
+        let out_of_memory = DeviceError::OutOfMemory { bytes: bytes as u64 };
+        let address = gpu.addresses().reserve(user_size).ok_or(out_of_memory.clone())?;
+
+        let mut request = abi::Userptr { user_ptr, user_size, ..Default::default() };
+        // SAFETY: the pages are touched only by submissions, which hold the object until they end.
+        if let Err(errno) = unsafe { gpu.call(&mut request) } {
+            gpu.addresses().release(address, user_size);
+            let no_room = matches!(errno, Errno::NOMEM | Errno::TOOBIG);
+            return Err(if no_room { out_of_memory } else { gpu.refused("share memory", errno) });
+        }
+        let pinned = address..address + user_size;
+        Ok(Self { gpu: gpu.clone(), handle: request.handle, pinned, start, bytes, own_pages: None })
+    }
+
+    pub fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The entry that puts this object in a submission.
+    pub fn listed(&self, written: bool) -> abi::ExecObject {
+        let placed = consts::EXEC_OBJECT_PINNED | consts::EXEC_OBJECT_SUPPORTS_48B_ADDRESS;
+        let flags = placed | if written { consts::EXEC_OBJECT_WRITE } else { 0 };
+        let offset = canonical(self.pinned.start);
+        abi::ExecObject { handle: self.handle, offset, flags, ..Default::default() }
+    }
+
+    /// Whether writing back the cache lines of `range` could overwrite bytes that are in use.
+    pub fn shares_cache_lines(&self, range: &Range<usize>) -> bool {
+        let splits = |offset: usize| !(self.start.addr().get() + offset).is_multiple_of(CACHE_LINE);
+        let ends_in_padding = range.end == self.bytes && self.own_pages.is_some();
+        !range.is_empty() && (splits(range.start) || splits(range.end) && !ends_in_padding)
+    }
+}
+
+impl Memory for Object {
+    fn address(&self) -> u64 {
+        self.pinned.start + (self.start.addr().get() % Pages::SIZE) as u64
+    }
+
+    fn host(&self) -> Result<NonNull<u8>, DeviceError> {
+        Ok(self.start)
+    }
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        // SAFETY: the request has no pointers.
+        let closed = unsafe { self.gpu.call(&mut abi::GemClose { handle: self.handle, pad: 0 }) };
+        // An object that is still open may still be bound, so its addresses are not used again.
+        if closed.is_ok() {
+            self.gpu.addresses().release(self.pinned.start, self.pinned.end - self.pinned.start);
+        }
+    }
+}

@@ -16,5 +16,11 @@ pub struct Entry {
 
 /// Every device, best first.
 pub const CATALOG: &[Entry] = &[
+    Entry { name: "nvidia", kind: DeviceKind::Gpu, open: super::nvidia::open },
+    Entry { name: "intel", kind: DeviceKind::Gpu, open: super::intel::open },
     // Each engine adds its row.
+    #[cfg(feature = "sim")]
+    Entry { name: "sim-gen9", kind: DeviceKind::Simulator, open: super::intel::simulate_gen9 },
+    #[cfg(feature = "sim")]
+    Entry { name: "sim-gen12", kind: DeviceKind::Simulator, open: super::intel::simulate_gen12 },
 ];

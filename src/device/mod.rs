@@ -11,8 +11,10 @@
 mod catalog;
 mod grid;
 mod info;
+pub mod intel;
 mod launch;
 mod memory;
+mod nvidia;
 mod pages;
 mod share;
 mod status;
@@ -64,7 +66,7 @@ pub trait Device: Send + Sync {
 
     /// Uses host memory in place, if the device can. The caller keeps the bytes valid until every
     /// operation on them has ended.
-    fn adopt(&self, _start: NonNull<u8>) -> Option<Arc<dyn Memory>> {
+    fn adopt(&self, _start: NonNull<u8>, _bytes: usize) -> Option<Arc<dyn Memory>> {
         None
     }
 

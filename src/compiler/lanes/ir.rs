@@ -7,6 +7,7 @@
 use smallvec::SmallVec;
 
 use super::{Op, Type};
+use crate::binary::block::{self, status};
 use crate::binary::{Facts, Signature, Site};
 
 /// An SSA value: an index into [`Kernel::values`].
@@ -201,6 +202,16 @@ pub struct Loop {
     pub initial: Values,
     pub body: Block,
     pub results: Values,
+    pub notes: LoopNotes,
+}
+
+/// What is known of a loop besides its code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LoopNotes {
+    /// A proven bound on the number of times that the body runs to its end.
+    pub max_trips: Option<u64>,
+    /// The source asks for unrolling.
+    pub unroll: bool,
 }
 
 /// If the condition is true, leaves the loop, whose results become `values`.
@@ -252,9 +263,150 @@ pub struct Kernel {
     pub sites: Vec<Site>,
 }
 
+impl Region {
+    /// A region with no slot, whose offset is chosen when memory is laid out.
+    pub fn array(name: &str, space: Space, size: u64, align: u32) -> Self {
+        Self {
+            name: name.to_owned(),
+            space,
+            slot: None,
+            offset: 0,
+            size: Some(size),
+            align,
+            writable: true,
+            param: None,
+            element_bytes: 1,
+        }
+    }
+}
+
+impl Access {
+    /// An unmasked access at byte `index * width`, with no data or results yet.
+    pub fn new(kind: AccessKind, region: RegionId, index: Value, width: u32) -> Self {
+        Self {
+            kind,
+            region,
+            index,
+            scale: width,
+            displacement: 0,
+            mask: Value::TRUE,
+            width,
+            align: width,
+            volatile: false,
+            data: Values::new(),
+            results: Values::new(),
+            location: Location::default(),
+        }
+    }
+
+    /// The number of consecutive elements accessed.
+    pub fn count(&self) -> usize {
+        match self.kind {
+            AccessKind::Load => self.results.len(),
+            AccessKind::Store => self.data.len(),
+            _ => 1,
+        }
+    }
+
+    pub fn bytes(&self) -> u32 {
+        self.width * self.count() as u32
+    }
+
+    pub fn writes(&self) -> bool {
+        self.kind != AccessKind::Load
+    }
+}
+
+impl If {
+    /// The block that runs when the condition is `truth`.
+    pub fn side(&self, truth: bool) -> &Block {
+        if truth { &self.then } else { &self.otherwise }
+    }
+}
+
+impl Loop {
+    pub fn breaks(&self) -> impl Iterator<Item = &Break> {
+        self.body.stmts.iter().filter_map(|stmt| match stmt {
+            Stmt::Break(exit) => Some(exit),
+            _ => None,
+        })
+    }
+}
+
+impl Combine {
+    pub const fn op(self) -> Op {
+        match self {
+            Self::Add => Op::Add,
+            Self::Min => Op::Min,
+            Self::Max => Op::Max,
+            Self::MinUnsigned => Op::MinUnsigned,
+            Self::MaxUnsigned => Op::MaxUnsigned,
+            Self::And => Op::And,
+            Self::Or => Op::Or,
+            Self::Xor => Op::Xor,
+        }
+    }
+
+    /// The bits of the value that changes nothing when combined.
+    pub fn identity(self, ty: Type) -> u64 {
+        match self {
+            Self::Min if ty.is_float() => ty.float_bits(f64::INFINITY),
+            Self::Max if ty.is_float() => ty.float_bits(f64::NEG_INFINITY),
+            Self::Min => ty.mask() >> 1,
+            Self::Max => ty.mask() ^ (ty.mask() >> 1),
+            Self::MinUnsigned | Self::And => ty.mask(),
+            Self::Add | Self::MaxUnsigned | Self::Or | Self::Xor => 0,
+        }
+    }
+}
+
 impl Kernel {
+    /// A kernel with no code, and only the values and regions that every kernel has.
+    pub fn new(signature: Signature) -> Self {
+        let truth = |bits: u64| ValueInfo { ty: Type::Bool, def: Def::Const(bits) };
+        let nowhere = |name: &str| Region::array(name, Space::Global, 0, 1);
+        let status = Region {
+            slot: Some(block::STATUS),
+            ..Region::array("status", Space::Global, status::BYTES.into(), status::BYTES)
+        };
+        Self {
+            signature,
+            facts: Facts::default(),
+            group: None,
+            values: vec![truth(0), truth(1)],
+            body: Block::default(),
+            regions: vec![nowhere("nowhere"), status, nowhere("unresolved")],
+            constants: Vec::new(),
+            files: Vec::new(),
+            sites: Vec::new(),
+        }
+    }
+
+    pub fn add_region(&mut self, region: Region) -> RegionId {
+        self.regions.push(region);
+        RegionId(self.regions.len() as u32 - 1)
+    }
+
+    /// Whether nothing can change the region while the kernel runs.
+    pub fn is_invariant(&self, id: RegionId) -> bool {
+        let region = self.region(id);
+        let unaliased = self.facts.distinct || region.param.is_none();
+        !region.writable && unaliased
+    }
+
+    /// The bytes that the laid-out regions of a space take, arguments aside.
+    pub fn space_bytes(&self, space: Space) -> u64 {
+        let laid_out = self.regions.iter().filter(|r| r.space == space && r.slot.is_none());
+        laid_out.map(|region| region.offset + region.size.unwrap_or(0)).max().unwrap_or(0)
+    }
+
     pub fn ty(&self, value: Value) -> Type {
         self.values[value.index()].ty
+    }
+
+    /// The type of an access's results; any will do if it has none.
+    pub fn result_type(&self, results: &[Value]) -> Type {
+        results.first().map_or(Type::I32, |&result| self.ty(result))
     }
 
     pub fn def(&self, value: Value) -> &Def {

@@ -39,6 +39,31 @@ impl Type {
             _ => bits as i64,
         }
     }
+
+    /// The value of a float constant.
+    pub const fn float(self, bits: u64) -> f64 {
+        match self {
+            Self::F32 => f32::from_bits(bits as u32) as f64,
+            _ => f64::from_bits(bits),
+        }
+    }
+
+    /// The bits of the float constant nearest to `value`.
+    pub const fn float_bits(self, value: f64) -> u64 {
+        match self {
+            Self::F32 => (value as f32).to_bits() as u64,
+            _ => value.to_bits(),
+        }
+    }
+
+    /// The integer type of the same width.
+    pub const fn integer(self) -> Self {
+        match self {
+            Self::F32 => Self::I32,
+            Self::F64 => Self::I64,
+            other => other,
+        }
+    }
 }
 
 /// A comparison. `Eq` and `Ne` take any type but `Bool`; on floats only `Ne` is true of a NaN.
@@ -153,6 +178,27 @@ pub enum Op {
 }
 
 impl Op {
+    /// Whether devices may round differently, so that folding it could change a result.
+    pub const fn is_approximate(self, ty: Type) -> bool {
+        use Op::*;
+        matches!(ty, Type::F32)
+            && matches!(self, Div | Sqrt | Rsqrt | NativeExp2 | NativeLog2 | NativeSin | NativeCos)
+    }
+
+    /// Roughly the number of simple instructions that it takes on any device.
+    pub const fn cost(self, ty: Type) -> usize {
+        use Op::*;
+        match self {
+            Launch(_) | LocalId(_) | GroupId(_) | GlobalId(_) | Bitcast => 0,
+            Div | DivUnsigned | Rem | RemUnsigned if ty.is_integer() => 20,
+            Div | Sqrt => 8,
+            Rsqrt | NativeExp2 | NativeLog2 | NativeSin | NativeCos | MulHigh | MulHighUnsigned => {
+                4
+            }
+            _ => 1,
+        }
+    }
+
     pub const fn is_commutative(self) -> bool {
         use Op::*;
         matches!(
@@ -169,5 +215,19 @@ impl Op {
                 | Xor
                 | Cmp(Compare::Eq | Compare::Ne)
         )
+    }
+}
+
+impl Compare {
+    /// The comparison of integers that is true where `a self b` is false.
+    pub const fn negated<T>(self, a: T, b: T) -> (Self, T, T) {
+        match self {
+            Self::Eq => (Self::Ne, a, b),
+            Self::Ne => (Self::Eq, a, b),
+            Self::Lt => (Self::Le, b, a),
+            Self::Le => (Self::Lt, b, a),
+            Self::Below => (Self::BelowEq, b, a),
+            Self::BelowEq => (Self::Below, b, a),
+        }
     }
 }

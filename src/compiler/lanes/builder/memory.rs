@@ -1,0 +1,242 @@
+//! Building memory accesses and the statements that order them.
+
+use rustc_hash::FxHashMap;
+
+use super::{Builder, Home};
+use crate::compiler::lanes::{
+    Access, AccessKind, Collective, CollectiveKind, Combine, Def, Location, Op, Range, RegionId,
+    Space, Stmt, Type, Value, ValueInfo, Values,
+};
+
+/// One element of memory, at one time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Cell {
+    region: RegionId,
+    epoch: u32,
+    index: Value,
+    scale: u32,
+    displacement: i64,
+    width: u32,
+    mask: Value,
+}
+
+/// What earlier loads and stores say about memory.
+#[derive(Debug, Default)]
+pub(super) struct Known {
+    /// Each cell's value, and the frame in which it was learnt.
+    cells: FxHashMap<Cell, (Value, Home)>,
+    /// Rises whenever memory may have changed.
+    clock: u32,
+    /// When everything, all global memory, and each region last may have changed.
+    all_changed: u32,
+    global_changed: u32,
+    region_changed: FxHashMap<RegionId, u32>,
+}
+
+impl Builder {
+    /// Displacements and scales stay within this, so that with a 32-bit index nothing overflows.
+    pub const MAX_DISPLACEMENT: i64 = 1 << 27;
+
+    /// Appends an access with `count` results of type `ty`, in place of any that it has.
+    pub fn access(&mut self, mut access: Access, ty: Type, count: usize) -> Values {
+        match self.range(access.mask).single() {
+            Some(0) => return Values::from_elem(self.constant(ty, 0), count),
+            Some(_) => access.mask = Value::TRUE,
+            None => {}
+        }
+        access.results = Values::from_elem(Value::FALSE, count);
+        self.simplify_address(&mut access);
+        let is_plain_load = access.kind == AccessKind::Load && !access.volatile;
+        if is_plain_load && let Some(known) = self.recall(&access, ty) {
+            return known;
+        }
+        let mut depth = self.frames.len() - 1;
+        if is_plain_load && self.kernel.is_invariant(access.region) {
+            let outer = self.placement(&[access.index, access.mask]);
+            if outer < depth && self.as_seen_from(outer, |builder| builder.is_proven(&access)) {
+                depth = outer;
+            }
+        }
+        let range = match access.width {
+            1 | 2 => Range::between(0, (1 << (8 * access.width)) - 1),
+            _ => Range::full(ty),
+        };
+        for result in &mut access.results {
+            *result = self.define(ValueInfo { ty, def: Def::Result }, depth, range);
+        }
+        self.remember(&access, depth);
+        let results = access.results.clone();
+        self.frames[depth].stmts.push(Stmt::Access(access));
+        results
+    }
+
+    /// Loads element `index` of an array of `ty`.
+    pub fn load(&mut self, region: RegionId, index: Value, ty: Type) -> Value {
+        self.access(Access::new(AccessKind::Load, region, index, ty.bits() / 8), ty, 1)[0]
+    }
+
+    /// Stores element `index` of an array of `value`'s type, where `mask` is true.
+    pub fn store(&mut self, region: RegionId, index: Value, value: Value, mask: Value) {
+        let ty = self.ty(value);
+        let store = Access::new(AccessKind::Store, region, index, ty.bits() / 8);
+        self.access(Access { data: [value].as_slice().into(), mask, ..store }, ty, 0);
+    }
+
+    pub fn barrier(&mut self, global: bool, location: Location) {
+        self.forget_memory();
+        self.push(Stmt::Barrier { global, location });
+    }
+
+    pub fn fence(&mut self) {
+        self.forget_memory();
+        self.push(Stmt::Fence);
+    }
+
+    pub fn collective(
+        &mut self,
+        kind: CollectiveKind,
+        combine: Combine,
+        operand: Value,
+        location: Location,
+    ) -> Value {
+        let result = self.result(self.ty(operand), Range::full(self.ty(operand)));
+        self.push(Stmt::Collective(Collective { kind, combine, operand, result, location }));
+        result
+    }
+
+    pub fn shuffle(&mut self, operand: Value, lane: Value) -> Value {
+        let result = self.result(Type::I32, Range::full(Type::I32));
+        self.push(Stmt::Shuffle { operand, lane, result });
+        result
+    }
+
+    /// The byte offset of an access within its region, as an `I64`.
+    pub fn byte_offset(&mut self, access: &Access) -> Value {
+        let index = self.convert(access.index, Type::I64);
+        let scaled = self.binary_int(Op::Mul, index, access.scale.into());
+        self.binary_int(Op::Add, scaled, access.displacement.into())
+    }
+
+    /// Whether an access here is certainly within its region.
+    pub fn is_in_bounds(&mut self, access: &Access) -> bool {
+        let (lo, hi) = self.range(access.index).wide();
+        let offset =
+            |index: i128| index * i128::from(access.scale) + i128::from(access.displacement);
+        let size = self.kernel.region(access.region).size;
+        size.is_some_and(|size| {
+            offset(lo) >= 0 && offset(hi) + i128::from(access.bytes()) <= size.into()
+        })
+    }
+
+    /// The largest power of two known to divide the address of an access here.
+    pub fn alignment(&mut self, access: &Access) -> u32 {
+        let stride = access.scale.trailing_zeros() + self.range(access.index).zeros;
+        let region = self.kernel.region(access.region).align.trailing_zeros();
+        1 << stride.min(access.displacement.trailing_zeros()).min(region)
+    }
+
+    /// Whether an access here needs no check of bounds or alignment.
+    pub fn is_proven(&mut self, access: &Access) -> bool {
+        self.is_in_bounds(access) && self.alignment(access) >= access.width
+    }
+
+    /// Finds the region, and moves constant terms and factors out of a 64-bit index.
+    fn simplify_address(&mut self, access: &mut Access) {
+        if access.region == RegionId::UNRESOLVED {
+            let Some((Op::Address, &[region, offset])) = self.kernel.op(access.index) else {
+                return;
+            };
+            let Some(region) = self.kernel.constant(region) else { return };
+            (access.region, access.index) = (RegionId(region as u32), offset);
+        }
+        loop {
+            let (scale, displacement) = (i128::from(access.scale), i128::from(access.displacement));
+            let wide = self.ty(access.index) == Type::I64;
+            let constant = |value: Value| self.kernel.signed_constant(value).map(i128::from);
+            let (index, scale, displacement) =
+                match (self.kernel.op(access.index), constant(access.index)) {
+                    (_, Some(index)) if index != 0 || wide => {
+                        (self.word(0), scale, displacement + index * scale)
+                    }
+                    (Some((Op::Convert, &[narrow])), _) if wide && self.ty(narrow) == Type::I32 => {
+                        (narrow, scale, displacement)
+                    }
+                    (Some((op, &[a, b])), _) if wide => match (op, constant(b)) {
+                        (Op::Add, Some(term)) => (a, scale, displacement + term * scale),
+                        (Op::Mul, Some(factor @ 1..)) => (a, scale * factor, displacement),
+                        (Op::Shl, Some(count)) => (a, scale << count, displacement),
+                        _ => return,
+                    },
+                    _ => return,
+                };
+            if scale.max(displacement.abs()) > Self::MAX_DISPLACEMENT.into() {
+                return;
+            }
+            (access.index, access.scale, access.displacement) =
+                (index, scale as u32, displacement as i32);
+        }
+    }
+
+    fn cell(&self, access: &Access, element: usize) -> Cell {
+        let known = &self.memory;
+        let is_global = self.kernel.region(access.region).space == Space::Global;
+        let epoch = if self.kernel.is_invariant(access.region) {
+            0
+        } else {
+            let own = known.region_changed.get(&access.region).copied().unwrap_or(0);
+            own.max(known.all_changed).max(if is_global { known.global_changed } else { 0 })
+        };
+        let displacement =
+            i64::from(access.displacement) + element as i64 * i64::from(access.width);
+        let Access { region, index, scale, width, mask, .. } = *access;
+        Cell { region, epoch, index, scale, displacement, width, mask }
+    }
+
+    fn recall(&mut self, load: &Access, ty: Type) -> Option<Values> {
+        let recall_one = |element: usize| {
+            let &(value, home) = self.memory.cells.get(&self.cell(load, element))?;
+            self.is_open(home).then_some(value)
+        };
+        let known: Values = (0..load.count()).map(recall_one).collect::<Option<Values>>()?;
+        Some(known.into_iter().map(|value| self.bitcast(value, ty)).collect())
+    }
+
+    fn remember(&mut self, access: &Access, depth: usize) {
+        if access.region == RegionId::UNRESOLVED
+            || (access.writes() && access.kind != AccessKind::Store)
+        {
+            return self.forget_memory();
+        }
+        if access.writes() {
+            self.memory.clock += 1;
+            self.memory.region_changed.insert(access.region, self.memory.clock);
+            if self.kernel.region(access.region).space == Space::Global
+                && !self.kernel.facts.distinct
+            {
+                self.memory.global_changed = self.memory.clock;
+            }
+        }
+        let values = match access.kind {
+            _ if access.volatile => return,
+            AccessKind::Load => &access.results,
+            _ if access.width >= 4
+                && access.mask == Value::TRUE
+                && self.kernel.region(access.region).writable =>
+            {
+                &access.data
+            }
+            _ => return,
+        };
+        let home = Home { depth: depth as u32, serial: self.frames[depth].serial };
+        for (element, &value) in values.iter().enumerate() {
+            let cell = self.cell(access, element);
+            self.memory.cells.insert(cell, (value, home));
+        }
+    }
+
+    /// Notes that any memory that can change may have.
+    pub(super) fn forget_memory(&mut self) {
+        self.memory.clock += 1;
+        self.memory.all_changed = self.memory.clock;
+    }
+}

@@ -1,0 +1,210 @@
+//! What a loop's counters can reach, and how often it can run.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::{Compare, Kernel, Loop, Op, Range, Rewriter, Type, Value};
+
+/// Works out ranges of the values in an old loop before it is copied.
+struct Ranges<'a, 'b> {
+    cx: &'a mut Rewriter<'b>,
+    /// The values that the loop's own block defines.
+    inside: FxHashSet<Value>,
+    /// Ranges given to parameters, and those derived from them.
+    known: FxHashMap<Value, Range>,
+}
+
+impl<'a, 'b> Ranges<'a, 'b> {
+    fn new(cx: &'a mut Rewriter<'b>, old: &Loop) -> Self {
+        let defined = old.body.stmts.iter().flat_map(|stmt| stmt.results());
+        let inside = defined.chain(&old.params).copied().collect();
+        Self { cx, inside, known: FxHashMap::default() }
+    }
+
+    fn of(&mut self, value: Value) -> Range {
+        if let Some(&range) = self.known.get(&value) {
+            return range;
+        }
+        let kernel = self.cx.old;
+        let range = match kernel.op(value) {
+            _ if !self.inside.contains(&value) => {
+                let outer = self.cx.get(value);
+                self.cx.new.range(outer)
+            }
+            Some((op, operands @ &[first, ..]))
+                if op != Op::AnyLane && !kernel.ty(value).is_float() =>
+            {
+                let ranges: SmallVec<[Range; 3]> = operands.iter().map(|&v| self.of(v)).collect();
+                Range::of(op, kernel.ty(value), kernel.ty(first), &ranges)
+            }
+            _ => Range::full(kernel.ty(value)),
+        };
+        self.known.insert(value, range);
+        range
+    }
+}
+
+/// The comparisons of integers that hold whenever a loop's body runs to its end.
+pub fn continue_conditions(kernel: &Kernel, old: &Loop) -> Vec<(Compare, Value, Value)> {
+    let mut pending: Vec<(Value, bool)> =
+        old.breaks().map(|exit| (exit.condition, false)).collect();
+    let (mut seen, mut found) = (FxHashSet::default(), Vec::new());
+    while let Some((condition, truth)) = pending.pop() {
+        match (kernel.op(condition), truth) {
+            _ if !seen.insert(condition) => {}
+            (Some((Op::Not, &[a])), _) => pending.push((a, !truth)),
+            (Some((Op::And, &[a, b])), true) | (Some((Op::Or, &[a, b])), false) => {
+                pending.extend([(a, truth), (b, truth)]);
+            }
+            (Some((Op::Cmp(test), &[a, b])), _) if kernel.ty(a).is_integer() => {
+                found.push(if truth { (test, a, b) } else { test.negated(a, b) });
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// What was proved of a loop.
+#[derive(Debug)]
+pub struct Inductions {
+    /// For each parameter, a range that holds in every iteration.
+    pub ranges: Vec<Option<Range>>,
+    pub max_trips: Option<u64>,
+}
+
+impl Inductions {
+    /// Analyses `old`, whose parameters will start as the new values `initial`.
+    pub fn of(cx: &mut Rewriter<'_>, old: &Loop, initial: &[Value]) -> Self {
+        let kernel = cx.old;
+        let conditions = continue_conditions(kernel, old);
+        let starts: Vec<Range> = initial.iter().map(|&value| cx.new.range(value)).collect();
+        let mut values = Ranges::new(cx, old);
+        let mut result = Self { ranges: vec![None; starts.len()], max_trips: old.notes.max_trips };
+        let mut unbounded = Vec::new();
+        for (position, (&param, &next)) in old.params.iter().zip(&old.body.yields).enumerate() {
+            let (ty, start) = (kernel.ty(param), starts[position]);
+            let step = match kernel.op(next) {
+                _ if !ty.is_integer() => continue,
+                Some((Op::Add, &[a, b])) if a == param || b == param => {
+                    values.of(if a == param { b } else { a })
+                }
+                Some((Op::Sub, &[a, b])) if a == param => {
+                    Range::of(Op::Sub, ty, ty, &[Range::exactly(0), values.of(b)])
+                }
+                Some((Op::Shr | Op::ShrUnsigned | Op::DivUnsigned, &[a, _]))
+                    if a == param && start.lo >= 0 =>
+                {
+                    result.ranges[position] = Some(Range::between(0, start.hi));
+                    continue;
+                }
+                _ => continue,
+            };
+            let counter = Counter { ty, start, step, param, next };
+            for &condition in &conditions {
+                if let Some((range, trips)) = counter.bound(condition, &mut values) {
+                    let known = &mut result.ranges[position];
+                    *known = Some(known.map_or(range, |known| known.intersect(range)));
+                    result.max_trips = [result.max_trips, trips].into_iter().flatten().min();
+                }
+            }
+            unbounded.push((position, counter));
+        }
+        for (position, Counter { ty, start, step, .. }) in unbounded {
+            let zeros = start.zeros.min(step.zeros);
+            let reach = match result.max_trips.and_then(|trips| i64::try_from(trips).ok()) {
+                Some(trips) => {
+                    let travel = |step: i64| i128::from(step) * i128::from(trips);
+                    Range::wrapped(
+                        ty,
+                        start.wide().0 + travel(step.lo.min(0)),
+                        start.wide().1 + travel(step.hi.max(0)),
+                        zeros,
+                    )
+                }
+                None => Range { zeros, ..Range::full(ty) },
+            };
+            let known = &mut result.ranges[position];
+            *known = Some(known.map_or(reach, |known| known.intersect(reach)));
+        }
+        result
+    }
+}
+
+/// A parameter that moves by a step in each iteration.
+#[derive(Clone, Copy)]
+struct Counter {
+    ty: Type,
+    start: Range,
+    step: Range,
+    param: Value,
+    next: Value,
+}
+
+impl Counter {
+    /// The counter's range and the most trips, if `condition` stops it before it can wrap.
+    fn bound(
+        self,
+        (test, a, b): (Compare, Value, Value),
+        values: &mut Ranges<'_, '_>,
+    ) -> Option<(Range, Option<u64>)> {
+        let rises = self.step.lo >= 0;
+        let (tested, limit) = if rises { (a, b) } else { (b, a) };
+        if ![self.param, self.next].contains(&tested) || !(rises || self.step.hi <= 0) {
+            return None;
+        }
+        let limit = values.of(limit);
+        let is_signed = match test {
+            Compare::Lt | Compare::Le => true,
+            Compare::Below | Compare::BelowEq => false,
+            Compare::Eq | Compare::Ne => return None,
+        };
+        if !is_signed && (limit.lo < 0 || self.start.lo < 0) {
+            return None;
+        }
+        // Mirror a falling counter, so that one rule serves both.
+        let mirror =
+            |range: Range| if rises { range.wide() } else { (-range.wide().1, -range.wide().0) };
+        let (start, step, limit) = (mirror(self.start), mirror(self.step), mirror(limit));
+        let last = limit.1 - i128::from(matches!(test, Compare::Lt | Compare::Below));
+        // The furthest value computed: one step on from any that passed the test, or started.
+        let furthest = if tested == self.param {
+            start.1.max(last + step.1)
+        } else {
+            start.1.max(last) + step.1
+        };
+        let (lo, hi) = if rises { (start.0, furthest) } else { (-furthest, -start.0) };
+        let full = Range::full(self.ty).wide();
+        if lo < if is_signed { full.0 } else { 0 } || hi > full.1 {
+            return None;
+        }
+        let trips = (step.0 > 0).then(|| ((last - start.0).div_euclid(step.0) + 1).max(0));
+        Some((
+            Range::between(lo as i64, hi as i64),
+            trips.and_then(|trips| u64::try_from(trips).ok()),
+        ))
+    }
+}
+
+/// Where a loop is certain to end, found by running it on ranges: after how many whole trips
+/// (at most `limit`), and at which of its breaks.
+pub fn certain_exit(cx: &mut Rewriter<'_>, old: &Loop, limit: usize) -> Option<(usize, usize)> {
+    let initial = cx.get_all(&old.initial);
+    let mut state: Vec<Range> = initial.iter().map(|&value| cx.new.range(value)).collect();
+    let mut values = Ranges::new(cx, old);
+    for trip in 0..=limit {
+        values.known.clear();
+        values.known.extend(old.params.iter().copied().zip(state.iter().copied()));
+        if let Some(exit) =
+            old.breaks().position(|exit| values.of(exit.condition).single() == Some(1))
+        {
+            return Some((trip, exit));
+        }
+        let next: Vec<Range> = old.body.yields.iter().map(|&value| values.of(value)).collect();
+        if next == state {
+            return None;
+        }
+        state = next;
+    }
+    None
+}

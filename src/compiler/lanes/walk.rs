@@ -1,0 +1,126 @@
+//! Ways to look through the statements of a kernel.
+
+use smallvec::SmallVec;
+
+use super::{Access, Block, Kernel, Stmt, Value};
+
+/// What a memory access costs, in the units of [`Op::cost`](super::Op::cost).
+const ACCESS_COST: usize = 2;
+
+impl Stmt {
+    /// The values that the statement itself reads. Those of its blocks are not included.
+    pub fn operands(&self, kernel: &Kernel) -> SmallVec<[Value; 8]> {
+        match self {
+            Self::Let(value) => kernel.op(*value).map(|(_, args)| args.into()).unwrap_or_default(),
+            Self::Access(access) => {
+                [access.index, access.mask].into_iter().chain(access.data.iter().copied()).collect()
+            }
+            Self::If(branch) => [branch.condition].into_iter().collect(),
+            Self::Loop(repeat) => repeat.initial.as_slice().into(),
+            Self::Break(exit) => exit.values.iter().copied().chain([exit.condition]).collect(),
+            Self::Collective(collective) => [collective.operand].into_iter().collect(),
+            Self::Shuffle { operand, lane, .. } => [*operand, *lane].into_iter().collect(),
+            Self::Barrier { .. } | Self::Fence => SmallVec::new(),
+        }
+    }
+
+    /// The values that the statement defines for those after it.
+    pub fn results(&self) -> &[Value] {
+        match self {
+            Self::Let(result) | Self::Shuffle { result, .. } => std::slice::from_ref(result),
+            Self::Access(access) => &access.results,
+            Self::If(branch) => &branch.results,
+            Self::Loop(repeat) => &repeat.results,
+            Self::Collective(collective) => std::slice::from_ref(&collective.result),
+            Self::Break(_) | Self::Barrier { .. } | Self::Fence => &[],
+        }
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        match self {
+            Self::If(branch) => [Some(&branch.then), Some(&branch.otherwise)],
+            Self::Loop(repeat) => [Some(&repeat.body), None],
+            _ => [None, None],
+        }
+        .into_iter()
+        .flatten()
+    }
+
+    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Block> {
+        match self {
+            Self::If(branch) => [Some(&mut branch.then), Some(&mut branch.otherwise)],
+            Self::Loop(repeat) => [Some(&mut repeat.body), None],
+            _ => [None, None],
+        }
+        .into_iter()
+        .flatten()
+    }
+
+    /// Whether `test` holds for this statement or any inside it.
+    pub fn any(&self, test: &mut impl FnMut(&Self) -> bool) -> bool {
+        test(self) || self.blocks().any(|block| block.any(test))
+    }
+
+    /// Calls `visit` on every value read by the statement or inside it.
+    pub fn for_each_use(&self, kernel: &Kernel, visit: &mut impl FnMut(Value)) {
+        self.any(&mut |stmt| {
+            stmt.operands(kernel).into_iter().for_each(&mut *visit);
+            stmt.blocks().flat_map(|block| &block.yields).for_each(|&value| visit(value));
+            false
+        });
+    }
+
+    /// Whether the statement is or holds a barrier or a collective.
+    pub fn synchronises(&self) -> bool {
+        self.any(&mut |stmt| matches!(stmt, Self::Barrier { .. } | Self::Collective(_)))
+    }
+}
+
+impl Block {
+    /// Whether `test` holds for any statement, at any depth.
+    pub fn any(&self, test: &mut impl FnMut(&Stmt) -> bool) -> bool {
+        self.stmts.iter().any(|stmt| stmt.any(test))
+    }
+
+    /// Visits every statement, at any depth, in order.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
+        for stmt in &self.stmts {
+            visit(stmt);
+            stmt.blocks().for_each(|block| block.walk(visit));
+        }
+    }
+
+    /// Every memory access, at any depth, in order.
+    pub fn accesses(&self) -> Vec<&Access> {
+        let mut accesses = Vec::new();
+        self.walk(&mut |stmt| {
+            if let Stmt::Access(access) = stmt {
+                accesses.push(access);
+            }
+        });
+        accesses
+    }
+
+    pub fn has_loop(&self) -> bool {
+        self.any(&mut |stmt| matches!(stmt, Stmt::Loop(_)))
+    }
+
+    pub fn synchronises(&self) -> bool {
+        self.stmts.iter().any(Stmt::synchronises)
+    }
+
+    /// Roughly the number of instructions that the block compiles to.
+    pub fn size(&self, kernel: &Kernel) -> usize {
+        let mut size = 0;
+        self.walk(&mut |stmt| {
+            size += match stmt {
+                Stmt::Let(value) => {
+                    kernel.op(*value).map_or(0, |(op, _)| op.cost(kernel.ty(*value)))
+                }
+                Stmt::Access(_) => ACCESS_COST,
+                _ => 1,
+            }
+        });
+        size
+    }
+}

@@ -1,5 +1,7 @@
 //! A kernel's parameters, as its source declares them.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 /// A kernel's name and parameters.
@@ -129,5 +131,36 @@ impl Scalar {
     /// Whether this is `half`, `float` or `double`.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
+    }
+}
+
+impl DataType {
+    /// Describes the Rust type `T`, which OpenCL C calls `name`.
+    pub fn of<T>(name: &str, shape: Shape) -> Self {
+        Self {
+            name: name.into(),
+            size: size_of::<T>() as u32,
+            align: align_of::<T>() as u32,
+            shape,
+        }
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let params: Vec<_> = self.params.iter().map(Param::to_string).collect();
+        write!(f, "{}({})", self.name, params.join(", "))
+    }
+}
+
+impl fmt::Display for Param {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, data) = (&self.name, &self.data.name);
+        match self.kind {
+            ParamKind::Value => write!(f, "{data} {name}"),
+            ParamKind::ReadOnly => write!(f, "global const {data} *{name}"),
+            ParamKind::Buffer { .. } => write!(f, "global {data} *{name}"),
+            ParamKind::Local => write!(f, "local {data} *{name}"),
+        }
     }
 }

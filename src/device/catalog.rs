@@ -18,7 +18,7 @@ pub struct Entry {
 pub const CATALOG: &[Entry] = &[
     Entry { name: "nvidia", kind: DeviceKind::Gpu, open: super::nvidia::open },
     Entry { name: "intel", kind: DeviceKind::Gpu, open: super::intel::open },
-    // Each engine adds its row.
+    Entry { name: super::cpu::NAME, kind: DeviceKind::Cpu, open: super::cpu::open },
     #[cfg(feature = "sim")]
     Entry { name: "sim-gen9", kind: DeviceKind::Simulator, open: super::intel::simulate_gen9 },
     #[cfg(feature = "sim")]

@@ -59,6 +59,12 @@ impl Span {
         Ok(self.memory.host()?.as_ptr().wrapping_add(self.range.start))
     }
 
+    /// Whether the two share a byte.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.memory, &other.memory)
+            && self.range.start.max(other.range.start) < self.range.end.min(other.range.end)
+    }
+
     /// The allocation, as the type that its device made.
     pub fn memory_as<M: Memory>(&self) -> Result<&M, DeviceError> {
         let memory: &dyn Any = &*self.memory;

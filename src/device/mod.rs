@@ -9,9 +9,10 @@
 //! needs none of its own.
 
 mod catalog;
+mod cpu;
 mod grid;
 mod info;
-pub mod intel;
+mod intel;
 mod launch;
 mod memory;
 mod nvidia;
@@ -29,9 +30,12 @@ use crate::binary::CompiledKernel;
 pub use catalog::{CATALOG, Entry};
 pub use grid::{Piece, Range3};
 pub use info::{Arbitration, DeviceError, DeviceInfo, DeviceKind};
+#[cfg(feature = "sim")]
+pub use intel::on_simulator;
 pub use launch::{Binding, Block, Executable, Launch};
 pub use memory::{Contents, Memory, MemoryKind, Span};
 pub use pages::Pages;
+pub use share::HOST_THREADS;
 pub use status::{Ending, StatusRecord};
 pub use transfer::{host_copy, host_fill};
 pub use work::{Counts, Driver, Outcome, Report, Work, task};

@@ -1,0 +1,137 @@
+//! Running a launch's groups on the threads that drive it.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::ptr;
+
+use smallvec::SmallVec;
+
+use super::image::Image;
+use crate::binary::block;
+use crate::device::share::{Runs, Share};
+use crate::device::{
+    Block, Contents, DeviceError, Driver, Launch, Outcome, Pages, Piece, Report, StatusRecord, Work,
+};
+
+/// The most work-items that a thread runs between two looks at the status record.
+const ITEMS_PER_RUN: u64 = 1 << 18;
+/// A thread gives a larger arena back after each launch.
+const LARGEST_KEPT_ARENA: usize = 16 << 20;
+
+thread_local! {
+    static ARENA: Cell<Option<Pages>> = const { Cell::new(None) };
+}
+
+/// A launch in flight. Its groups are numbered in row order, one piece after another.
+pub struct Run {
+    launch: Launch,
+    pieces: SmallVec<[Piece; 1]>,
+    share: Share,
+    status: Padded,
+}
+
+/// Kernels poll the record, so it must not share a cache line with the counter that threads change.
+#[derive(Default)]
+#[repr(align(128))]
+struct Padded(StatusRecord);
+
+impl Run {
+    pub fn new(launch: Launch) -> Self {
+        let pieces = launch.pieces();
+        let groups = pieces.iter().map(|piece| volume(piece.count)).sum();
+        let share = Share::new(groups, (ITEMS_PER_RUN / volume(pieces[0].size)).max(1));
+        Self { launch, pieces, share, status: Padded::default() }
+    }
+
+    fn run(&self, runs: &mut Runs<'_>) -> Result<(), DeviceError> {
+        let image: &Image = self.launch.kernel.loaded_as()?;
+        let arena = self.take_arena(image)?;
+        let mut runs = runs.take_while(|_| self.status.0.is_running()).peekable();
+        let mut first = 0;
+        for piece in &self.pieces {
+            let end = first + volume(piece.count);
+            let mut block = None;
+            while let Some(run) = runs.peek_mut().filter(|run| run.start < end) {
+                let block = block.get_or_insert_with(|| self.block_for(piece, image));
+                let groups = run.start - first..run.end.min(end) - first;
+                // SAFETY: the block is this piece's, and the arena was made for this launch.
+                unsafe { run_groups(image, block, &arena, piece, groups) };
+                run.start = end;
+                runs.next_if(|run| run.start >= run.end);
+            }
+            first = end;
+        }
+        if arena.bytes() <= LARGEST_KEPT_ARENA {
+            // A thread that is ending has nowhere to keep it.
+            let _ = ARENA.try_with(|kept| kept.set(Some(arena)));
+        }
+        Ok(())
+    }
+
+    fn block_for(&self, piece: &Piece, image: &Image) -> Block {
+        let mut bytes = self.launch.block_for(piece);
+        bytes.set_u64(block::STATUS, ptr::from_ref(&self.status.0).expose_provenance() as u64);
+        bytes.set_u64(block::CONSTANTS, image.constants());
+        bytes
+    }
+
+    /// This thread's arena, large enough for the launch and with its local memory zeroed.
+    fn take_arena(&self, image: &Image) -> Result<Pages, DeviceError> {
+        let local_bytes = self.launch.local_bytes as usize;
+        let bytes = image.workspace_bytes + local_bytes;
+        let kept = ARENA.try_with(Cell::take).ok().flatten();
+        let Some(arena) = kept.filter(|arena| arena.bytes() >= bytes) else {
+            return Pages::new(bytes, Contents::Zero);
+        };
+        // SAFETY: the arena is this thread's alone, and holds workspace and local memory.
+        unsafe { arena.start().add(image.workspace_bytes).write_bytes(0, local_bytes) };
+        Ok(arena)
+    }
+}
+
+impl Work for Run {
+    fn drive(&self, _: Driver) -> Option<Outcome> {
+        let ended = self.share.join(|runs| self.run(runs))?;
+        Some(ended.map(|()| Report { ending: self.status.0.ending(), ..Report::default() }))
+    }
+
+    fn stop(&self) {
+        self.status.0.stop();
+    }
+
+    fn width(&self) -> usize {
+        self.share.width()
+    }
+}
+
+/// Runs some of a piece's groups, numbered in row order, a row at a time.
+///
+/// # Safety
+/// `block` describes `piece` of a launch for which the image's facts hold, and everything that it
+/// points to is alive. `arena` has room for the image's workspace and the launch's local memory.
+unsafe fn run_groups(
+    image: &Image,
+    block: &Block,
+    arena: &Pages,
+    piece: &Piece,
+    groups: Range<u64>,
+) {
+    let [width, height, _] = piece.count.map(u64::from);
+    let [first_x, first_y, first_z] = piece.first;
+    let (entry, block, arena) = (image.entry(), block.bytes().as_ptr(), arena.start().as_ptr());
+    let mut at = groups.start;
+    while at < groups.end {
+        let (row, x) = (at / width, at % width);
+        let length = (width - x).min(groups.end - at);
+        let (x, y, z) =
+            (first_x + x as u32, first_y + (row % height) as u32, first_z + (row / height) as u32);
+        // SAFETY: the row lies in the piece, and the caller vouches for the rest.
+        unsafe { entry(block, arena, x, x + length as u32, y, z) };
+        at += length;
+    }
+}
+
+fn volume(sizes: [u32; 3]) -> u64 {
+    sizes.into_iter().map(u64::from).product()
+}

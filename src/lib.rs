@@ -14,3 +14,17 @@ mod program;
 #[cfg(feature = "sim")]
 #[doc(hidden)]
 pub mod sim;
+
+pub use api::*;
+pub use binary::{SiteKind as FaultKind, Target};
+pub use bytemuck;
+#[cfg(feature = "compiler")]
+pub use compiler::{CompileError, Listing};
+pub use device::{Arbitration, Counts, DeviceError, DeviceInfo, DeviceKind, MemoryKind};
+pub use exec::{Fault, Pending, Status, Timings};
+pub use half::f16;
+
+/// A kernel's parameters, as its source declares them.
+pub mod signature {
+    pub use crate::binary::{DataType, Param, ParamKind, Scalar, Shape, Signature};
+}

@@ -1,1 +1,49 @@
-//! The api layer.
+//! The typed surface. Everything that the layers below trust is checked here.
+
+mod arg;
+mod args;
+mod bind;
+#[cfg(feature = "compiler")]
+mod compilation;
+mod context;
+mod data;
+mod error;
+mod event;
+mod grid;
+mod host;
+mod kernel;
+mod params;
+mod queue;
+#[cfg(feature = "compiler")]
+mod source;
+mod svm;
+pub mod vector;
+mod view;
+
+pub use arg::{Arg, Local, Null, SameAs};
+pub use args::{Args, ParamKey};
+#[cfg(feature = "compiler")]
+pub use compilation::Compilation;
+pub use context::{Context, DeviceStatus, PassedOver};
+pub use data::{Data, Element};
+pub use error::{Error, Result};
+pub use event::Event;
+pub use grid::{Grid, Sizes};
+pub use host::HostAccess;
+pub use kernel::{Dynamic, Kernel, Program};
+pub use params::{Argument, Arguments, In, InOut, Parameter, Parameters};
+pub use queue::Queue;
+#[cfg(feature = "compiler")]
+pub use source::Source;
+pub use svm::Svm;
+pub use view::{Slice, SliceMut};
+
+static_assertions::assert_impl_all!(Context: Clone, Send, Sync);
+static_assertions::assert_impl_all!(Queue: Clone, Send, Sync);
+static_assertions::assert_impl_all!(Event: Clone, Send, Sync, Unpin);
+static_assertions::assert_impl_all!(Program: Clone, Send, Sync);
+static_assertions::assert_impl_all!(Kernel<(In<f32>,)>: Clone, Send, Sync);
+static_assertions::assert_impl_all!(Svm<f32>: Send, Sync);
+static_assertions::assert_impl_all!(Args<'static>: Send);
+static_assertions::assert_impl_all!(HostAccess<'static, &'static [f32]>: Send);
+static_assertions::assert_impl_all!(Error: Clone, Send, Sync);

@@ -1,0 +1,131 @@
+//! One kernel argument, with its type erased.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use smallvec::SmallVec;
+
+use super::{Data, Slice, SliceMut, Svm};
+use crate::binary::DataType;
+use crate::exec::Region;
+
+/// Local memory for a `local T *` parameter. The type names the parameter and the value sizes it.
+#[derive(Clone, Copy, Debug)]
+pub struct Local<T> {
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<T> Local<T> {
+    /// Room for `len` elements in each work-group.
+    pub fn new(len: usize) -> Self {
+        Self { len, element: PhantomData }
+    }
+}
+
+/// The null pointer, for a buffer that a kernel can do without. An access through it is a fault.
+#[derive(Clone, Copy, Debug)]
+pub struct Null;
+
+/// The same buffer as the argument at this position, counted from 0.
+///
+/// It is how a kernel works in place, since Rust will not lend one buffer mutably twice. The other
+/// argument must be the buffer itself, and be mutable if the kernel writes through either.
+#[derive(Clone, Copy, Debug)]
+pub struct SameAs(pub usize);
+
+/// Anything that can be passed to a kernel.
+///
+/// It is made by `From`, out of a [`Data`] value, a borrowed [`Svm`], a view, [`Local`], [`Null`]
+/// or [`SameAs`]. An `Option` of a buffer passes null for `None`.
+pub struct Arg<'a> {
+    pub(super) value: Value,
+    /// The type of the value or of the elements, unless it is not to be checked.
+    pub(super) data: Option<fn() -> DataType>,
+    borrow: PhantomData<&'a mut ()>,
+}
+
+pub(super) enum Value {
+    Bytes(SmallVec<[u8; 16]>),
+    Buffer { region: Region, writable: bool },
+    Local { bytes: u64 },
+    Null,
+    SameAs(usize),
+}
+
+impl Arg<'_> {
+    fn new(value: Value, data: Option<fn() -> DataType>) -> Self {
+        Self { value, data, borrow: PhantomData }
+    }
+
+    /// A value of any type that has exactly this size.
+    pub fn bytes(bytes: &[u8]) -> Self {
+        Self::new(Value::Bytes(bytes.into()), None)
+    }
+}
+
+impl<'a> Arg<'a> {
+    /// `argument` as plain bytes, which suit a parameter of any element type.
+    ///
+    /// Bounds, alignment, permission to write and the size of a value are still checked.
+    pub fn untyped(argument: impl Into<Self>) -> Self {
+        Self { data: None, ..argument.into() }
+    }
+}
+
+impl<T: Data> From<T> for Arg<'_> {
+    fn from(value: T) -> Self {
+        Self::new(Value::Bytes(bytemuck::bytes_of(&value).into()), Some(T::data_type))
+    }
+}
+
+impl<T: Data> From<Local<T>> for Arg<'_> {
+    fn from(local: Local<T>) -> Self {
+        let bytes = local.len.saturating_mul(size_of::<T>()) as u64;
+        Self::new(Value::Local { bytes }, Some(T::data_type))
+    }
+}
+
+impl From<Null> for Arg<'_> {
+    fn from(_: Null) -> Self {
+        Self::new(Value::Null, None)
+    }
+}
+
+impl From<SameAs> for Arg<'_> {
+    fn from(SameAs(position): SameAs) -> Self {
+        Self::new(Value::SameAs(position), None)
+    }
+}
+
+/// Converts each way of lending a buffer, and an `Option` of it, through the view `$view`.
+macro_rules! buffers {
+    ($view:ident, $writable:literal: $($buffer:ty),*) => {$(
+        impl<'a, T: Data> From<$buffer> for Arg<'a> {
+            fn from(buffer: $buffer) -> Self {
+                let region = $view::from(buffer).region();
+                Self::new(Value::Buffer { region, writable: $writable }, Some(T::data_type))
+            }
+        }
+
+        impl<'a, T: Data> From<Option<$buffer>> for Arg<'a> {
+            fn from(buffer: Option<$buffer>) -> Self {
+                buffer.map_or(Null.into(), Self::from)
+            }
+        }
+    )*};
+}
+
+buffers!(Slice, false: &'a Svm<T>, Slice<'a, T>, &'a SliceMut<'_, T>);
+buffers!(SliceMut, true: &'a mut Svm<T>, SliceMut<'a, T>, &'a mut SliceMut<'_, T>);
+
+impl fmt::Debug for Arg<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.value {
+            Value::Bytes(_) => "a value",
+            Value::Buffer { .. } | Value::SameAs(_) => "a buffer",
+            Value::Local { .. } => "local memory",
+            Value::Null => "a null pointer",
+        })
+    }
+}

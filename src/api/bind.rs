@@ -1,0 +1,126 @@
+//! Checking a launch and turning it into a plan.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::arg::Value;
+use super::{Arg, Error, Grid, Result};
+use crate::binary::block::SLOT_SIZE;
+use crate::binary::{Param, ParamKind, Signature};
+use crate::device::{Arbitration, Binding, Block, Executable, Launch};
+use crate::exec::{Engine, Plan, Region};
+use crate::program::{Observed, Variants};
+
+/// Checks everything about a launch but its arguments' types, and picks the variant to run it.
+pub fn plan_launch(
+    engine: &Arc<Engine>,
+    kernel: &Arc<Variants>,
+    grid: &Grid,
+    arguments: &[Arg<'_>],
+    arbitration: Option<Arbitration>,
+) -> Result<Plan> {
+    let signature = kernel.signature();
+    let target = engine.device().info().target;
+    let range = grid
+        .resolve(signature.required_group, target.max_group_items())
+        .map_err(|reason| Error::Grid { kernel: signature.name.clone(), reason })?;
+    let Bound { mut block, buffers, regions } = bind(engine, kernel, arguments)?;
+
+    // The generic variant decides whether local memory fits, so that timing cannot.
+    let limit = target.max_local_bytes();
+    let place_locals = |variant: &Executable, block: &mut Block| {
+        let bytes = variant.place_locals(block);
+        let too_much = || Error::LocalMemory { kernel: signature.name.clone(), bytes, limit };
+        u32::try_from(bytes).ok().filter(|&bytes| bytes <= limit).ok_or_else(too_much)
+    };
+    place_locals(kernel.generic(), &mut block)?;
+    let Some(range) = range else { return Ok(Plan::launch(engine.clone(), None, regions)) };
+
+    block.set_range(&range);
+    let best = kernel.select(&Observed::new(&block, &range, &buffers))?;
+    let (kernel, local_bytes) = match place_locals(&best, &mut block) {
+        Ok(bytes) => (best, bytes),
+        Err(_) => (kernel.generic().clone(), place_locals(kernel.generic(), &mut block)?),
+    };
+    let launch = Launch { kernel, range, block, buffers, local_bytes, arbitration };
+    Ok(Plan::launch(engine.clone(), Some(launch), regions))
+}
+
+/// Arguments in their places.
+struct Bound {
+    block: Block,
+    buffers: Vec<Binding>,
+    regions: SmallVec<[(Region, bool); 4]>,
+}
+
+fn bind(engine: &Arc<Engine>, kernel: &Variants, arguments: &[Arg<'_>]) -> Result<Bound> {
+    let (signature, slots) = (kernel.signature(), kernel.slots());
+    assert_eq!(arguments.len(), signature.params.len(), "`Arguments` gives one per parameter");
+    let mut bound =
+        Bound { block: Block::new(slots), buffers: Vec::new(), regions: SmallVec::new() };
+    for ((param, &slot), argument) in signature.params.iter().zip(&slots.offsets).zip(arguments) {
+        let argument = resolve(argument, arguments)
+            .and_then(|argument| check_kind(param, argument).map(|()| argument))
+            .map_err(|reason| argument_error(signature, param, reason))?;
+        match &argument.value {
+            Value::Bytes(bytes) => bound.block.set(slot, bytes),
+            Value::Local { bytes } => bound.block.set_u64(slot + SLOT_SIZE, *bytes),
+            Value::Buffer { region, .. } if !Arc::ptr_eq(region.engine(), engine) => {
+                return Err(Error::WrongContext(format!("the buffer for `{}`", param.name)));
+            }
+            Value::Buffer { region, .. } => bound.add_buffer(slot, region, is_written(param)),
+            Value::Null | Value::SameAs(_) => {}
+        }
+    }
+    Ok(bound)
+}
+
+impl Bound {
+    fn add_buffer(&mut self, slot: u32, region: &Region, written: bool) {
+        let span = region.span().clone();
+        self.block.set_u64(slot, span.address());
+        self.block.set_u64(slot + SLOT_SIZE, span.range.len() as u64);
+        self.buffers.push(Binding { slot, span, written });
+        self.regions.push((region.clone(), written));
+    }
+}
+
+/// Follows a `SameAs` to the buffer that it names.
+fn resolve<'s, 'a>(argument: &'s Arg<'a>, all: &'s [Arg<'a>]) -> Result<&'s Arg<'a>, String> {
+    let Value::SameAs(position) = argument.value else { return Ok(argument) };
+    let other = all.get(position);
+    other.filter(|other| matches!(other.value, Value::Buffer { .. } | Value::Null)).ok_or_else(
+        || format!("it is to be the same as argument {position}, which is not a buffer"),
+    )
+}
+
+/// Checks what memory safety rests on: the sort of argument, its size, alignment and permission.
+pub fn check_kind(param: &Param, argument: &Arg<'_>) -> Result<(), String> {
+    let is_buffer = matches!(param.kind, ParamKind::ReadOnly | ParamKind::Buffer { .. });
+    let data = &param.data;
+    match &argument.value {
+        Value::Bytes(bytes) if param.kind == ParamKind::Value => match bytes.len() {
+            size if size == data.size as usize => Ok(()),
+            size => Err(format!("`{param}` takes {} bytes, not {size}", data.size)),
+        },
+        Value::Buffer { writable: false, .. } if is_written(param) => {
+            Err("the kernel writes it, so it must be lent mutably".into())
+        }
+        Value::Buffer { region, .. } if is_buffer => match region.span().address() {
+            address if address.is_multiple_of(data.align.max(1).into()) => Ok(()),
+            _ => Err(format!("`{param}` must start at a multiple of {} bytes", data.align)),
+        },
+        Value::Null | Value::SameAs(_) if is_buffer => Ok(()),
+        Value::Local { .. } if param.kind == ParamKind::Local => Ok(()),
+        _ => Err(format!("`{param}` cannot take {argument:?}")),
+    }
+}
+
+pub fn argument_error(signature: &Signature, param: &Param, reason: String) -> Error {
+    Error::Argument { kernel: signature.name.clone(), name: param.name.clone(), reason }
+}
+
+fn is_written(param: &Param) -> bool {
+    param.kind == ParamKind::Buffer { written: true }
+}

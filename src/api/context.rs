@@ -1,0 +1,180 @@
+//! Choosing and opening a device.
+
+use std::sync::Arc;
+use std::{env, fmt};
+
+use super::{Element, Error, Queue, Result, Svm};
+use crate::device::{CATALOG, Device, DeviceError, DeviceInfo, DeviceKind, Entry, MemoryKind};
+use crate::exec::Engine;
+
+const DEVICE_VARIABLE: &str = "CRULLER_DEVICE";
+
+/// An open device, from which memory, programs and queues are made.
+///
+/// Clones share the device. Whatever was made from a context may outlive it.
+///
+/// ```
+/// let ctx = cruller::Context::new()?;
+/// println!("running on {}", ctx.info().model);
+/// for other in ctx.passed_over() {
+///     println!("not on {}: {}", other.name, other.reason);
+/// }
+/// # Ok::<(), cruller::Error>(())
+/// ```
+#[derive(Clone)]
+#[doc(alias = "clCreateContext")]
+pub struct Context {
+    pub(super) engine: Arc<Engine>,
+    passed_over: Arc<[PassedOver]>,
+}
+
+/// A device that [`Context::new`] would have preferred.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PassedOver {
+    /// Its name.
+    pub name: &'static str,
+    /// Why it could not be used.
+    pub reason: DeviceError,
+}
+
+/// One row of [`Context::devices`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceStatus {
+    /// The name that [`Context::open`] takes.
+    pub name: &'static str,
+    /// What sort of device it is.
+    pub kind: DeviceKind,
+    /// What it can do, or why it is unusable.
+    pub info: Result<DeviceInfo, DeviceError>,
+}
+
+impl Context {
+    /// Opens the device that `CRULLER_DEVICE` names, or else the best real one that works.
+    pub fn new() -> Result<Self> {
+        if let Some(name) = env::var_os(DEVICE_VARIABLE).filter(|name| !name.is_empty()) {
+            return Self::open(&name.to_string_lossy());
+        }
+        Self::choose(CATALOG)
+    }
+
+    fn choose(catalog: &[Entry]) -> Result<Self> {
+        let mut passed_over = Vec::new();
+        for entry in catalog.iter().filter(|entry| entry.kind != DeviceKind::Simulator) {
+            match open_tested(entry) {
+                Ok(device) => {
+                    return Ok(Self { passed_over: passed_over.into(), ..Self::on(device)? });
+                }
+                Err(reason) => passed_over.push(PassedOver { name: entry.name, reason }),
+            }
+        }
+        let reasons =
+            passed_over.iter().map(|other| format!("\n  {}: {}", other.name, other.reason));
+        let reasons: String = reasons.collect();
+        Err(DeviceError::Unavailable(format!("no device is usable:{reasons}")).into())
+    }
+
+    /// Opens a device by name: `cpu`, `nvidia`, `intel`, or with the `sim` feature `sim-gen9` or
+    /// `sim-gen12`. A real GPU must pass its self-test.
+    pub fn open(name: &str) -> Result<Self> {
+        let entry = CATALOG.iter().find(|entry| entry.name == name).ok_or_else(|| {
+            let known = CATALOG.iter().map(|entry| entry.name).collect();
+            Error::UnknownDevice { name: name.into(), known }
+        })?;
+        Self::on(open_tested(entry)?)
+    }
+
+    /// Opens a simulator that a test has configured. The self-test is left to the caller.
+    #[cfg(feature = "sim")]
+    #[doc(hidden)]
+    pub fn on_simulator(simulator: Arc<crate::sim::Simulator>) -> Result<Self> {
+        Self::on(crate::device::on_simulator(simulator)?)
+    }
+
+    fn on(device: Arc<dyn Device>) -> Result<Self> {
+        let no_thread = |error| DeviceError::Failed(format!("could not start a thread: {error}"));
+        Ok(Self { engine: Engine::new(device).map_err(no_thread)?, passed_over: Arc::default() })
+    }
+
+    /// Every device that this build knows, best first, with its abilities or why it is unusable.
+    #[doc(alias = "clGetDeviceIDs")]
+    pub fn devices() -> Vec<DeviceStatus> {
+        let status = |entry: &Entry| {
+            let info = open_tested(entry).map(|device| device.info().clone());
+            DeviceStatus { name: entry.name, kind: entry.kind, info }
+        };
+        CATALOG.iter().map(status).collect()
+    }
+
+    /// What the device is and can do.
+    #[doc(alias = "clGetDeviceInfo")]
+    pub fn info(&self) -> &DeviceInfo {
+        self.engine.device().info()
+    }
+
+    /// The better devices that [`Context::new`] could not use, and why.
+    pub fn passed_over(&self) -> &[PassedOver] {
+        &self.passed_over
+    }
+
+    /// Runs the device's known-answer test, then a fill and a copy. None needs the compiler.
+    pub fn self_test(&self) -> Result<()> {
+        const WORDS: usize = 1000;
+        const PATTERN: u32 = 0x0102_0304;
+        self.engine.device().self_test()?;
+        let (queue, mut from, mut to) = (self.queue(), self.svm(WORDS)?, self.svm(WORDS)?);
+        queue.fill(&mut from, PATTERN)?;
+        queue.copy(&from, &mut to)?;
+        if to.read().wait()? != [PATTERN; WORDS] {
+            return Err(DeviceError::Failed("a fill and a copy gave wrong bytes".into()).into());
+        }
+        Ok(())
+    }
+
+    /// Makes a queue.
+    #[doc(alias = "clCreateCommandQueue")]
+    pub fn queue(&self) -> Queue {
+        Queue::new(self.engine.clone())
+    }
+
+    /// Allocates `len` elements of shared memory, all zero.
+    #[doc(alias = "clSVMAlloc", alias = "clCreateBuffer")]
+    pub fn svm<T: Element>(&self, len: usize) -> Result<Svm<T>> {
+        self.svm_in(MemoryKind::Shared, len)
+    }
+
+    /// Allocates `len` elements of the given kind, all zero.
+    pub fn svm_in<T: Element>(&self, kind: MemoryKind, len: usize) -> Result<Svm<T>> {
+        Svm::zeroed(&self.engine, kind, len)
+    }
+
+    /// Allocates shared memory that holds a copy of `data`.
+    pub fn svm_from<T: Element>(&self, data: &[T]) -> Result<Svm<T>> {
+        self.svm_from_in(MemoryKind::Shared, data)
+    }
+
+    /// Allocates memory of the given kind that holds a copy of `data`.
+    pub fn svm_from_in<T: Element>(&self, kind: MemoryKind, data: &[T]) -> Result<Svm<T>> {
+        Svm::copied(&self.engine, kind, data)
+    }
+
+    /// Turns a `Vec` into shared memory; on `cpu`, without a copy. [`Svm::into_vec`] undoes it.
+    pub fn adopt<T: Element>(&self, data: Vec<T>) -> Result<Svm<T>> {
+        Svm::adopted(&self.engine, data)
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("device", &self.info().name).finish_non_exhaustive()
+    }
+}
+
+fn open_tested(entry: &Entry) -> Result<Arc<dyn Device>, DeviceError> {
+    let device = (entry.open)()?;
+    if entry.kind == DeviceKind::Gpu {
+        device.self_test()?;
+    }
+    Ok(device)
+}

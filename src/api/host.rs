@@ -1,0 +1,110 @@
+//! Handing memory to the host.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::future::Future;
+use std::pin::Pin;
+use std::ptr::{self, NonNull};
+use std::task::{Context, Poll, ready};
+
+use super::{Element, Event, Result, Slice, SliceMut, Svm};
+use crate::exec::{Command, Plan, Region};
+
+/// Memory on its way to the host: `.await` it on any executor, or call [`wait`](Self::wait).
+///
+/// It is ready when the commands that conflict with the access have ended. It fails with
+/// [`Error::Poisoned`](crate::Error::Poisoned) if one that should have written the memory failed.
+#[must_use = "await it or call `wait`"]
+pub struct HostAccess<'a, R> {
+    event: Event,
+    /// Called only once the event has completed.
+    deliver: Option<Box<dyn FnOnce() -> Result<R> + Send + 'a>>,
+}
+
+impl<'a, R> HostAccess<'a, R> {
+    /// Enqueues the command that exposes `region`, after which `deliver` makes the result.
+    pub(super) fn new(
+        region: Region,
+        write: bool,
+        deliver: impl FnOnce() -> Result<R> + Send + 'a,
+    ) -> Self {
+        let event = Event::new(Command::enqueue(Plan::expose(region, write), &[], None));
+        Self { event, deliver: Some(Box::new(deliver)) }
+    }
+
+    /// Blocks until the memory is ready.
+    pub fn wait(mut self) -> Result<R> {
+        self.event.wait()?;
+        self.deliver()
+    }
+
+    /// The event of the command that moves the memory.
+    pub fn event(&self) -> &Event {
+        &self.event
+    }
+
+    fn deliver(&mut self) -> Result<R> {
+        self.deliver.take().expect("a `HostAccess` was used after it had given its result")()
+    }
+}
+
+impl<R> Future for HostAccess<'_, R> {
+    type Output = Result<R>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<R>> {
+        ready!(Pin::new(&mut self.event).poll(context))?;
+        Poll::Ready(self.deliver())
+    }
+}
+
+impl<R> fmt::Debug for HostAccess<'_, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HostAccess").field("event", &self.event).finish_non_exhaustive()
+    }
+}
+
+impl<'a, T: Element> Slice<'a, T> {
+    /// Gives the elements to the host, once earlier writes to them have ended.
+    pub fn read(self) -> HostAccess<'a, &'a [T]> {
+        HostAccess::new(self.region(), false, move || {
+            // SAFETY: the command has completed, so earlier writers have ended and the bytes are
+            // current. The shared borrow keeps the allocation alive, and new writers away, for 'a.
+            Ok(unsafe { &*elements(&self.region())? })
+        })
+    }
+}
+
+impl<'a, T: Element> SliceMut<'a, T> {
+    /// Gives the elements to the host to change, once every earlier use of them has ended.
+    pub fn write(self) -> HostAccess<'a, &'a mut [T]> {
+        HostAccess::new(self.region(), true, move || {
+            // SAFETY: the command has completed, so earlier users have ended and the bytes are
+            // current. The unique borrow keeps the allocation alive, and new users away, for 'a.
+            Ok(unsafe { &mut *elements(&self.region())? })
+        })
+    }
+}
+
+impl<T: Element> Svm<T> {
+    /// Turns the memory into a `Vec`, once every earlier use of it has ended, and frees the rest.
+    ///
+    /// Memory that was [adopted](crate::Context::adopt) in place is given back without a copy.
+    pub fn into_vec(self) -> HostAccess<'static, Vec<T>> {
+        HostAccess::new(self.region().clone(), true, move || {
+            if let Some(Ok(adopted)) = self.region().take_owner().map(|owner| owner.downcast()) {
+                return Ok(*adopted);
+            }
+            // SAFETY: the command has completed, so earlier users have ended and the bytes are
+            // current. This closure owns the allocation, so there can be no new ones.
+            Ok(unsafe { &*elements(self.region())? }.to_vec())
+        })
+    }
+}
+
+/// The region's elements at their host address. They are aligned, initialised and, as `T` is plain
+/// data, valid whatever a kernel has stored.
+fn elements<T>(region: &Region) -> Result<*mut [T]> {
+    let len = region.span().range.len() / size_of::<T>();
+    let start = if len == 0 { NonNull::dangling().as_ptr() } else { region.span().host()?.cast() };
+    Ok(ptr::slice_from_raw_parts_mut(start, len))
+}

@@ -1,0 +1,166 @@
+//! Kernel signatures written as Rust types.
+
+use std::marker::PhantomData;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::data::{difference, pointee_difference};
+use super::{Arg, Data, Error, Local, Null, Result, SameAs, Slice, SliceMut, Svm};
+use crate::binary::{DataType, Param, ParamKind, Signature};
+
+/// A buffer that the kernel only reads: a pointer to `const` or `constant` memory, or one that the
+/// kernel never stores through. It takes `&Svm<T>` or a [`Slice`].
+#[derive(Debug)]
+pub struct In<T>(PhantomData<T>);
+
+/// A buffer that the kernel may write. It takes `&mut Svm<T>` or a [`SliceMut`].
+#[derive(Debug)]
+pub struct InOut<T>(PhantomData<T>);
+
+/// One launch's arguments, in order.
+pub type ArgList<'a> = SmallVec<[Arg<'a>; 6]>;
+
+/// A parameter as Rust declares it.
+pub struct Declared {
+    form: Form,
+    data: DataType,
+}
+
+#[derive(Clone, Copy)]
+enum Form {
+    Value,
+    In,
+    InOut,
+    Local,
+}
+
+impl Declared {
+    fn difference(&self, param: &Param) -> Option<String> {
+        let advice = match (self.form, param.kind) {
+            (Form::Value, ParamKind::Value) => return difference(&param.data, &self.data),
+            (Form::In, ParamKind::ReadOnly | ParamKind::Buffer { written: false })
+            | (Form::InOut, ParamKind::Buffer { .. })
+            | (Form::Local, ParamKind::Local) => {
+                return pointee_difference(&param.data, &self.data);
+            }
+            (_, ParamKind::Value) => "it is passed by value",
+            (_, ParamKind::ReadOnly) => "it is read-only, so it takes `In`",
+            (_, ParamKind::Buffer { written: true }) => "the kernel writes it, so it takes `InOut`",
+            (_, ParamKind::Buffer { .. }) => "it is a buffer, so it takes `In` or `InOut`",
+            (_, ParamKind::Local) => "it is local memory, so it takes `Local`",
+        };
+        Some(advice.into())
+    }
+}
+
+/// One element of a kernel's Rust signature: a [`Data`] type, [`In`], [`InOut`] or [`Local`].
+pub trait Parameter {
+    #[doc(hidden)]
+    fn declared() -> Declared;
+}
+
+/// A kernel's Rust signature: a tuple of up to 16 [`Parameter`]s.
+pub trait Parameters {
+    #[doc(hidden)]
+    fn declared() -> Vec<Declared>;
+}
+
+/// What can be passed for the parameter `P`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed for a parameter of type `{P}`",
+    note = "`In<T>` takes `&Svm<T>`, and `InOut<T>` takes `&mut Svm<T>`"
+)]
+pub trait Argument<'a, P>: Into<Arg<'a>> {}
+
+/// What can be passed to a kernel whose signature is `P`: a tuple of [`Argument`]s, or
+/// [`Args`](crate::Args) for a [`Dynamic`](crate::Dynamic) one.
+#[diagnostic::on_unimplemented(message = "`{Self}` cannot be passed to a kernel that takes `{P}`")]
+pub trait Arguments<'a, P> {
+    #[doc(hidden)]
+    fn into_list(self, signature: &Signature) -> Result<ArgList<'a>>;
+}
+
+/// Checks the Rust signature `P` against the source's.
+pub(super) fn check<P: Parameters>(signature: &Signature) -> Result<()> {
+    let declared = P::declared();
+    let (theirs, ours) = (signature.params.len(), declared.len());
+    let count = (theirs != ours).then(|| format!("the kernel has {theirs} parameters, not {ours}"));
+    let first = || {
+        signature.params.iter().zip(&declared).find_map(|(param, declared)| {
+            Some(format!("parameter `{}`: {}", param.name, declared.difference(param)?))
+        })
+    };
+    count.or_else(first).map_or(Ok(()), |reason| {
+        let requested = without_paths(std::any::type_name::<P>());
+        Err(Error::Signature { declared: signature.to_string(), requested, reason })
+    })
+}
+
+/// Shortens each path in a type's name to its last part.
+fn without_paths(name: &str) -> String {
+    let paths = name.split_inclusive(|c: char| !(c.is_alphanumeric() || "_:".contains(c)));
+    paths.filter_map(|path| path.rsplit("::").next()).collect()
+}
+
+macro_rules! parameters {
+    ($($parameter:ty => $form:ident),*) => {$(
+        impl<T: Data> Parameter for $parameter {
+            fn declared() -> Declared {
+                Declared { form: Form::$form, data: T::data_type() }
+            }
+        }
+    )*};
+}
+
+parameters!(T => Value, In<T> => In, InOut<T> => InOut, Local<T> => Local);
+
+impl<T: Data> Argument<'_, T> for T {}
+impl<T: Data> Argument<'_, Local<T>> for Local<T> {}
+
+macro_rules! buffers {
+    ($parameter:ident: $($buffer:ty),*) => {
+        impl<T: Data> Argument<'_, $parameter<T>> for Null {}
+        impl<T: Data> Argument<'_, $parameter<T>> for SameAs {}
+        $(
+            impl<'a, T: Data> Argument<'a, $parameter<T>> for $buffer {}
+            impl<'a, T: Data> Argument<'a, $parameter<T>> for Option<$buffer> {}
+        )*
+    };
+}
+
+buffers!(In: &'a Svm<T>, Slice<'a, T>, &'a SliceMut<'_, T>, &'a mut Svm<T>, SliceMut<'a, T>);
+buffers!(InOut: &'a mut Svm<T>, SliceMut<'a, T>, &'a mut SliceMut<'_, T>);
+
+/// Implements the traits for the tuple of these elements, and for each shorter one.
+macro_rules! tuples {
+    () => { tuple!(); };
+    ($first:tt $($rest:tt)*) => {
+        tuple!($first $($rest)*);
+        tuples!($($rest)*);
+    };
+}
+
+macro_rules! tuple {
+    ($(($parameter:ident $argument:ident $value:ident))*) => {
+        impl<$($parameter: Parameter),*> Parameters for ($($parameter,)*) {
+            fn declared() -> Vec<Declared> {
+                vec![$($parameter::declared()),*]
+            }
+        }
+
+        impl<'a, $($parameter, $argument: Argument<'a, $parameter>),*>
+            Arguments<'a, ($($parameter,)*)> for ($($argument,)*)
+        {
+            fn into_list(self, _: &Signature) -> Result<ArgList<'a>> {
+                let ($($value,)*) = self;
+                Ok(smallvec![$($value.into()),*])
+            }
+        }
+    };
+}
+
+tuples! {
+    (P0 A0 a0) (P1 A1 a1) (P2 A2 a2) (P3 A3 a3) (P4 A4 a4) (P5 A5 a5) (P6 A6 a6) (P7 A7 a7)
+    (P8 A8 a8) (P9 A9 a9) (P10 A10 a10) (P11 A11 a11) (P12 A12 a12) (P13 A13 a13) (P14 A14 a14)
+    (P15 A15 a15)
+}

@@ -1,0 +1,152 @@
+//! Enqueueing commands.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::bind::plan_launch;
+use super::{Arguments, Element, Error, Event, Grid, Kernel, Result, Slice, SliceMut, Svm};
+use crate::device::Arbitration;
+use crate::exec::{Backlog, Command, Engine, Pending, Plan, Region};
+
+/// Where commands are enqueued.
+///
+/// A command waits for the earlier ones that use the same elements, on any queue, unless both only
+/// read them. It also waits for the events named by [`after`](Self::after). Nothing else orders it.
+/// Clones share one backlog, which [`ready`](Self::ready) and [`finish`](Self::finish) watch.
+///
+/// ```
+/// let ctx = cruller::Context::new()?;
+/// let queue = ctx.queue();
+/// let (mut a, mut b) = (ctx.svm::<u8>(4)?, ctx.svm::<u8>(4)?);
+/// queue.fill(&mut a, 1)?;
+/// let copied = queue.copy(&a, &mut b)?;           // waits for the fill
+/// queue.after(&copied).free(a).wait()?;
+/// assert_eq!(b.read().wait()?, [1; 4]);
+/// # Ok::<(), cruller::Error>(())
+/// ```
+#[derive(Clone)]
+#[doc(alias = "cl_command_queue")]
+pub struct Queue {
+    engine: Arc<Engine>,
+    backlog: Arc<Backlog>,
+    after: Vec<Arc<Command>>,
+    arbitration: Option<Arbitration>,
+}
+
+impl Queue {
+    /// The number of unfinished commands at which [`ready`](Self::ready) starts to wait.
+    pub const DEPTH: usize = 1024;
+
+    pub(super) fn new(engine: Arc<Engine>) -> Self {
+        Self { engine, backlog: Arc::default(), after: Vec::new(), arbitration: None }
+    }
+
+    /// This queue, with each command also waiting for `event`, which may be another context's.
+    ///
+    /// If the event fails, so do they, with [`Error::DependencyFailed`] and their memory untouched.
+    #[must_use = "only commands enqueued on the result wait for the event"]
+    pub fn after(&self, event: &Event) -> Self {
+        self.after_all([event])
+    }
+
+    /// As [`after`](Self::after), for any number of events.
+    #[must_use = "only commands enqueued on the result wait for the events"]
+    pub fn after_all<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Self {
+        let mut queue = self.clone();
+        queue.after.extend(events.into_iter().map(|event| event.command.clone()));
+        queue
+    }
+
+    /// This queue, with each launch using `policy`, which must be among the
+    /// [device's](crate::DeviceInfo::arbitration).
+    pub fn with_arbitration(&self, policy: Arbitration) -> Result<Self> {
+        let info = self.engine.device().info();
+        if !info.arbitration.contains(&policy) {
+            return Err(Error::Arbitration { device: info.name, policy });
+        }
+        Ok(Self { arbitration: Some(policy), ..self.clone() })
+    }
+
+    /// Runs `kernel` once for each work-item of `grid`.
+    ///
+    /// A wrong argument or grid is an error here. A bad access fails the event.
+    #[doc(alias = "clEnqueueNDRangeKernel")]
+    pub fn launch<'a, P>(
+        &self,
+        kernel: &Kernel<P>,
+        grid: impl Into<Grid>,
+        arguments: impl Arguments<'a, P>,
+    ) -> Result<Event> {
+        let (signature, grid) = (kernel.signature(), grid.into());
+        if !Arc::ptr_eq(&kernel.engine, &self.engine) {
+            return Err(Error::WrongContext(format!("kernel `{}`", signature.name)));
+        }
+        let arguments = arguments.into_list(signature)?;
+        let plan = plan_launch(&self.engine, &kernel.variants, &grid, &arguments, self.arbitration);
+        Ok(self.enqueue(plan?))
+    }
+
+    /// Copies elements between buffers or views of the same length.
+    #[doc(alias = "clEnqueueCopyBuffer", alias = "clEnqueueSVMMemcpy")]
+    pub fn copy<'a, T: Element>(
+        &self,
+        from: impl Into<Slice<'a, T>>,
+        to: impl Into<SliceMut<'a, T>>,
+    ) -> Result<Event> {
+        let (from, to) = (from.into(), to.into());
+        if from.len() != to.len() {
+            return Err(Error::Length { from: from.len(), to: to.len() });
+        }
+        Ok(self.enqueue(Plan::copy(self.own(from.region())?, self.own(to.region())?)))
+    }
+
+    /// Sets every element of a buffer or view to `value`.
+    #[doc(alias = "clEnqueueFillBuffer", alias = "clEnqueueSVMMemFill")]
+    pub fn fill<'a, T: Element>(&self, to: impl Into<SliceMut<'a, T>>, value: T) -> Result<Event> {
+        let to = self.own(to.into().region())?;
+        Ok(self.enqueue(Plan::fill(to, bytemuck::bytes_of(&value).into())))
+    }
+
+    /// Moves elements to the device now, so that the next kernel to use them need not.
+    #[doc(alias = "clEnqueueSVMMigrateMem")]
+    pub fn migrate<'a, T: Element>(&self, data: impl Into<Slice<'a, T>>) -> Result<Event> {
+        Ok(self.enqueue(Plan::migrate(self.own(data.into().region())?)))
+    }
+
+    /// Frees memory once every earlier use of it has ended, whether or not those failed.
+    ///
+    /// Dropping an [`Svm`] enqueues the same command.
+    #[doc(alias = "clEnqueueSVMFree", alias = "clReleaseMemObject")]
+    pub fn free<T: Element>(&self, data: Svm<T>) -> Event {
+        self.enqueue(data.into_free())
+    }
+
+    /// Resolves once fewer than [`DEPTH`](Self::DEPTH) of this queue's commands are unfinished.
+    ///
+    /// Enqueueing never blocks, so a producer that may outrun the device waits here first.
+    pub fn ready(&self) -> Pending<()> {
+        self.backlog.below(Self::DEPTH)
+    }
+
+    /// Resolves once the commands enqueued so far have ended. Their events say how.
+    #[doc(alias = "clFinish")]
+    pub fn finish(&self) -> Pending<()> {
+        self.backlog.drained()
+    }
+
+    fn own(&self, region: Region) -> Result<Region> {
+        let ours = Arc::ptr_eq(region.engine(), &self.engine);
+        ours.then_some(region).ok_or_else(|| Error::WrongContext("the buffer".into()))
+    }
+
+    fn enqueue(&self, plan: Plan) -> Event {
+        Event::new(Command::enqueue(plan, &self.after, Some(&self.backlog)))
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let device = self.engine.device().info().name;
+        f.debug_struct("Queue").field("device", &device).finish_non_exhaustive()
+    }
+}

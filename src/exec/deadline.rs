@@ -1,0 +1,65 @@
+//! Stopping commands when their time is up.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::{Cause, Command};
+use crate::device::DeviceError;
+
+/// Alarms for commands that are gone are not looked for among fewer than this.
+const FEW: usize = 64;
+
+static CLOCK: Mutex<Clock> =
+    Mutex::new(Clock { alarms: BTreeMap::new(), serial: 0, after_pruning: 0, ticking: false });
+static EARLIER_ALARM: Condvar = Condvar::new();
+
+struct Clock {
+    alarms: BTreeMap<(Instant, u64), Weak<Command>>,
+    serial: u64,
+    after_pruning: usize,
+    /// Whether the thread exists. It ends when there are no alarms.
+    ticking: bool,
+}
+
+/// Stops `command` at `deadline`, unless it has ended by then.
+pub fn cancel_at(command: &Arc<Command>, deadline: Instant) {
+    if deadline <= Instant::now() {
+        return command.stop(Cause::Deadline);
+    }
+    let mut clock = CLOCK.lock();
+    if !clock.ticking {
+        if let Err(error) = thread::Builder::new().name("cruller-clock".into()).spawn(tick) {
+            drop(clock);
+            let reason = format!("could not start the thread that keeps deadlines: {error}");
+            return command.stop(Cause::Device(DeviceError::Failed(reason)));
+        }
+        clock.ticking = true;
+    }
+    if clock.alarms.len() >= FEW.max(2 * clock.after_pruning) {
+        clock.alarms.retain(|_, command| command.strong_count() > 0);
+        clock.after_pruning = clock.alarms.len();
+    }
+    clock.serial += 1;
+    let key = (deadline, clock.serial);
+    clock.alarms.insert(key, Arc::downgrade(command));
+    if clock.alarms.keys().next() == Some(&key) {
+        EARLIER_ALARM.notify_one();
+    }
+}
+
+fn tick() {
+    let mut clock = CLOCK.lock();
+    while let Some(alarm) = clock.alarms.first_entry() {
+        let (deadline, _) = *alarm.key();
+        if Instant::now() < deadline {
+            EARLIER_ALARM.wait_until(&mut clock, deadline);
+        } else if let Some(command) = alarm.remove().upgrade() {
+            MutexGuard::unlocked(&mut clock, move || command.stop(Cause::Deadline));
+        }
+    }
+    clock.ticking = false;
+}

@@ -1,0 +1,102 @@
+//! Turning a status record into a report that a person can act on.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Cause;
+use crate::binary::SiteKind;
+use crate::binary::block::{SLOT_SIZE, Slots};
+use crate::binary::{ParamKind, Site};
+use crate::device::{Block, DeviceError, Executable, Launch};
+
+/// The first check that failed in a launch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fault {
+    /// The kernel's name.
+    pub kernel: String,
+    /// What it did.
+    pub kind: SiteKind,
+    /// The argument or array that it accessed, if that is known.
+    pub name: Option<String>,
+    /// The element that it accessed.
+    pub index: Option<i64>,
+    /// How many elements there are.
+    pub len: Option<u64>,
+    /// The offset of the access in bytes, or its address for [`SiteKind::WildPointer`].
+    pub byte_offset: i64,
+    /// The source file.
+    pub file: String,
+    /// The line in that file.
+    pub line: u32,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}: kernel `{}`: ", self.file, self.line, self.kernel)?;
+        f.write_str(match self.kind {
+            SiteKind::LoadOutOfBounds => "out-of-bounds read",
+            SiteKind::StoreOutOfBounds => "out-of-bounds write",
+            SiteKind::Misaligned => "misaligned access",
+            SiteKind::ReadOnly => "write to read-only memory",
+            SiteKind::WildPointer => "access through a null or invalid pointer",
+            SiteKind::DivergentBarrier => "only part of a work-group reached this barrier",
+        })?;
+        match (&self.name, self.index) {
+            (Some(name), Some(index)) => write!(f, " at `{name}[{index}]`")?,
+            (Some(name), None) => write!(f, " `{name}`")?,
+            (None, Some(index)) => write!(f, " at index {index}")?,
+            (None, None) => {}
+        }
+        match (self.kind, self.len) {
+            (SiteKind::WildPointer, _) => write!(f, " (address {:#x})", self.byte_offset),
+            (SiteKind::Misaligned, _) => write!(f, " (byte offset {})", self.byte_offset),
+            (_, Some(len)) => write!(f, " (length {len})"),
+            (_, None) => Ok(()),
+        }
+    }
+}
+
+impl std::error::Error for Fault {}
+
+/// What is kept of a launch to explain a fault.
+pub struct Evidence {
+    kernel: Arc<Executable>,
+    block: Block,
+}
+
+impl Evidence {
+    pub fn of(launch: &Launch) -> Self {
+        Self { kernel: launch.kernel.clone(), block: launch.block.clone() }
+    }
+
+    /// Explains the site and offset that the kernel reported.
+    pub fn explain(&self, site: u32, byte_offset: i64) -> Cause {
+        let compiled = &self.kernel.compiled;
+        let Some(site) = compiled.sites.get(site as usize) else {
+            let reason =
+                format!("kernel `{}` reported unknown site {site}", compiled.signature.name);
+            return Cause::Device(DeviceError::Failed(reason));
+        };
+        let indexed = !matches!(site.kind, SiteKind::WildPointer | SiteKind::DivergentBarrier);
+        let element = site.element_bytes.max(1);
+        let bytes = site.array_bytes.or_else(|| self.argument_bytes(site));
+        Cause::Fault(Box::new(Fault {
+            kernel: compiled.signature.name.clone(),
+            kind: site.kind,
+            name: (!site.name.is_empty()).then(|| site.name.clone()),
+            index: indexed.then(|| byte_offset.div_euclid(element.into())),
+            len: bytes.filter(|_| indexed).map(|bytes| bytes / u64::from(element)),
+            byte_offset,
+            file: site.file.clone(),
+            line: site.line,
+        }))
+    }
+
+    fn argument_bytes(&self, site: &Site) -> Option<u64> {
+        let signature = &self.kernel.compiled.signature;
+        let position = site.param? as usize;
+        let is_pointer = signature.params.get(position)?.kind != ParamKind::Value;
+        is_pointer.then(|| self.block.u64(Slots::of(signature).offsets[position] + SLOT_SIZE))
+    }
+}

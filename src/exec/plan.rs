@@ -1,0 +1,79 @@
+//! What a command will do, and the memory that it does it to.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::region::{Access, Mode};
+use super::{Engine, Region};
+use crate::device::{Launch, Op, Span};
+
+/// The uses that order a command. None is empty.
+pub type Accesses = SmallVec<[Access; 3]>;
+
+/// A checked operation that is ready to be enqueued.
+pub struct Plan {
+    pub(super) engine: Arc<Engine>,
+    /// `None` if there are no bytes or work-items, which devices are not asked to handle.
+    pub(super) op: Option<Op>,
+    pub(super) accesses: Accesses,
+}
+
+impl Plan {
+    /// Runs a kernel, or nothing. `buffers` are its arguments and whether each may be written.
+    pub fn launch(
+        engine: Arc<Engine>,
+        launch: Option<Launch>,
+        buffers: impl IntoIterator<Item = (Region, bool)>,
+    ) -> Self {
+        let mode = |written| if written { Mode::Update } else { Mode::Read };
+        let accesses =
+            buffers.into_iter().map(|(region, written)| region.used_for(mode(written)).1);
+        Self::new(engine, launch.map(Op::Launch), accesses)
+    }
+
+    /// Copies between regions of one engine that have the same size and do not overlap.
+    pub fn copy(from: Region, to: Region) -> Self {
+        let (from, read) = from.used_for(Mode::Read);
+        let mut plan = Self::on(to, Mode::Overwrite, |to| Op::Copy { from, to });
+        plan.accesses.extend((!read.is_empty()).then_some(read));
+        plan
+    }
+
+    /// Repeats `pattern`, whose size divides the region's.
+    pub fn fill(to: Region, pattern: Vec<u8>) -> Self {
+        Self::on(to, Mode::Overwrite, |to| Op::Fill { to, pattern })
+    }
+
+    /// Readies a region for the host to read, or to read and write.
+    pub fn expose(region: Region, write: bool) -> Self {
+        let mode = if write { Mode::Exclusive } else { Mode::Read };
+        Self::on(region, mode, |span| Op::Expose { span, write })
+    }
+
+    /// Moves a region to the device.
+    pub fn migrate(region: Region) -> Self {
+        Self::on(region, Mode::Read, Op::Migrate)
+    }
+
+    /// Releases the allocation that `region` is the whole of.
+    pub fn free(region: Region) -> Self {
+        let engine = region.engine().clone();
+        let (span, access) = region.used_for(Mode::Overwrite);
+        Self::new(engine, Some(Op::Free(span.memory)), [access])
+    }
+
+    fn on(region: Region, mode: Mode, op: impl FnOnce(Span) -> Op) -> Self {
+        let engine = region.engine().clone();
+        let (span, access) = region.used_for(mode);
+        Self::new(engine, (!access.is_empty()).then(|| op(span)), [access])
+    }
+
+    fn new(engine: Arc<Engine>, op: Option<Op>, uses: impl IntoIterator<Item = Access>) -> Self {
+        Self {
+            engine,
+            op,
+            accesses: uses.into_iter().filter(|access| !access.is_empty()).collect(),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Memory together with the record of who uses it.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::failure::Incident;
+use super::hazards::Hazards;
+use super::ranges::RangeMap;
+use super::{Command, Engine};
+use crate::device::{Memory, Span};
+
+/// A range of bytes in an allocation. Holding one keeps the allocation alive.
+#[derive(Clone)]
+pub struct Region {
+    span: Span,
+    ledger: Arc<Ledger>,
+}
+
+/// What is known of one allocation's use.
+struct Ledger {
+    engine: Arc<Engine>,
+    hazards: Mutex<Hazards>,
+    poison: Mutex<RangeMap<Arc<Incident>>>,
+    /// The host's container, if the memory was adopted from one.
+    owner: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Region {
+    /// The first `bytes` of `memory`, which came from `engine`'s device. `owner` is kept until no
+    /// command uses the memory.
+    pub fn new(
+        engine: Arc<Engine>,
+        memory: Arc<dyn Memory>,
+        bytes: usize,
+        owner: Option<Box<dyn Any + Send>>,
+    ) -> Self {
+        let (hazards, poison) = Default::default();
+        let ledger = Arc::new(Ledger { engine, hazards, poison, owner: Mutex::new(owner) });
+        Self { span: Span { memory, range: 0..bytes }, ledger }
+    }
+
+    /// The bytes `range` of the same allocation, counted from its start.
+    pub fn part(&self, range: Range<usize>) -> Self {
+        assert!(self.span.range.start <= range.start && range.end <= self.span.range.end);
+        Self { span: Span { memory: self.span.memory.clone(), range }, ledger: self.ledger.clone() }
+    }
+
+    /// The bytes, as the device knows them.
+    pub fn span(&self) -> &Span {
+        &self.span
+    }
+
+    /// The engine that the memory belongs to.
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.ledger.engine
+    }
+
+    /// Takes back the container that the memory was adopted from.
+    ///
+    /// Every command on the memory must have retired, and only a free may follow.
+    pub fn take_owner(&self) -> Option<Box<dyn Any + Send>> {
+        self.ledger.owner.lock().take()
+    }
+
+    /// Splits into what the device needs and what ordering needs.
+    pub(super) fn used_for(self, mode: Mode) -> (Span, Access) {
+        let access = Access { ledger: self.ledger, range: self.span.range.clone(), mode };
+        (self.span, access)
+    }
+}
+
+/// What a command does with some bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// It only reads them.
+    Read,
+    /// It may read and write any of them.
+    Update,
+    /// It replaces them all unread.
+    Overwrite,
+    /// It excludes every other use, but does not itself change them.
+    Exclusive,
+}
+
+/// One command's use of some bytes.
+pub struct Access {
+    ledger: Arc<Ledger>,
+    range: Range<usize>,
+    mode: Mode,
+}
+
+impl Access {
+    pub fn is_empty(&self) -> bool {
+        self.range.is_empty()
+    }
+
+    /// Orders `command` after the earlier uses that this one conflicts with.
+    pub fn record(&self, command: &Arc<Command>) {
+        self.ledger.hazards.lock().record(&self.range, self.mode != Mode::Read, command);
+    }
+
+    /// Why the bytes that this access reads cannot be trusted, if they cannot.
+    pub fn poison(&self) -> Option<Arc<Incident>> {
+        let reads = self.mode != Mode::Overwrite;
+        reads.then(|| self.ledger.poison.lock().any(&self.range).cloned())?
+    }
+
+    /// Lifts the poison from bytes that are about to be replaced.
+    pub fn recover(&self) {
+        if self.mode == Mode::Overwrite {
+            self.set_poison(None);
+        }
+    }
+
+    /// Poisons the bytes that the failed command should have written.
+    pub fn spoil(&self, incident: &Arc<Incident>) {
+        if matches!(self.mode, Mode::Update | Mode::Overwrite) {
+            self.set_poison(Some(incident.clone()));
+        }
+    }
+
+    fn set_poison(&self, incident: Option<Arc<Incident>>) {
+        // Dropping an incident may log it, which should happen outside the lock.
+        let mut lifted = Vec::new();
+        self.ledger.poison.lock().replace(&self.range, incident, |old| lifted.push(old));
+    }
+}

@@ -1,0 +1,87 @@
+//! The [`Facts`] that are true of one launch.
+
+use crate::binary::block::{self, Slots, axis_word};
+use crate::binary::{Facts, ParamKind, Shape, Signature};
+use crate::device::{Binding, Block, Range3};
+
+const WORD: u32 = 4;
+
+/// The words of a kernel's launch block that a variant may depend on.
+pub fn stable_words(signature: &Signature, slots: &Slots) -> Vec<u32> {
+    use block::{ENQUEUED_SIZE, GLOBAL_OFFSET, GLOBAL_SIZE, GROUP_COUNT, GROUP_SIZE, WORK_DIM};
+    let fields = [GLOBAL_SIZE, GLOBAL_OFFSET, ENQUEUED_SIZE, GROUP_COUNT, GROUP_SIZE];
+    let header =
+        fields.into_iter().flat_map(|field| (0..3).map(move |axis| axis_word(field, axis)));
+    let params = signature.params.iter().zip(&slots.offsets).flat_map(|(param, &slot)| {
+        let bytes = match (param.kind, &param.data.shape) {
+            (ParamKind::Value, Shape::Vector(scalar, 1)) if !scalar.is_float() => {
+                slot..slot + scalar.size()
+            }
+            (ParamKind::Value, _) => slot..slot,
+            _ => slot + block::SLOT_SIZE..slot + block::SLOT_SIZE + 2 * WORD,
+        };
+        bytes.step_by(WORD as usize)
+    });
+    header.chain([WORK_DIM]).chain(params).collect()
+}
+
+/// A launch, as far as variants are concerned.
+pub struct Observed<'a> {
+    block: &'a Block,
+    /// The `GROUP_SIZE` words that differ between the launch's pieces.
+    ragged: [Option<u32>; 3],
+    distinct: bool,
+    aligned: bool,
+    small: bool,
+}
+
+impl<'a> Observed<'a> {
+    /// Looks at a launch whose block has its range and arguments.
+    pub fn new(block: &'a Block, range: &Range3, buffers: &[Binding]) -> Self {
+        let ragged = |axis| range.is_ragged(axis).then(|| axis_word(block::GROUP_SIZE, axis));
+        let alone = |one: &Binding| {
+            buffers.iter().all(|other| other.slot == one.slot || !one.span.overlaps(&other.span))
+        };
+        let spans = || buffers.iter().map(|buffer| &buffer.span);
+        Self {
+            block,
+            ragged: std::array::from_fn(ragged),
+            distinct: buffers.iter().filter(|buffer| buffer.written).all(alone),
+            aligned: spans().all(|span| span.address().is_multiple_of(Facts::ALIGNMENT.into())),
+            small: spans().all(|span| span.range.len() as u64 <= Facts::SMALL_BYTES),
+        }
+    }
+
+    /// Everything that is true of the launch, among the flags and the words at `offsets`.
+    pub fn facts(&self, offsets: &[u32]) -> Facts {
+        let words =
+            offsets.iter().filter_map(|&offset| Some((offset, self.word(offset)?))).collect();
+        Facts { words, distinct: self.distinct, aligned: self.aligned, small: self.small }
+    }
+
+    /// The part of `facts` that is true of the launch.
+    pub fn narrow(&self, facts: &Facts) -> Facts {
+        let mut words = facts.words.clone();
+        words.retain(|&offset, value| self.word(offset) == Some(*value));
+        Facts {
+            words,
+            distinct: facts.distinct && self.distinct,
+            aligned: facts.aligned && self.aligned,
+            small: facts.small && self.small,
+        }
+    }
+
+    /// Whether all of `facts` are true of the launch.
+    pub fn satisfies(&self, facts: &Facts) -> bool {
+        // No `..`: a new kind of fact must not compile until it is tested here.
+        let Facts { words, distinct, aligned, small } = facts;
+        (self.distinct || !distinct)
+            && (self.aligned || !aligned)
+            && (self.small || !small)
+            && words.iter().all(|(&offset, &value)| self.word(offset) == Some(value))
+    }
+
+    fn word(&self, offset: u32) -> Option<u32> {
+        (!self.ragged.contains(&Some(offset))).then(|| self.block.word(offset))
+    }
+}

@@ -6,11 +6,12 @@
 
 use std::array;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use super::batch::Dispatch;
@@ -137,14 +138,14 @@ struct Run {
 
 impl Work for Run {
     fn drive(&self, _: Driver) -> Option<Outcome> {
-        let mut launch = lock(&self.launch).take()?;
+        let mut launch = self.launch.lock().take()?;
         let engine = &*self.engine;
-        let mut turn = lock(&engine.turn);
+        let mut turn = engine.turn.lock();
         engine.status().reset();
-        *lock(&self.has_turn) = true;
+        *self.has_turn.lock() = true;
         let before = engine.gpu.node.counts();
         let ran = self.run(&mut turn, &mut launch);
-        *lock(&self.has_turn) = false;
+        *self.has_turn.lock() = false;
 
         let counts = before.zip(engine.gpu.node.counts()).map(|(before, after)| Counts {
             instructions: after.instructions - before.instructions,
@@ -155,7 +156,7 @@ impl Work for Run {
 
     fn stop(&self) {
         self.stopped.store(true, SeqCst);
-        let has_turn = lock(&self.has_turn);
+        let has_turn = self.has_turn.lock();
         if *has_turn {
             self.engine.status().stop();
         }
@@ -248,8 +249,4 @@ impl Run {
         }
         outcome.inspect_err(|_| turn.context = None)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

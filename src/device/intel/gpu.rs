@@ -1,8 +1,9 @@
 //! One open GPU: what it is, and its address space.
 #![allow(unsafe_code)]
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use rustix::io::Errno;
 
 use super::address::AddressSpace;
@@ -53,7 +54,7 @@ impl Gpu {
     }
 
     pub fn addresses(&self) -> MutexGuard<'_, AddressSpace> {
-        self.addresses.lock().unwrap_or_else(PoisonError::into_inner)
+        self.addresses.lock()
     }
 
     /// Issues an ioctl.

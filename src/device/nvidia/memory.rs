@@ -3,11 +3,12 @@
 
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::context::cuda;
 use super::gpu::Gpu;
-use super::lock;
 use super::pool::Chunk;
 use super::ranges::Ranges;
 use crate::device::{Contents, DeviceError, Memory, MemoryKind};
@@ -70,16 +71,16 @@ impl Allocation {
 
     /// Whether the host has changed bytes of `range` that the device does not have yet.
     pub fn is_dirty(&self, range: &Range<usize>) -> bool {
-        self.mirror.as_ref().is_some_and(|m| lock(&m.state).dirty.within(range).next().is_some())
+        self.mirror.as_ref().is_some_and(|m| m.state.lock().dirty.within(range).next().is_some())
     }
 
     /// Sends the host's changes within `range` to the device, and waits.
     pub fn upload(&self, range: &Range<usize>) -> Result<(), DeviceError> {
         let Some(mirror) = &self.mirror else { return Ok(()) };
-        if let Some(chunk) = &*lock(&mirror.chunk) {
-            let dirty: Vec<_> = lock(&mirror.state).dirty.within(range).collect();
+        if let Some(chunk) = &*mirror.chunk.lock() {
+            let dirty: Vec<_> = mirror.state.lock().dirty.within(range).collect();
             self.transfer(&self.home, chunk, &dirty)?;
-            lock(&mirror.state).dirty.remove(range);
+            mirror.state.lock().dirty.remove(range);
         }
         Ok(())
     }
@@ -87,10 +88,10 @@ impl Allocation {
     /// Makes `range` current in the mirror, and waits.
     pub fn expose(&self, range: &Range<usize>, write: bool) -> Result<(), DeviceError> {
         let Some(mirror) = &self.mirror else { return Ok(()) };
-        let mut chunk = lock(&mirror.chunk);
-        let stale = lock(&mirror.state).current.gaps(range);
+        let mut chunk = mirror.chunk.lock();
+        let stale = mirror.state.lock().current.gaps(range);
         self.transfer(self.made(&mut chunk)?, &self.home, &stale)?;
-        let mut state = lock(&mirror.state);
+        let mut state = mirror.state.lock();
         state.current.insert(range);
         if write {
             state.dirty.insert(range);
@@ -101,7 +102,7 @@ impl Allocation {
     /// Notes that the device is about to write `range`, and that the mirror's bytes are not needed.
     pub fn invalidate(&self, range: &Range<usize>) {
         if let Some(mirror) = &self.mirror {
-            let mut state = lock(&mirror.state);
+            let mut state = mirror.state.lock();
             state.current.remove(range);
             state.dirty.remove(range);
         }
@@ -141,7 +142,7 @@ impl Memory for Allocation {
 
     fn host(&self) -> Result<NonNull<u8>, DeviceError> {
         let pointer = match &self.mirror {
-            Some(mirror) => self.made(&mut lock(&mirror.chunk))?.host(),
+            Some(mirror) => self.made(&mut mirror.chunk.lock())?.host(),
             None => self.home.host(),
         };
         NonNull::new(pointer).ok_or(DeviceError::OutOfMemory { bytes: self.bytes as u64 })

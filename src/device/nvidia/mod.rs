@@ -12,7 +12,7 @@ mod work;
 
 use std::any::Any;
 use std::ffi::{CStr, c_int};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use super::{
     Contents, Device, DeviceError, DeviceInfo, DeviceKind, Memory, MemoryKind, Op, Work, task,
@@ -121,8 +121,4 @@ impl Device for Nvidia {
             })),
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,13 +3,13 @@
 #![allow(unsafe_code)]
 
 use std::ptr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::api::{self, Status};
 use super::context::Context;
-use super::lock;
 use crate::device::DeviceError;
 
 const SMALLEST_CLASS: usize = 512;
@@ -68,7 +68,7 @@ impl Pool {
     }
 
     fn reuse(&self, class: usize) -> Option<u64> {
-        let mut spare = lock(&self.spare);
+        let mut spare = self.spare.lock();
         let address = spare.by_size.get_mut(&class)?.pop()?;
         spare.bytes -= class;
         Some(address)
@@ -108,7 +108,7 @@ impl Pool {
 
     /// Gives every spare allocation back to the driver.
     fn trim(&self) {
-        let spare = std::mem::take(&mut *lock(&self.spare));
+        let spare = std::mem::take(&mut *self.spare.lock());
         spare.by_size.into_values().flatten().for_each(|address| self.free(address));
     }
 }
@@ -136,7 +136,7 @@ impl Chunk {
 
 impl Drop for Chunk {
     fn drop(&mut self) {
-        let mut spare = lock(&self.pool.spare);
+        let mut spare = self.pool.spare.lock();
         if spare.bytes + self.bytes <= self.pool.most_spare_bytes {
             spare.bytes += self.bytes;
             spare.by_size.entry(self.bytes).or_default().push(self.address);

@@ -5,13 +5,14 @@
 //! path. A record is zeroed again only after a launch that changed it.
 #![allow(unsafe_code)]
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::api::{Handle, Status};
 use super::context::{Function, Owned, cuda};
 use super::gpu::Gpu;
-use super::lock;
 use super::pool::Chunk;
 use crate::binary::block::status;
 use crate::device::{DeviceError, Driver, Ending, StatusRecord};
@@ -70,7 +71,7 @@ impl Trackers {
     /// A tracker whose record says that the launch is running.
     pub fn take(&self) -> Result<Tracker, DeviceError> {
         loop {
-            if let Some(tracker) = lock(&self.idle).pop() {
+            if let Some(tracker) = self.idle.lock().pop() {
                 return Ok(tracker);
             }
             self.grow()?;
@@ -79,7 +80,7 @@ impl Trackers {
 
     /// Takes back a tracker whose operation has ended and whose record is zero.
     pub fn give_back(&self, tracker: Tracker) {
-        lock(&self.idle).push(tracker);
+        self.idle.lock().push(tracker);
     }
 
     fn grow(&self) -> Result<(), DeviceError> {

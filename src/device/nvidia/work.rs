@@ -6,14 +6,14 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
 use super::api::Handle;
 use super::context::{Function, cuda};
 use super::gpu::Lease;
-use super::lock;
 use super::memory::Allocation;
 use super::tracker::{Tracker, Trackers};
 use crate::binary::block;
@@ -118,7 +118,7 @@ impl InFlight {
         }
         let gpu = &self.trackers.gpu;
         let _entered = gpu.context.enter();
-        let stream = lock(&self.progress).stream.insert(gpu.lease()).handle();
+        let stream = self.progress.lock().stream.insert(gpu.lease()).handle();
         let enqueued = self.issue(stream).and_then(|()| self.trackers.mark(self.tracker(), stream));
         if enqueued.is_err() {
             // The part that was accepted must end before its memory is let go.
@@ -172,17 +172,17 @@ impl Work for InFlight {
     fn drive(&self, driver: Driver) -> Option<Outcome> {
         let enqueued =
             self.enqueued.get_or_init(|| self.upload_inputs().and_then(|()| self.enqueue()));
-        if lock(&self.progress).ended {
+        if self.progress.lock().ended {
             return None;
         }
         let waited = enqueued.clone().and_then(|()| self.trackers.wait(self.tracker(), driver));
         let ended = Progress { ended: true, ..Progress::default() };
-        let before = std::mem::replace(&mut *lock(&self.progress), ended);
+        let before = std::mem::replace(&mut *self.progress.lock(), ended);
         (!before.ended).then(|| self.conclude(waited, before.stopped))
     }
 
     fn stop(&self) {
-        let mut progress = lock(&self.progress);
+        let mut progress = self.progress.lock();
         if matches!(self.job, Job::Launch(_)) && !progress.ended && !progress.stopped {
             progress.stopped = true;
             // This fails only with the context, and then the launch fails as well.

@@ -1,0 +1,138 @@
+//! The workload manifest: which kernels to time, on which grids and with which arguments.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use serde::Deserialize;
+use toml::{Table, Value};
+
+use super::contents::{Element, Init};
+use crate::{WrongCall, files};
+
+#[derive(Deserialize)]
+struct Manifest {
+    workload: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    name: String,
+    kernel: String,
+    #[serde(default)]
+    options: String,
+    /// The sizes by name, and `tolerance`, which only the comparison of dumps uses.
+    #[serde(flatten)]
+    tables: Table,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Size {
+    global: Vec<usize>,
+    local: Option<Vec<usize>>,
+    args: Vec<Table>,
+}
+
+/// One workload at one size.
+pub struct Workload {
+    pub name: String,
+    pub source: PathBuf,
+    pub kernel: String,
+    pub options: String,
+    pub global: Vec<usize>,
+    pub local: Option<Vec<usize>>,
+    pub args: Vec<Arg>,
+}
+
+pub enum Arg {
+    Scalar(Vec<u8>),
+    Local(usize),
+    Buffer(Buffer),
+}
+
+#[derive(Deserialize)]
+pub struct Buffer {
+    pub name: String,
+    #[serde(rename = "buffer")]
+    pub element: Element,
+    pub len: usize,
+    pub role: Role,
+    #[serde(flatten)]
+    pub init: Init,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    In,
+    Out,
+    InOut,
+}
+
+/// Reads the workloads named in `only`, or all of them, at `size`.
+pub fn load(path: &Path, size: &str, only: &[String]) -> Result<Vec<Workload>> {
+    let manifest: Manifest = toml::from_str(&files::read_text(path)?)
+        .with_context(|| format!("{} is not a workload manifest", path.display()))?;
+    let mut entries = manifest.workload;
+    if let Some(unknown) = only.iter().find(|&name| entries.iter().all(|e| e.name != *name)) {
+        bail!(WrongCall(format!("`{unknown}` is not in the manifest")));
+    }
+    entries.retain(|entry| only.is_empty() || only.contains(&entry.name));
+    let select = |entry: Entry| {
+        let place = format!("{}: workload {}", path.display(), entry.name);
+        entry.at(size, path).context(place)
+    };
+    entries.into_iter().map(select).collect()
+}
+
+impl Entry {
+    fn at(mut self, size: &str, manifest: &Path) -> Result<Workload> {
+        self.tables.remove("tolerance");
+        let Some(table) = self.tables.remove(size) else {
+            let sizes: Vec<_> = self.tables.keys().map(String::as_str).collect();
+            bail!(WrongCall(format!("there is no size `{size}`; it has {}", sizes.join(", "))));
+        };
+        let Size { global, local, args } = table.try_into()?;
+        let parse = |(position, table)| parse_arg(table).context(format!("argument {position}"));
+        Ok(Workload {
+            source: manifest.with_file_name(format!("{}.cl", self.name)),
+            name: self.name,
+            kernel: self.kernel,
+            options: self.options,
+            global,
+            local,
+            args: args.into_iter().enumerate().map(parse).collect::<Result<_>>()?,
+        })
+    }
+}
+
+fn parse_arg(mut table: Table) -> Result<Arg> {
+    if table.contains_key("buffer") {
+        let buffer: Buffer = table.try_into()?;
+        buffer.init.check()?;
+        Ok(Arg::Buffer(buffer))
+    } else if let Some(element) = table.remove("scalar") {
+        scalar(element.try_into()?, table.get("value")).map(Arg::Scalar)
+    } else if let Some(bytes) = table.remove("local") {
+        Ok(Arg::Local(bytes.try_into()?))
+    } else {
+        bail!("it needs one of the keys `buffer`, `scalar` and `local`")
+    }
+}
+
+fn scalar(element: Element, value: Option<&Value>) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; element.size()];
+    match value {
+        Some(&Value::Integer(value)) => {
+            ensure!(element.holds(value), "{value} is out of its type's range");
+            element.store_integer(value, &mut bytes);
+        }
+        Some(&Value::Float(value)) => {
+            let whole = value.fract() == 0.0 && element.holds(value as i64);
+            ensure!(element.is_float() || whole, "{value} is not an integer of its type");
+            element.store_float(value, &mut bytes);
+        }
+        _ => bail!("a scalar needs a number as its `value`"),
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,176 @@
+//! Building and timing one workload.
+
+use std::time::Instant;
+
+use anyhow::{Context as _, Result};
+use cruller::{Arg, Context, Counts, DeviceKind, Grid, Kernel, Local, Queue, Source, Svm};
+use serde::Serialize;
+
+use super::Options;
+use super::contents::Init;
+use super::manifest::{self, Buffer, Role, Workload};
+use crate::files;
+
+#[derive(Serialize)]
+pub struct Timing {
+    /// The build, plus the first launch's excess over the median.
+    pub build_ms: f64,
+    pub first_ms: f64,
+    pub median_ms: f64,
+    pub min_ms: f64,
+    pub launches: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sends: Option<u64>,
+}
+
+pub fn milliseconds_since(start: Instant) -> f64 {
+    start.elapsed().as_secs_f64() * 1e3
+}
+
+pub fn measure(context: &Context, workload: &Workload, options: &Options) -> Result<Timing> {
+    let source = Source::from_file(&workload.source)?.options(&workload.options);
+    let start = Instant::now();
+    let kernel = build(context, source, options.unchecked)?.dynamic_kernel(&workload.kernel)?;
+    let build_ms = milliseconds_since(start);
+
+    let simulated = context.info().kind == DeviceKind::Simulator;
+    let dump_last = options.dump_last || simulated;
+    let mut rig = Rig::new(context, workload, kernel)?;
+    let (first_ms, _) = rig.launch()?;
+    if !dump_last {
+        rig.dump(options)?;
+    }
+    rig.kernel.optimised().wait();
+
+    let (repeats, limit_ms) = (if simulated { 1 } else { options.repeats }, options.seconds * 1e3);
+    let (mut times, mut total_ms) = (Vec::new(), 0.0);
+    let counts = loop {
+        // Stale outputs would hide a variant that writes nothing.
+        rig.restore(|role| role == Role::InOut || dump_last && times.is_empty())?;
+        let (ms, counts) = rig.launch()?;
+        times.push(ms);
+        total_ms += ms;
+        if times.len() >= repeats || total_ms >= limit_ms {
+            break counts;
+        }
+    };
+    if dump_last {
+        rig.dump(options)?;
+    }
+
+    times.sort_by(f64::total_cmp);
+    let median_ms = f64::midpoint(times[(times.len() - 1) / 2], times[times.len() / 2]);
+    Ok(Timing {
+        build_ms: build_ms + (first_ms - median_ms).max(0.0),
+        first_ms,
+        median_ms,
+        min_ms: times[0],
+        launches: times.len(),
+        instructions: counts.map(|counts| counts.instructions),
+        sends: counts.map(|counts| counts.sends),
+    })
+}
+
+#[allow(unsafe_code)]
+fn build(context: &Context, source: Source, unchecked: bool) -> cruller::Result<cruller::Program> {
+    if unchecked {
+        // SAFETY: by passing `--unchecked` the user vouches for the workload's accesses.
+        unsafe { context.build_unchecked(source) }.wait()
+    } else {
+        context.build(source).wait()
+    }
+}
+
+/// A kernel with its buffers on the device.
+struct Rig<'a> {
+    workload: &'a Workload,
+    kernel: Kernel,
+    queue: Queue,
+    /// One for each buffer argument, in order.
+    buffers: Vec<Resident<'a>>,
+}
+
+struct Resident<'a> {
+    buffer: &'a Buffer,
+    data: Svm<u8>,
+    /// The initial contents of an output, unless they are zeros.
+    initial: Option<Svm<u8>>,
+}
+
+impl<'a> Resident<'a> {
+    fn new(context: &Context, buffer: &'a Buffer, position: usize) -> Result<Self> {
+        let bytes = buffer.len.saturating_mul(buffer.element.size());
+        let (queue, mut data) = (context.queue(), context.svm(bytes)?);
+        let mut initial = None;
+        if let Init::Zero = buffer.init {
+            // Fresh pages may not exist yet, and the first launch should not pay for that.
+            queue.fill(&mut data, 0)?.wait()?;
+        } else {
+            buffer.init.fill(buffer.element, position, data.write().wait()?);
+            queue.migrate(&data)?.wait()?;
+            if buffer.role != Role::In {
+                queue.copy(&data, initial.insert(context.svm(bytes)?))?.wait()?;
+            }
+        }
+        Ok(Self { buffer, data, initial })
+    }
+}
+
+impl<'a> Rig<'a> {
+    fn new(context: &Context, workload: &'a Workload, kernel: Kernel) -> Result<Self> {
+        let mut buffers = Vec::new();
+        for (position, arg) in workload.args.iter().enumerate() {
+            if let manifest::Arg::Buffer(buffer) = arg {
+                let resident = Resident::new(context, buffer, position);
+                buffers.push(resident.with_context(|| format!("buffer `{}`", buffer.name))?);
+            }
+        }
+        Ok(Self { workload, kernel, queue: context.queue(), buffers })
+    }
+
+    /// Launches and waits. The clock runs from the enqueue to the completion.
+    fn launch(&mut self) -> Result<(f64, Option<Counts>)> {
+        let mut grid = Grid::new(&self.workload.global[..]);
+        if let Some(local) = &self.workload.local {
+            grid = grid.group(&local[..]);
+        }
+        let (mut args, mut buffers) = (self.kernel.args(), self.buffers.iter_mut());
+        for (position, arg) in self.workload.args.iter().enumerate() {
+            let arg = match arg {
+                manifest::Arg::Scalar(bytes) => Arg::bytes(bytes),
+                manifest::Arg::Local(bytes) => Arg::untyped(Local::<u8>::new(*bytes)),
+                manifest::Arg::Buffer(_) => Arg::untyped(buffers.next().map(|b| &mut b.data)),
+            };
+            args.set(position, arg)?;
+        }
+        let start = Instant::now();
+        let event = self.queue.launch(&self.kernel, grid, args)?;
+        event.wait()?;
+        Ok((milliseconds_since(start), event.counts()))
+    }
+
+    /// Gives the outputs with a `chosen` role their initial contents again.
+    fn restore(&mut self, chosen: impl Fn(Role) -> bool) -> Result<()> {
+        for Resident { buffer, data, initial } in &mut self.buffers {
+            if buffer.role != Role::In && chosen(buffer.role) {
+                match initial {
+                    Some(initial) => self.queue.copy(&*initial, data)?.wait()?,
+                    None => self.queue.fill(data, 0)?.wait()?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn dump(&self, options: &Options) -> Result<()> {
+        let Some(folder) = &options.dump else { return Ok(()) };
+        for output in self.buffers.iter().filter(|resident| resident.buffer.role != Role::In) {
+            let name =
+                format!("{}.{}.{}.bin", self.workload.name, options.size, output.buffer.name);
+            files::write(&folder.join(name), output.data.read().wait()?)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! `cruller compile`.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use cruller::{Compilation, CompileError, Error, Listing, Source, Target};
+use rayon::prelude::*;
+
+use crate::{WrongCall, complain, files, open};
+
+#[derive(Args)]
+pub struct Options {
+    /// An OpenCL C source file
+    file: PathBuf,
+    /// What to write [default: a line per kernel, with the size of its code]
+    #[arg(long)]
+    emit: Option<Emit>,
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "OUT", requires = "emit")]
+    output: Option<PathBuf>,
+    /// Compile only this kernel
+    #[arg(long, value_name = "K")]
+    kernel: Option<String>,
+    /// Compile for these targets instead of the device
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = target_parser())]
+    target: Vec<Target>,
+    /// Leave out bounds checks
+    #[arg(long)]
+    unchecked: bool,
+    /// OpenCL build options, such as -I and -D
+    #[arg(last = true, value_name = "OPTIONS")]
+    build_options: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Emit {
+    /// The lane IR that the back end receives
+    Lanes,
+    /// Assembly, or PTX
+    Asm,
+    /// One kernel's raw code: Gen instructions, PTX or an ELF object
+    Bin,
+}
+
+fn target_parser() -> impl TypedValueParser<Value = Target> {
+    PossibleValuesParser::new(Target::ALL.map(Target::name)).try_map(|name| {
+        Target::ALL.into_iter().find(|target| target.name() == name).ok_or("no such target")
+    })
+}
+
+/// Reports every kernel that fails, and then writes nothing.
+pub fn run(options: &Options, device: Option<&str>) -> Result<bool> {
+    let targets = match &options.target[..] {
+        [] => vec![open(device)?.info().target],
+        targets => targets.to_vec(),
+    };
+    let source = Source::from_file(&options.file)?.option_words(&options.build_options);
+    let parse = |&target| options.parse(source.clone(), target).map(|parsed| (target, parsed));
+    let compilations: Vec<_> = targets.iter().map(parse).collect::<Result<_>>()?;
+    if let Some((_, first)) = compilations.iter().find(|(_, c)| !c.warnings().is_empty()) {
+        complain(first.warnings().trim_end());
+    }
+
+    let mut jobs = Vec::new();
+    for (target, compilation) in &compilations {
+        jobs.extend(options.kernels(compilation)?.into_iter().map(|k| (*target, compilation, k)));
+    }
+    options.check_binary_output(jobs.len())?;
+    let titled = jobs.len() > 1;
+    let emit =
+        |&(target, compilation, kernel): &_| options.emit(compilation, target, kernel, titled);
+    let results: Vec<_> = jobs.par_iter().map(emit).collect();
+
+    let mut output = Vec::new();
+    for ((target, _, kernel), result) in jobs.iter().zip(&results) {
+        match result {
+            Ok(bytes) => output.extend_from_slice(bytes),
+            Err(error) => {
+                complain(format_args!("cruller: kernel `{kernel}` for {target}: {error}"))
+            }
+        }
+    }
+    if results.iter().any(Result::is_err) {
+        return Ok(false);
+    }
+    match &options.output {
+        Some(path) => files::write(path, &output)?,
+        None => io::stdout().write_all(&output).and_then(|()| io::stdout().flush())?,
+    }
+    Ok(true)
+}
+
+impl Options {
+    fn parse(&self, source: Source, target: Target) -> Result<Compilation> {
+        match Compilation::new(source, target) {
+            Ok(compilation) if self.unchecked => Ok(compilation.unchecked()),
+            Err(error @ Error::Compile(CompileError::Option(_))) => {
+                bail!(WrongCall(error.to_string()))
+            }
+            result => Ok(result?),
+        }
+    }
+
+    fn kernels<'a>(&'a self, compilation: &'a Compilation) -> Result<Vec<&'a str>> {
+        let names: Vec<&str> = compilation.signatures().map(|kernel| &*kernel.name).collect();
+        match self.kernel.as_deref() {
+            None => Ok(names),
+            Some(name) if names.contains(&name) => Ok(vec![name]),
+            Some(name) => {
+                let known = names.into_iter().map(String::from).collect();
+                bail!(WrongCall(Error::UnknownKernel { name: name.into(), known }.to_string()))
+            }
+        }
+    }
+
+    fn check_binary_output(&self, kernels: usize) -> Result<(), WrongCall> {
+        let complaint = match self.emit {
+            Some(Emit::Bin) if kernels != 1 => {
+                "--emit bin writes one kernel for one target; choose with --kernel and --target"
+            }
+            Some(Emit::Bin) if self.output.is_none() && io::stdout().is_terminal() => {
+                "--emit bin does not write to a terminal; name a file with -o"
+            }
+            _ => return Ok(()),
+        };
+        Err(WrongCall(complaint.into()))
+    }
+
+    fn emit(
+        &self,
+        compilation: &Compilation,
+        target: Target,
+        kernel: &str,
+        titled: bool,
+    ) -> Result<Vec<u8>, Error> {
+        let listing = match self.emit {
+            Some(Emit::Lanes) => Listing::Lanes,
+            Some(Emit::Asm) => Listing::Assembly,
+            Some(Emit::Bin) => return compilation.code(kernel),
+            None => {
+                let bytes = compilation.code(kernel)?.len();
+                return Ok(format!("{kernel}: {bytes} bytes of {target} code\n").into());
+            }
+        };
+        let title = if titled { format!("// {kernel}, for {target}\n") } else { String::new() };
+        Ok(format!("{title}{}\n", compilation.listing(kernel, listing)?.trim_end()).into())
+    }
+}

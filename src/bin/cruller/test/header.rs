@@ -1,0 +1,168 @@
+//! The header of a test in piglit's program-test format.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail, ensure};
+
+use super::argument::Argument;
+
+const OPEN: &str = "/*!";
+const CLOSE: &str = "!*/";
+
+/// A whole test file.
+#[derive(Default)]
+pub struct Header {
+    pub source_file: Option<PathBuf>,
+    pub build_options: String,
+    pub expect_build_fail: bool,
+    pub needs: Needs,
+    /// The newest language version that the source allows, as 12 for 1.2.
+    pub version_max: Option<u32>,
+    /// What a case is unless it says otherwise.
+    defaults: Case,
+    pub cases: Vec<Case>,
+}
+
+/// What the device must be or have.
+#[derive(Default)]
+pub struct Needs {
+    pub version_min: u32,
+    pub extensions: Vec<String>,
+    pub images: bool,
+    pub device_regex: Option<regex_lite::Regex>,
+}
+
+/// One `[test]` section.
+#[derive(Clone)]
+pub struct Case {
+    pub name: String,
+    pub kernel: Option<String>,
+    pub dimensions: usize,
+    pub global_size: Vec<usize>,
+    pub local_size: Option<Vec<usize>>,
+    pub global_offset: Option<Vec<usize>>,
+    pub inputs: Vec<Argument>,
+    pub outputs: Vec<Argument>,
+    pub expect_fail: bool,
+}
+
+impl Default for Case {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            kernel: None,
+            dimensions: 1,
+            global_size: vec![1; 3],
+            local_size: None,
+            global_offset: None,
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            expect_fail: false,
+        }
+    }
+}
+
+impl Header {
+    /// Parses the file at `path`, whose contents are `text`. A source with no header only builds.
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let (before, body) = if is_all_header(path) {
+            ("", text)
+        } else if let Some((before, rest)) = text.split_once(OPEN) {
+            (before, rest.split_once(CLOSE).context("the header has no closing `!*/`")?.0)
+        } else {
+            return Ok(Self::default());
+        };
+        let mut header = Self::default();
+        for (number, line) in logical_lines(body, before.matches('\n').count() + 1) {
+            header.read_line(&line).with_context(|| format!("line {number}"))?;
+        }
+        ensure!(
+            header.source_file.is_some() || !is_all_header(path),
+            "a .program_test file needs `program_source_file`"
+        );
+        Ok(header)
+    }
+
+    fn read_line(&mut self, line: &str) -> Result<()> {
+        match line {
+            "[config]" => ensure!(self.cases.is_empty(), "[config] must come before every [test]"),
+            "[test]" => {
+                let name = format!("test {}", self.cases.len() + 1);
+                self.cases.push(Case { name, ..self.defaults.clone() });
+            }
+            _ => {
+                let (key, value) = line
+                    .split_once(':')
+                    .with_context(|| format!("`{line}` is not [config], [test] or `key: value`"))?;
+                let (key, value) = (key.trim(), value.trim());
+                self.set(key, value).with_context(|| key.to_owned())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        match (self.cases.last_mut(), key) {
+            (Some(case), "arg_in" | "arg_out") => match Argument::parse(value)? {
+                None => self.needs.images = true,
+                Some(argument) if key == "arg_in" => case.inputs.push(argument),
+                Some(argument) => case.outputs.push(argument),
+            },
+            (Some(case), _) => case.set(key, value)?,
+            (None, "program_source_file") => self.source_file = Some(value.into()),
+            (None, "build_options") => self.build_options = value.into(),
+            (None, "expect_build_fail") => self.expect_build_fail = value.parse()?,
+            (None, "clc_version_min") => self.needs.version_min = value.parse()?,
+            (None, "clc_version_max") => self.version_max = Some(value.parse()?),
+            (None, "need_image_support") => self.needs.images = value.parse()?,
+            (None, "device_regex") => self.needs.device_regex = Some(value.parse()?),
+            (None, "require_device_extensions") => {
+                self.needs.extensions.extend(value.split_whitespace().map(String::from));
+            }
+            (None, _) => self.defaults.set(key, value)?,
+        }
+        Ok(())
+    }
+}
+
+impl Case {
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        let sizes = || value.split_whitespace().map(str::parse).collect::<Result<Vec<usize>, _>>();
+        let optional_sizes = || (!value.eq_ignore_ascii_case("null")).then(sizes).transpose();
+        match key {
+            "name" => self.name = value.into(),
+            "kernel_name" => self.kernel = Some(value.into()),
+            "expect_test_fail" => self.expect_fail = value.parse()?,
+            "global_size" => self.global_size = sizes()?,
+            "local_size" => self.local_size = optional_sizes()?,
+            "global_offset" => self.global_offset = optional_sizes()?,
+            "dimensions" => {
+                self.dimensions = value.parse()?;
+                ensure!((1..=3).contains(&self.dimensions), "it must be 1, 2 or 3");
+            }
+            _ => bail!("this section has no such key"),
+        }
+        Ok(())
+    }
+}
+
+fn is_all_header(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "program_test")
+}
+
+/// The lines that say something, with continuations joined, by the number of their first line.
+fn logical_lines(text: &str, first_number: usize) -> Vec<(usize, String)> {
+    let mut lines: Vec<(usize, String)> = Vec::new();
+    let mut continued = false;
+    for (line, number) in text.lines().zip(first_number..) {
+        let line = line.split_once('#').map_or(line, |(code, _comment)| code).trim();
+        let words = line.strip_suffix('\\').unwrap_or(line);
+        match lines.last_mut() {
+            Some((_, joined)) if continued => joined.extend([" ", words]),
+            _ => lines.push((number, words.to_owned())),
+        }
+        continued = words.len() < line.len();
+    }
+    lines.retain(|(_, line)| !line.trim().is_empty());
+    lines
+}

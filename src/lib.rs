@@ -1,4 +1,62 @@
 //! Safe, awaited OpenCL C kernels on Intel Gen GPUs, NVIDIA GPUs and the CPU.
+//!
+//! Every access that a kernel makes is proved or checked, so running one needs no `unsafe`. Every
+//! command gives an [`Event`], which is a future on any executor and also has
+//! [`wait`](Event::wait).
+//!
+//! ```
+//! # #![forbid(unsafe_code)]
+//! # #[cfg(feature = "compiler")]
+//! # futures::executor::block_on(async {
+//! use cruller::{Context, In, InOut};
+//!
+//! const SOURCE: &str = "
+//!     kernel void saxpy(float a, global const float *x, global float *y) {
+//!         size_t i = get_global_id(0);
+//!         y[i] = a * x[i] + y[i];
+//!     }";
+//!
+//! let ctx = Context::new()?;
+//! let queue = ctx.queue();
+//! let program = ctx.build(SOURCE).await?;
+//! let saxpy = program.kernel::<(f32, In<f32>, InOut<f32>)>("saxpy")?;
+//!
+//! let x = ctx.svm_from(&[1.0, 2.0, 3.0])?;
+//! let mut y = ctx.svm_from(&[10.0, 20.0, 30.0])?;
+//! queue.launch(&saxpy, x.len(), (2.0, &x, &mut y))?.await?;
+//! assert_eq!(y.read().await?, [12.0, 24.0, 36.0]);
+//!
+//! // One work-item too many: "source.cl:4: kernel `saxpy`: out-of-bounds read at `x[3]` (length 3)"
+//! let error = queue.launch(&saxpy, 4, (2.0, &x, &mut y))?.await.unwrap_err();
+//! assert_eq!(error.fault().unwrap().index, Some(3));
+//! # Ok::<(), cruller::Error>(())
+//! # }).unwrap();
+//! ```
+//!
+//! # Where to look
+//!
+//! | To | Use |
+//! |---|---|
+//! | choose a device, allocate and build | [`Context`] |
+//! | hold data, and read or write it on the host | [`Svm`], [`Slice`], [`SliceMut`] |
+//! | name a kernel and its parameters | [`Program`], [`Kernel`], [`In`], [`InOut`], [`Local`] |
+//! | pass vectors and structs | [`vector`], [`c_struct!`] |
+//! | set arguments by name | [`Args`] |
+//! | launch, copy, fill and free | [`Queue`], [`Grid`] |
+//! | wait, time, cancel or set a deadline | [`Event`] |
+//! | find out what went wrong | [`Error`], [`Fault`] |
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `compiler` (default) | building OpenCL C, which needs clang, libclc and LLVM 22 |
+//! | `sim` | the simulated GPUs `sim-gen9` and `sim-gen12` |
+//! | `cli` | the `cruller` command, with both of the above |
+#![cfg_attr(
+    not(feature = "compiler"),
+    allow(dead_code, unused_imports, reason = "only the compiler makes programs")
+)]
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 compile_error!("cruller runs on x86-64 Linux only");

@@ -1,0 +1,106 @@
+//! What only a whole process shows: the environment, logging and exit.
+
+use std::process::{Command, Output};
+use std::time::Duration;
+use std::{env, thread};
+
+use cruller::{Context, DeviceKind, InOut, Result};
+
+use crate::support::{ADD, Add, Rig, contents};
+
+const CHILD: &str = "CRULLER_TEST_CHILD";
+
+/// Runs the calling test again in a new process, where this call runs `child` and exits instead.
+fn in_child(variables: &[(&str, &str)], child: impl FnOnce() -> Result<()>) -> Output {
+    if env::var_os(CHILD).is_some() {
+        let failed = child().inspect_err(|error| eprintln!("{error}")).is_err();
+        std::process::exit(failed.into());
+    }
+    Command::new(env::current_exe().unwrap())
+        .args(["--exact", thread::current().name().unwrap(), "--nocapture"])
+        .env(CHILD, "1")
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap()
+}
+
+#[track_caller]
+fn assert_says(output: &Output, code: i32, part: &str) {
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(code) && said.contains(part), "{}: {said}", output.status);
+}
+
+#[test]
+fn the_environment_chooses_the_device() {
+    let describe = || {
+        let ctx = Context::new()?;
+        let (info, passed_over) = (ctx.info(), ctx.passed_over().len());
+        let simulated = info.kind == DeviceKind::Simulator;
+        eprintln!("{} {} after {passed_over}; simulated: {simulated}", info.name, info.target);
+        Ok(())
+    };
+    let run =
+        |device, level| in_child(&[("CRULLER_DEVICE", device), ("CRULLER_CPU", level)], describe);
+    assert_says(&run("", ""), 0, "simulated: false");
+    assert_says(&run("cpu", "x86-64"), 0, "cpu x86-64 after 0");
+    assert_says(&run("abacus", ""), 1, "no device called `abacus`");
+    assert_says(&run("cpu", "gen9"), 1, "CRULLER_CPU is `gen9`");
+}
+
+#[test]
+fn baseline_code_finds_the_functions_that_it_imports() {
+    let output = in_child(&[("CRULLER_CPU", "x86-64")], || {
+        let rig = Rig::cpu()?;
+        let kernel = rig.kernel::<(InOut<f32>,)>(
+            "kernel void k(global float *v) {
+                float x = v[0];
+                v[1] = floor(x); v[2] = ceil(x); v[3] = trunc(-x); v[4] = rint(x); v[5] = fma(x, x, x);
+            }",
+        )?;
+        let mut values = rig.ctx.svm_from(&[2.5; 6])?;
+        rig.queue.launch(&kernel, 1, (&mut values,))?;
+        eprintln!("{:?}", contents(&values)?);
+        Ok(())
+    });
+    assert_says(&output, 0, "[2.5, 2.0, 3.0, -2.0, 2.0, 8.75]");
+}
+
+#[test]
+fn only_a_fault_that_nobody_saw_is_logged() {
+    let output = in_child(&[], || {
+        let rig = Rig::cpu()?;
+        let (add, mut seen, mut unseen): (Add, _, _) =
+            (rig.kernel(ADD)?, rig.ctx.svm(1)?, rig.ctx.svm(2)?);
+        rig.queue.launch(&add, 2, (&mut seen, 1))?;
+        rig.queue.launch(&add, 3, (&mut unseen, 1))?;
+        assert!(contents(&seen).is_err());
+        rig.queue.free(seen).wait()?;
+        rig.queue.free(unseen).wait()?;
+        // The thread that ran the launch may be the last to let go of it.
+        thread::sleep(Duration::from_millis(200));
+        Ok(())
+    });
+    assert_says(&output, 0, "nobody saw its result");
+    assert_says(&output, 0, "data[2]");
+    assert!(!String::from_utf8_lossy(&output.stderr).contains("data[1]"));
+}
+
+#[test]
+fn exit_is_clean_while_a_variant_compiles() {
+    for pause in ["0", "2", "8", "20"] {
+        let output = in_child(&[("PAUSE", pause)], || {
+            let rig = Rig::cpu()?;
+            let kernel = rig.kernel::<(InOut<f32>, i32)>(
+                "kernel void k(global float *v, int n) {
+                    size_t i = get_global_id(0);
+                    for (int step = 0; step < n; step++) v[i] = pow(sin(v[i]), tan(v[i]));
+                }",
+            )?;
+            rig.queue.launch(&kernel, 64, (&mut rig.ctx.svm(64)?, 4))?.wait()?;
+            thread::sleep(Duration::from_millis(env::var("PAUSE").unwrap().parse().unwrap()));
+            eprintln!("leaving");
+            std::process::exit(42)
+        });
+        assert_says(&output, 42, "leaving");
+    }
+}

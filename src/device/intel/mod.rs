@@ -16,6 +16,8 @@ mod payload;
 mod self_test;
 mod slices;
 mod state;
+#[cfg(all(test, feature = "sim"))]
+mod tests;
 
 use std::any::Any;
 use std::path::Path;

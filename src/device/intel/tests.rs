@@ -1,0 +1,106 @@
+//! The engine on a simulator whose answers are altered, to stand for other machines.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::os::fd::BorrowedFd;
+use std::{ptr, slice};
+
+use rustix::io::Errno;
+
+use super::commands::Caching;
+use super::*;
+use crate::device::{Binding, Span};
+use crate::i915::{Driver, Request, abi, consts};
+
+#[derive(Default)]
+struct Changes {
+    pci_id: Option<i32>,
+    address_space: Option<u64>,
+    /// Batches succeed without running.
+    idle: bool,
+}
+
+struct Altered(Arc<Simulator>, Changes);
+
+impl Node for Altered {}
+
+impl Driver for Altered {
+    unsafe fn ioctl(&self, request: u32, argument: *mut c_void) -> Result<(), Errno> {
+        let Self(simulator, changes) = self;
+        // SAFETY: the request says what the argument is, and the caller vouches for its pointers.
+        unsafe {
+            if request == abi::ExecBuffer::NUMBER {
+                let exec = &mut *argument.cast::<abi::ExecBuffer>();
+                let list = ptr::with_exposed_provenance::<abi::ExecObject>(exec.buffers_ptr as _);
+                for object in slice::from_raw_parts(list, exec.buffer_count as usize) {
+                    assert!(changes.address_space.is_none_or(|end| object.offset < end));
+                }
+                if changes.idle {
+                    exec.batch_start_offset += exec.batch_len - 8;
+                    exec.batch_len = 8;
+                }
+            }
+            simulator.ioctl(request, argument)?;
+            if let (abi::GetParam::NUMBER, Some(id)) = (request, changes.pci_id) {
+                let query = *argument.cast::<abi::GetParam>();
+                if query.param == consts::PARAM_CHIPSET_ID {
+                    ptr::with_exposed_provenance_mut::<i32>(query.value as usize).write(id);
+                }
+            }
+            if let (abi::ContextGetParam::NUMBER, Some(bytes)) = (request, changes.address_space) {
+                (*argument.cast::<abi::ContextParam>()).value = bytes;
+            }
+        }
+        Ok(())
+    }
+
+    fn fence_status(&self, fence: BorrowedFd<'_>) -> Result<i32, Errno> {
+        self.0.fence_status(fence)
+    }
+}
+
+fn open_altered(changes: Changes) -> Result<Arc<dyn Device>, DeviceError> {
+    let simulator = Simulator::new(sim::Config::new(sim::Part::Skylake)).unwrap();
+    Intel::open(Arc::new(Altered(simulator, changes)))
+}
+
+#[test]
+fn an_unsupported_part_is_refused() {
+    let error = open_altered(Changes { pci_id: Some(0x8a52), ..Changes::default() }).err();
+    assert!(matches!(error, Some(DeviceError::Unavailable(text)) if text.contains("Gen11")));
+}
+
+#[test]
+fn a_36_bit_address_space_is_enough() {
+    let device = open_altered(Changes { address_space: Some(1 << 36), ..Changes::default() });
+    assert_eq!(device.unwrap().self_test(), Ok(()));
+}
+
+#[test]
+fn the_self_test_notices_a_gpu_that_does_nothing() {
+    let device = open_altered(Changes { idle: true, ..Changes::default() }).unwrap();
+    let error = device.self_test().unwrap_err().to_string();
+    assert!(error.contains("word 0 of the self-test's answer"), "{error}");
+}
+
+#[test]
+fn l3_is_off_when_a_written_view_shares_a_cache_line() {
+    let device = open_altered(Changes::default()).unwrap();
+    let own = device.allocate(200, MemoryKind::Shared, Contents::Zero).unwrap();
+    let adopted = device.adopt(own.host().unwrap(), 200).unwrap();
+    for (memory, range, written, expected) in [
+        (&own, 0..200, true, Caching::Cached),
+        (&own, 64..128, true, Caching::Cached),
+        (&own, 4..60, false, Caching::Cached),
+        (&own, 0..60, true, Caching::Uncached),
+        (&own, 60..200, true, Caching::Uncached),
+        (&adopted, 0..200, true, Caching::Uncached),
+    ] {
+        let span = Span { memory: memory.clone(), range: range.clone() };
+        assert_eq!(
+            kernel::caching(&[Binding { slot: 0, span, written }]),
+            Ok(expected),
+            "{range:?}"
+        );
+    }
+}

@@ -1,0 +1,49 @@
+//! Memory that host and GPU share.
+
+use crate::Rig;
+
+#[test]
+fn an_adopted_vec_is_used_in_place() {
+    for rig in Rig::both() {
+        let increment = rig.increment();
+        // Small neighbours share a page, and usually a cache line.
+        for data in [vec![5_u32; 3], vec![6; 3], vec![7; 5000]] {
+            let (address, len, value) = (data.as_ptr(), data.len(), data[0]);
+            let mut data = rig.context.adopt(data).unwrap();
+            rig.context.queue().launch(&increment, len, (&mut data,)).unwrap();
+            let data = data.into_vec().wait().unwrap();
+            assert_eq!(data.as_ptr(), address);
+            assert_eq!(data, vec![value + 1; len]);
+        }
+    }
+}
+
+#[test]
+fn a_launch_on_one_view_leaves_the_rest_of_its_cache_line_alone() {
+    for rig in Rig::both() {
+        let mut data = rig.context.svm::<u32>(16).unwrap();
+        let (left, right) = data.split_at_mut(5).unwrap();
+        let increment = rig.increment();
+        rig.simulator.set_paused(true);
+        let event = rig.context.queue().launch(&increment, 5, (left,)).unwrap();
+        right.write().wait().unwrap().fill(9);
+        rig.simulator.set_paused(false);
+        event.wait().unwrap();
+        assert_eq!(data.read().wait().unwrap(), [[1; 5].as_slice(), &[9; 11]].concat());
+    }
+}
+
+#[test]
+fn two_views_of_one_allocation_go_in_one_launch() {
+    for rig in Rig::both() {
+        let kernel = rig.kernel::<(cruller::In<u32>, cruller::InOut<u32>)>(
+            "kernel void run(global const uint *from, global uint *to) {
+                to[get_global_id(0)] = 2 * from[get_global_id(0)];
+            }",
+        );
+        let mut data = rig.context.svm_from(&[1, 2, 3, 0, 0, 0]).unwrap();
+        let (from, to) = data.split_at_mut(3).unwrap();
+        rig.context.queue().launch(&kernel, 3, (&from, to)).unwrap();
+        assert_eq!(data.read().wait().unwrap(), [1, 2, 3, 2, 4, 6]);
+    }
+}

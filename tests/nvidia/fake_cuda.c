@@ -1,0 +1,234 @@
+// A stand-in for the CUDA driver, so that the NVIDIA device's bookkeeping is tested without a GPU.
+//
+// It runs no PTX. Streams are as lazy as CUDA allows, so a missing wait shows as stale data, and
+// fresh memory holds junk. A call without a current context, or outside an allocation, aborts.
+#include <assert.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef unsigned long long address;
+enum { OUT_OF_MEMORY = 2, NOT_READY = 600, ILLEGAL_ADDRESS = 700 };
+enum { CAPACITY = 64 << 20, MOST_ALLOCATIONS = 4096 };
+enum kind { COPY, SET, KERNEL };
+enum behaviour { FINISH, FAULT, LOOP, CRASH };
+
+struct command {
+    struct command *next;
+    enum kind kind;
+    char *to, *from, *staged;
+    size_t bytes, period;
+    uint32_t value;
+};
+struct stream { struct command *first, *last; long queued, done; };
+struct event { struct stream *stream; long after; };
+
+// What the test sets and reads.
+int fake_behaviour;
+long fake_copied_bytes, fake_groups, fake_live_objects;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local int depth;
+static struct { char *start; size_t bytes; } allocations[MOST_ALLOCATIONS];
+static struct stream *streams[64];
+static size_t used;
+static int sticky;
+
+static void enter(void) { assert(depth > 0); pthread_mutex_lock(&lock); }
+static int leave(int status) { pthread_mutex_unlock(&lock); return status; }
+
+static char *checked(address at, size_t bytes)
+{
+    for (int i = 0; i < MOST_ALLOCATIONS; i++)
+        if (at >= (address)allocations[i].start
+            && at + bytes <= (address)allocations[i].start + allocations[i].bytes)
+            return (char *)at;
+    abort();
+}
+
+static int run(struct command *c)
+{
+    checked((address)c->to, c->bytes);
+    if (c->kind == COPY)
+        memcpy(c->to, c->staged ? c->staged : checked((address)c->from, c->bytes), c->bytes);
+    for (size_t at = 0; c->kind == SET && at < c->bytes; at += c->period)
+        memcpy(c->to + at, &c->value, c->period);
+    if (c->kind != KERNEL)
+        return 1;
+    uint32_t *state = (uint32_t *)c->to;
+    if (c->value == FAULT && *state == 0) {
+        *state = 2;
+        ((int64_t *)state)[1] = 4000;
+    }
+    sticky = c->value == CRASH ? ILLEGAL_ADDRESS : sticky;
+    return c->value != LOOP || *state != 0;
+}
+
+static int advance(struct stream *s, long until)
+{
+    while (s->done < until && run(s->first)) {
+        struct command *c = s->first;
+        s->first = c->next;
+        s->done++;
+        free(c->staged);
+        free(c);
+    }
+    return s->done >= until;
+}
+
+// Other streams move only while this one is stuck in a looping kernel.
+static int poll_stream(struct stream *s, long until)
+{
+    enter();
+    int done = advance(s, until);
+    for (int i = 0; !done && i < 64; i++)
+        if (streams[i])
+            advance(streams[i], streams[i]->queued);
+    return leave(sticky ? sticky : done ? 0 : NOT_READY);
+}
+
+static int wait_stream(struct stream *s, long until)
+{
+    int status;
+    while ((status = poll_stream(s, until)) == NOT_READY)
+        usleep(1000);
+    return status;
+}
+
+static int push(struct stream *s, struct command command)
+{
+    struct command *c = memcpy(malloc(sizeof command), &command, sizeof command);
+    enter();
+    *(s->first ? &s->last->next : &s->first) = c;
+    s->last = c;
+    s->queued++;
+    return leave(0);
+}
+
+static void *create(size_t bytes)
+{
+    enter();
+    fake_live_objects++;
+    leave(0);
+    return calloc(1, bytes);
+}
+
+static int destroy(void *object)
+{
+    enter();
+    fake_live_objects--;
+    for (int i = 0; i < 64; i++)
+        streams[i] = streams[i] == object ? NULL : streams[i];
+    free(object);
+    return leave(0);
+}
+
+int cuInit(unsigned flags) { return flags; }
+int cuGetErrorString(int error, const char **text) { *text = "planted error"; return 0; }
+int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
+int cuDeviceGetName(char *name, int n, int device) { strncpy(name, "Fake GPU", n); return 0; }
+int cuDeviceGetAttribute(int *value, int attribute, int device) { *value = 9; return 0; }
+int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = CAPACITY; return 0; }
+int cuDevicePrimaryCtxRetain(void **context, int device) { *context = &lock; return sticky = 0; }
+int cuDevicePrimaryCtxRelease_v2(int device) { return 0; }
+int cuCtxPushCurrent_v2(void *context) { assert(context == &lock); depth++; return 0; }
+int cuCtxPopCurrent_v2(void **context) { assert(depth-- > 0); return 0; }
+
+int cuMemAlloc_v2(address *at, size_t bytes)
+{
+    int i = 0;
+    enter();
+    if (used + bytes > CAPACITY)
+        return leave(OUT_OF_MEMORY);
+    while (allocations[i].start)
+        i++;
+    allocations[i].start = memset(aligned_alloc(256, bytes), 0xab, bytes);
+    used += allocations[i].bytes = bytes;
+    fake_live_objects++;
+    *at = (address)allocations[i].start;
+    return leave(0);
+}
+
+int cuMemFree_v2(address at)
+{
+    int i = 0;
+    enter();
+    while ((address)allocations[i].start != at)
+        assert(++i < MOST_ALLOCATIONS);
+    used -= allocations[i].bytes;
+    memset(&allocations[i], 0, sizeof allocations[i]);
+    leave(0);
+    return destroy((void *)at);
+}
+
+int cuMemHostAlloc(address *at, size_t bytes, unsigned flags) { return cuMemAlloc_v2(at, bytes); }
+int cuMemFreeHost(address at) { return cuMemFree_v2(at); }
+
+int cuMemcpyAsync(char *to, char *from, size_t bytes, struct stream *s)
+{
+    __atomic_add_fetch(&fake_copied_bytes, bytes, __ATOMIC_RELAXED);
+    return push(s, (struct command){ .kind = COPY, .to = to, .from = from, .bytes = bytes });
+}
+
+int cuMemcpyHtoDAsync_v2(char *to, const void *from, size_t bytes, struct stream *s)
+{
+    char *staged = memcpy(malloc(bytes), from, bytes);
+    return push(s, (struct command){ .kind = COPY, .to = to, .staged = staged, .bytes = bytes });
+}
+
+static int set(char *to, uint32_t value, size_t count, size_t period, struct stream *s)
+{
+    assert((address)to % period == 0);
+    return push(s, (struct command){
+        .kind = SET, .to = to, .bytes = count * period, .period = period, .value = value });
+}
+
+int cuMemsetD8Async(char *to, uint8_t v, size_t n, void *s) { return set(to, v, n, 1, s); }
+int cuMemsetD16Async(char *to, uint16_t v, size_t n, void *s) { return set(to, v, n, 2, s); }
+int cuMemsetD32Async(char *to, uint32_t v, size_t n, void *s) { return set(to, v, n, 4, s); }
+
+int cuStreamCreate(struct stream **s, unsigned flags)
+{
+    int i = 0;
+    *s = create(sizeof **s);
+    enter();
+    while (streams[i])
+        i++;
+    streams[i] = *s;
+    return leave(0);
+}
+
+int cuStreamSynchronize(struct stream *s) { return wait_stream(s, s->queued); }
+int cuStreamDestroy_v2(void *s) { return destroy(s); }
+int cuEventCreate(struct event **e, unsigned flags) { *e = create(sizeof **e); return 0; }
+int cuEventRecord(struct event *e, struct stream *s) { enter(); *e = (struct event){ s, s->queued }; return leave(0); }
+int cuEventQuery(struct event *e) { return poll_stream(e->stream, e->after); }
+int cuEventSynchronize(struct event *e) { return wait_stream(e->stream, e->after); }
+int cuEventDestroy_v2(void *e) { return destroy(e); }
+int cuModuleUnload(void *module) { return destroy(module); }
+
+int cuModuleLoadDataEx(char **module, const char *ptx, unsigned n, int *options, void **values)
+{
+    *module = strcpy(create(strlen(ptx) + 1), ptx);
+    return 0;
+}
+
+int cuModuleGetFunction(const char **function, const char *module, const char *name)
+{
+    assert(strstr(module, name));
+    *function = strcmp(name, "report") ? "kernel" : "report";
+    return 0;
+}
+
+int cuLaunchKernel(const char *function, unsigned gx, unsigned gy, unsigned gz, unsigned tx,
+                   unsigned ty, unsigned tz, unsigned shared, void *s, void **params, void **extra)
+{
+    char **words = params[0];
+    assert(gx && gy && gz && gy <= 65535 && gz <= 65535 && tx * ty * tz <= 1024 && tz <= 64);
+    if (!strcmp(function, "report"))
+        return push(s, (struct command){ .kind = COPY, .from = words[0], .to = words[1], .bytes = 16 });
+    __atomic_add_fetch(&fake_groups, (long)gx * gy * gz, __ATOMIC_RELAXED);
+    return push(s, (struct command){ .kind = KERNEL, .to = words[0], .bytes = 16, .value = fake_behaviour });
+}

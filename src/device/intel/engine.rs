@@ -4,14 +4,14 @@
 //! next launch starts on a new context.
 #![allow(unsafe_code)]
 
-use std::array;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
+use std::{array, iter};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustix::io::Errno;
 
 use super::batch::Dispatch;
@@ -24,8 +24,8 @@ use super::payload::Payload;
 use super::slices::Slices;
 use crate::binary::block;
 use crate::device::{
-    Contents, Counts, DeviceError, Driver, Launch, Memory, Outcome, Pages, Report, StatusRecord,
-    Work,
+    Contents, Counts, DeviceError, Driver, Ending, Launch, Memory, Outcome, Pages, Report,
+    StatusRecord, Work,
 };
 use crate::i915::abi;
 
@@ -35,6 +35,8 @@ const STATE_BYTES: usize = 64 << 10;
 const SCRATCH_OFFSET: u32 = 4096;
 /// How long a stopped launch has to notice, before it is killed with its context.
 const STOP_GRACE: Duration = Duration::from_millis(500);
+/// How often a launch that waits for its turn looks whether it has been stopped.
+const TURN_PATIENCE: Duration = Duration::from_millis(50);
 
 /// The GPU's one queue.
 pub struct Engine {
@@ -140,7 +142,9 @@ impl Work for Run {
     fn drive(&self, _: Driver) -> Option<Outcome> {
         let mut launch = self.launch.lock().take()?;
         let engine = &*self.engine;
-        let mut turn = engine.turn.lock();
+        let Some(mut turn) = self.wait_for_turn() else {
+            return Some(Ok(Report { ending: Ending::Stopped, ..Report::default() }));
+        };
         engine.status().reset();
         *self.has_turn.lock() = true;
         let before = engine.gpu.node.counts();
@@ -164,6 +168,12 @@ impl Work for Run {
 }
 
 impl Run {
+    /// Gives up if the launch is stopped, so that its deadline does not depend on another's.
+    fn wait_for_turn(&self) -> Option<MutexGuard<'_, Turn>> {
+        iter::repeat_with(|| self.engine.turn.try_lock_for(TURN_PATIENCE))
+            .find(|turn| turn.is_some() || self.stopped.load(SeqCst))?
+    }
+
     fn run(&self, turn: &mut Turn, launch: &mut Launch) -> Result<(), DeviceError> {
         let Engine { gpu, status, .. } = &*self.engine;
         let executable = launch.kernel.clone();

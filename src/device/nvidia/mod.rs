@@ -85,6 +85,10 @@ impl Device for Nvidia {
         2
     }
 
+    fn self_test(&self) -> Result<(), DeviceError> {
+        self.trackers.self_test()
+    }
+
     fn allocate(
         &self,
         bytes: usize,

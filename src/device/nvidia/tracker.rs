@@ -133,6 +133,17 @@ impl Trackers {
         unsafe { cuda!(self.gpu.context, event_record(tracker.event.handle, stream)) }
     }
 
+    /// Writes a status record and has a kernel report it.
+    pub fn self_test(&self) -> Result<(), DeviceError> {
+        let tracker = self.take()?;
+        self.stop(&tracker).and(self.finish_writes())?;
+        self.gpu.run_now(|stream| self.report(&tracker, stream))?;
+        if tracker.ending() != Ending::Stopped {
+            return Err(DeviceError::Failed("the self-test's kernel gave a wrong answer".into()));
+        }
+        self.reset(&tracker).map(|()| self.give_back(tracker))
+    }
+
     /// Waits for the tracker's event.
     pub fn wait(&self, tracker: &Tracker, driver: Driver) -> Result<(), DeviceError> {
         let (context, event) = (&self.gpu.context, tracker.event.handle);

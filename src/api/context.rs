@@ -178,3 +178,97 @@ fn open_tested(entry: &Entry) -> Result<Arc<dyn Device>, DeviceError> {
     }
     Ok(device)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::any::Any;
+    use std::sync::{Mutex, Weak};
+    use std::time::Duration;
+
+    use super::*;
+    use crate::binary::CompiledKernel;
+    use crate::device::{Contents, Memory, Op, Work, task};
+
+    /// Fails its self-test, has room for one allocation, and is slow to free it.
+    struct Feeble {
+        cpu: Arc<dyn Device>,
+        allocation: Mutex<Option<Weak<dyn Memory>>>,
+    }
+
+    fn cpu() -> Result<Arc<dyn Device>, DeviceError> {
+        (CATALOG.iter().find(|entry| entry.kind == DeviceKind::Cpu).unwrap().open)()
+    }
+
+    fn feeble() -> Result<Arc<dyn Device>, DeviceError> {
+        Ok(Arc::new(Feeble { cpu: cpu()?, allocation: Mutex::default() }))
+    }
+
+    impl Device for Feeble {
+        fn info(&self) -> &DeviceInfo {
+            self.cpu.info()
+        }
+
+        fn self_test(&self) -> Result<(), DeviceError> {
+            Err(DeviceError::Unavailable("wrong answer".into()))
+        }
+
+        fn allocate(
+            &self,
+            bytes: usize,
+            kind: MemoryKind,
+            contents: Contents<'_>,
+        ) -> Result<Arc<dyn Memory>, DeviceError> {
+            let mut allocation = self.allocation.lock().unwrap();
+            if allocation.as_ref().is_some_and(|memory| memory.strong_count() > 0) {
+                return Err(DeviceError::OutOfMemory { bytes: bytes as u64 });
+            }
+            let memory = self.cpu.allocate(bytes, kind, contents)?;
+            *allocation = Some(Arc::downgrade(&memory));
+            Ok(memory)
+        }
+
+        fn load(&self, kernel: &CompiledKernel) -> Result<Box<dyn Any + Send + Sync>, DeviceError> {
+            self.cpu.load(kernel)
+        }
+
+        fn start(&self, op: Op) -> Result<Box<dyn Work>, DeviceError> {
+            Ok(task(move || {
+                std::thread::sleep(Duration::from_millis(20));
+                assert!(matches!(op, Op::Free(_)), "this device can only free");
+                drop(op);
+                Ok(())
+            }))
+        }
+    }
+
+    #[test]
+    fn a_device_that_fails_is_passed_over_with_its_reason() -> Result<()> {
+        let absent = || Err(DeviceError::Unavailable("no driver".into()));
+        let ctx = Context::choose(&[
+            Entry { name: "simulator", kind: DeviceKind::Simulator, open: cpu },
+            Entry { name: "absent", kind: DeviceKind::Gpu, open: absent },
+            Entry { name: "feeble", kind: DeviceKind::Gpu, open: feeble },
+            Entry { name: "cpu", kind: DeviceKind::Cpu, open: cpu },
+        ])?;
+        let reasons = ctx.passed_over().iter().map(|it| format!("{}: {}", it.name, it.reason));
+        assert_eq!(reasons.collect::<Vec<_>>(), ["absent: no driver", "feeble: wrong answer"]);
+        Ok(())
+    }
+
+    #[test]
+    fn dropped_memory_can_be_allocated_again_at_once() -> Result<()> {
+        let ctx = Context::on(feeble()?)?;
+        drop(ctx.svm::<u8>(1)?);
+        let _held = ctx.svm::<u8>(1)?;
+        assert_eq!(ctx.svm::<u8>(2).err(), Some(DeviceError::OutOfMemory { bytes: 2 }.into()));
+        Ok(())
+    }
+
+    #[test]
+    fn a_panic_in_a_device_fails_the_event() -> Result<()> {
+        let ctx = Context::on(feeble()?)?;
+        let error = ctx.queue().fill(&mut ctx.svm(1)?, 1)?.wait().unwrap_err();
+        assert_eq!(error, DeviceError::Failed("this device can only free".into()).into());
+        Ok(())
+    }
+}

@@ -101,8 +101,8 @@ impl<T: Element> Svm<T> {
             return Err(Error::TooLarge { bytes, limit });
         }
         let memory = match bytes as usize {
-            0 => engine.device().allocate(1, kind, Contents::Zero)?,
-            bytes => engine.device().allocate(bytes, kind, contents)?,
+            0 => engine.allocate(1, kind, Contents::Zero)?,
+            bytes => engine.allocate(bytes, kind, contents)?,
         };
         Ok(Self::new(Region::new(engine.clone(), memory, bytes as usize, None), kind))
     }

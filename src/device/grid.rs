@@ -68,16 +68,6 @@ impl Piece {
             size: self.size,
         })
     }
-
-    /// A limit for [`Piece::split`] that gives pieces of at most `groups` groups, in long rows.
-    pub fn limit_for(&self, groups: u32) -> [u32; 3] {
-        let mut left = groups.max(1);
-        self.count.map(|count| {
-            let taken = count.min(left);
-            left /= taken;
-            taken
-        })
-    }
 }
 
 #[cfg(test)]
@@ -97,11 +87,11 @@ mod tests {
     #[test]
     fn pieces_cover_each_item_once() {
         for global in [[1, 1, 1], [8, 6, 4], [9, 7, 5], [3, 2, 1], [17, 3, 3]] {
-            for groups in [1, 2, 5, 1000] {
+            for limit in [[1, 1, 1], [2, 1, 3], [1000; 3]] {
                 let range = Range3 { axes: 3, global, offset: [0; 3], group: [4, 3, 2] };
-                let cut = range.pieces().into_iter().flat_map(|p| p.split(p.limit_for(groups)));
+                let cut = range.pieces().into_iter().flat_map(|p| p.split(limit));
                 let mut seen: Vec<_> = cut
-                    .inspect(|piece| assert!(piece.count.iter().product::<u32>() <= groups))
+                    .inspect(|piece| assert!((0..3).all(|axis| piece.count[axis] <= limit[axis])))
                     .flat_map(|piece| items(piece, range.group))
                     .collect();
                 let mut all = items(Piece { first: [0; 3], count: global, size: [1; 3] }, [1; 3]);

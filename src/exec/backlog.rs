@@ -67,12 +67,12 @@ impl Backlog {
             return pending;
         }
         // A caller that keeps timing out must not make the list grow.
-        let full = tally.watchers.len() == tally.watchers.capacity();
-        let abandoned: Vec<_> = match full {
-            true => tally.watchers.extract_if(.., |(_, promise)| promise.is_abandoned()).collect(),
-            false => Vec::new(),
-        };
-        tally.watchers.push((goal, promise));
+        let (watchers, mut abandoned) = (&mut tally.watchers, Vec::new());
+        if watchers.len() == watchers.capacity() {
+            abandoned.extend(watchers.extract_if(.., |(_, promise)| promise.is_abandoned()));
+            watchers.reserve(watchers.len());
+        }
+        watchers.push((goal, promise));
         drop(tally);
         drop(abandoned);
         pending

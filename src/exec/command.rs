@@ -28,7 +28,7 @@ pub struct Command {
     /// The predecessors that have not retired, plus one while the command is being enqueued.
     blockers: AtomicUsize,
     /// A free runs whatever happens.
-    unstoppable: bool,
+    is_free: bool,
     /// Copies of what `state` says, for threads that should not take its lock.
     pub(super) submitted: AtomicBool,
     pub(super) ended: AtomicBool,
@@ -101,7 +101,7 @@ impl Command {
         command
     }
 
-    fn new(unstoppable: bool) -> Self {
+    fn new(is_free: bool) -> Self {
         let state = State {
             stage: Stage::Moving,
             result: None,
@@ -114,7 +114,7 @@ impl Command {
         };
         Self {
             blockers: AtomicUsize::new(1),
-            unstoppable,
+            is_free,
             submitted: AtomicBool::new(false),
             ended: AtomicBool::new(false),
             retired: AtomicBool::new(false),
@@ -150,7 +150,7 @@ impl Command {
     /// Fails the command with `cause` if it has not started, and asks it to stop if it has.
     pub fn stop(&self, cause: Cause) {
         let mut state = self.state.lock();
-        if self.unstoppable || state.result.is_some() || state.stop.is_some() {
+        if self.is_free || state.result.is_some() || state.stop.is_some() {
             return;
         }
         let failure = state.stop.insert(cause.into()).clone();
@@ -189,7 +189,7 @@ impl Command {
     }
 
     fn inherit(&self, failure: &Failure, edge: Edge) {
-        if edge == Edge::Named && !self.unstoppable {
+        if edge == Edge::Named && !self.is_free {
             let inherited = || Failure::Dependency(failure.incident().clone());
             self.state.lock().inherited.get_or_insert_with(inherited);
         }
@@ -219,6 +219,9 @@ impl Command {
             return self.retire(*job, Err(failure), ready);
         }
 
+        if self.is_free {
+            job.engine.note_free(self);
+        }
         let submitted = Instant::now();
         let work = match job.start() {
             Ok(work) => Arc::<dyn Work>::from(work),
@@ -318,6 +321,6 @@ impl Job {
     fn start(&mut self) -> Result<Box<dyn Work>, DeviceError> {
         self.accesses.iter().for_each(Access::recover);
         let Some(op) = self.op.take() else { return Ok(task(|| Ok(()))) };
-        contain(|| self.engine.device.start(op)).map_err(DeviceError::Failed)?
+        contain(|| self.engine.device().start(op)).map_err(DeviceError::Failed)?
     }
 }

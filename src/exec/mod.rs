@@ -13,6 +13,7 @@ mod backlog;
 mod command;
 mod deadline;
 mod drivers;
+mod engine;
 mod failure;
 mod fault;
 mod hazards;
@@ -23,41 +24,13 @@ mod region;
 mod status;
 mod wait;
 
-use std::io;
-use std::sync::Arc;
-
-use crate::device::Device;
 pub use backlog::Backlog;
 pub use command::Command;
 pub use deadline::cancel_at;
-use drivers::Drivers;
+pub use engine::Engine;
 pub use failure::{Cause, Failure, contain};
 pub use fault::Fault;
 pub use plan::Plan;
 pub use promise::{Pending, Promise, promise};
 pub use region::Region;
 pub use status::{Status, Timings};
-
-/// A device and the threads that drive it. Allocations and unfinished commands keep it alive.
-pub struct Engine {
-    device: Arc<dyn Device>,
-    drivers: Arc<Drivers>,
-}
-
-impl Engine {
-    /// Starts the first thread for `device`.
-    pub fn new(device: Arc<dyn Device>) -> io::Result<Arc<Self>> {
-        Ok(Arc::new(Self { drivers: Drivers::start(device.drivers())?, device }))
-    }
-
-    /// The device.
-    pub fn device(&self) -> &Arc<dyn Device> {
-        &self.device
-    }
-}
-
-impl Drop for Engine {
-    fn drop(&mut self) {
-        self.drivers.dismiss();
-    }
-}

@@ -1,1 +1,114 @@
 //! Machine code for Intel Gen9 and Gen12LP.
+//!
+//! | Stage | Job |
+//! |---|---|
+//! | [`lower`] | rewrites, in the lane IR, what the hardware lacks |
+//! | [`select`] | makes a [`program`] on virtual registers, at one SIMD width |
+//! | [`regalloc`] | makes its registers physical, or says that the width is too great |
+//! | [`finish`] | schedules, and adds branches, errata and Gen12's scoreboard |
+//! | [`isa`] | encodes and disassembles |
+
+mod finish;
+mod isa;
+mod lower;
+mod program;
+mod regalloc;
+mod select;
+
+use crate::binary::{GenLayout, Target};
+use crate::compiler::lanes::{Kernel, Space};
+use crate::compiler::{CompileError, Settings};
+use isa::Generation;
+use regalloc::Spilling;
+use select::{Appetite, Selection};
+
+const WIDTHS: [u32; 3] = [32, 16, 8];
+const MIN_SCRATCH_BYTES: u32 = 1 << 10;
+const MAX_SCRATCH_BYTES: u32 = 2 << 20;
+/// The most private memory for which a thread is made wider than SIMD8. Every hardware thread has
+/// a scratch space, so this keeps their total within reason.
+const WIDE_PRIVATE_BYTES: u64 = 64 << 10;
+
+/// A kernel's machine code, and what the engine must know to run it.
+#[derive(Debug)]
+pub struct Compiled {
+    pub code: Vec<u8>,
+    pub layout: GenLayout,
+    /// The kernel's local arrays, and then what the back end adds.
+    pub local_bytes: u32,
+}
+
+fn generation(target: Target) -> Generation {
+    if target == Target::Gen9 { Generation::Gen9 } else { Generation::Gen12 }
+}
+
+/// The positions of the ones in `mask`, lowest first.
+fn set_bits(mask: u128) -> impl Iterator<Item = u32> {
+    std::iter::successors(Some(mask), |rest| Some(rest & rest.wrapping_sub(1)))
+        .take_while(|&rest| rest != 0)
+        .map(u128::trailing_zeros)
+}
+
+/// Compiles at the greatest width that needs no spills, or else at the least.
+pub fn compile(
+    kernel: &Kernel,
+    target: Target,
+    settings: &Settings,
+) -> Result<Compiled, CompileError> {
+    let name = || kernel.signature.name.clone();
+    let internal = |reason: String| CompileError::Internal { kernel: name(), reason };
+    let lowered = lower::lower(kernel, generation(target));
+    for (width, appetite, spilling) in attempts(kernel, settings) {
+        let mut selection = select::select(&lowered, generation(target), width, appetite)
+            .map_err(|_| internal("an operation has no Gen instruction".into()))?;
+        if let Some(spill_bytes) = regalloc::allocate(&mut selection.program, spilling)
+            && spill_bytes + selection.private_bytes <= MAX_SCRATCH_BYTES
+        {
+            return assemble(selection, spill_bytes).map_err(internal);
+        }
+    }
+    let reason = "it keeps more values alive at once than a thread's scratch memory holds".into();
+    Err(CompileError::Unsupported { kernel: name(), reason })
+}
+
+/// The text of code that [`compile`] gave, in the syntax of Intel's `iga64`.
+pub fn disassemble(code: &[u8], target: Target) -> String {
+    isa::listing(code, generation(target))
+}
+
+/// The ways to compile a kernel, best first.
+fn attempts(kernel: &Kernel, settings: &Settings) -> Vec<(u32, Appetite, Spilling)> {
+    let items = kernel.group.map_or(u32::MAX, |group| group.iter().product());
+    let private_bytes = kernel.space_bytes(Space::Private);
+    let suits = |&width: &u32| match settings.simd_width.filter(|forced| WIDTHS.contains(forced)) {
+        Some(forced) => width == forced,
+        None => {
+            width == 8
+                || (items > width / 2 && private_bytes * u64::from(width) <= WIDE_PRIVATE_BYTES)
+        }
+    };
+    let widths: Vec<u32> = WIDTHS.into_iter().filter(suits).collect();
+    let (widest, narrowest) = (widths[0], widths[widths.len() - 1]);
+    if settings.force_spills {
+        return vec![(widest, Appetite::Greedy, Spilling::Forced)];
+    }
+    let appetites = |width| {
+        [Appetite::Greedy, Appetite::Frugal].map(|appetite| (width, appetite, Spilling::Forbidden))
+    };
+    let mut attempts: Vec<_> = widths.into_iter().flat_map(appetites).collect();
+    attempts.pop();
+    attempts.push((narrowest, Appetite::Frugal, Spilling::Allowed));
+    attempts
+}
+
+fn assemble(selection: Selection, spill_bytes: u32) -> Result<Compiled, String> {
+    let Selection { program, inputs, mut layout, local_bytes, private_bytes } = selection;
+    inputs.describe(&mut layout, spill_bytes);
+    layout.scratch_bytes = match spill_bytes + private_bytes {
+        0 => 0,
+        bytes => bytes.next_power_of_two().max(MIN_SCRATCH_BYTES),
+    };
+    let generation = program.generation;
+    let code = isa::encode(&finish::finish(program), generation)?;
+    Ok(Compiled { code, layout, local_bytes })
+}

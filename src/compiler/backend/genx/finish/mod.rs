@@ -1,0 +1,22 @@
+//! From a program in physical registers to the instructions that the encoder takes.
+
+mod branches;
+mod errata;
+mod schedule;
+mod scoreboard;
+mod split;
+
+use super::isa::{Generation, Inst};
+use super::program::Program;
+
+pub fn finish(program: Program) -> Vec<Inst> {
+    let Program { generation, width, mut insts, .. } = program;
+    schedule::schedule(&mut insts);
+    let insts = branches::lower(&insts, generation, width);
+    let insts = split::split(insts);
+    let mut insts = errata::work_around(insts, generation);
+    if generation == Generation::Gen12 {
+        insts = scoreboard::annotate(&insts);
+    }
+    branches::resolve_labels(insts)
+}

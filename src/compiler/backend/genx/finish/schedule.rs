@@ -1,0 +1,142 @@
+//! List scheduling after allocation: starts loads early, and fills the time that results take.
+
+use crate::compiler::backend::genx::isa::*;
+
+/// The most instructions that are reordered together: one bit each in a [`Set`].
+const WINDOW: usize = 128;
+type Set = u128;
+
+/// Rough cycles until a result can be used.
+const SEND_LATENCY: u32 = 200;
+const MATH_LATENCY: u32 = 24;
+const ALU_LATENCY: u32 = 10;
+
+/// Nothing moves past these.
+fn is_fixed(inst: &Inst) -> bool {
+    inst.is_control_flow()
+        || matches!(inst.opcode, Opcode::Wait | Opcode::Sync(_))
+        || inst.dst.file == File::Control
+        || inst
+            .message()
+            .is_some_and(|message| matches!(message.unit, Unit::Gateway | Unit::Spawner))
+}
+
+pub fn schedule(insts: &mut [Inst]) {
+    for window in insts.split_mut(is_fixed).flat_map(|run| run.chunks_mut(WINDOW)) {
+        if window.len() > 2 {
+            reorder(window);
+        }
+    }
+}
+
+fn latency(inst: &Inst) -> u32 {
+    match inst.opcode {
+        Opcode::Send(message) if message.result_regs() > 0 => SEND_LATENCY,
+        Opcode::Math(_) => MATH_LATENCY,
+        _ => ALU_LATENCY,
+    }
+}
+
+fn issue_cycles(inst: &Inst) -> u32 {
+    u32::from(inst.lanes).div_ceil(8)
+}
+
+fn members(set: Set) -> impl Iterator<Item = usize> {
+    crate::compiler::backend::genx::set_bits(set).map(|index| index as usize)
+}
+
+/// What orders instructions: each dword of the general registers, each flag, and memory.
+const FLAGS: usize = (REG_COUNT * REG_BYTES / 4) as usize;
+const MEMORY: usize = FLAGS + 4;
+const RESOURCES: usize = MEMORY + 1;
+
+fn dwords(footprint: Footprint) -> std::ops::Range<usize> {
+    match footprint.file {
+        File::General => {
+            footprint.bytes.start as usize / 4..(footprint.bytes.end as usize).div_ceil(4)
+        }
+        _ => 0..0,
+    }
+}
+
+/// The 16-bit flags that an instruction would touch.
+fn flags(inst: &Inst) -> std::ops::Range<usize> {
+    let first = FLAGS + usize::from(inst.flag.number);
+    let is_whole =
+        inst.source_regs().chain([inst.dst]).any(|reg| reg.file == File::Flag && reg.ty == Ty::Ud)
+            || inst.predicate.is_some_and(|predicate| predicate.vote == Vote::Any(32));
+    let half = first + usize::from(inst.first_lane / 16);
+    if is_whole { first..first + 2 } else { half..half + 1 }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Node {
+    /// The instructions whose results it reads.
+    inputs: Set,
+    /// Those, and the others that it must follow.
+    earlier: Set,
+}
+
+fn dependencies(insts: &[Inst]) -> Vec<Node> {
+    let mut writer: Vec<Set> = vec![0; RESOURCES];
+    let mut readers: Vec<Set> = vec![0; RESOURCES];
+    let node = |(index, inst): (usize, &Inst)| {
+        let (mut node, own) = (Node::default(), 1 << index);
+        let is_load = inst.message().map(Message::is_load);
+        let flags_read = inst.reads_flag().then(|| flags(inst));
+        for resource in inst.reads().map(dwords).chain(flags_read).flatten() {
+            node.inputs |= writer[resource];
+            readers[resource] |= own;
+        }
+        if is_load == Some(true) {
+            node.earlier |= writer[MEMORY];
+            readers[MEMORY] |= own;
+        }
+        let flags_written = inst.writes_flag().then(|| flags(inst));
+        let memory = (is_load == Some(false)).then_some(MEMORY);
+        for resource in
+            dwords(inst.written()).chain(flags_written.into_iter().flatten()).chain(memory)
+        {
+            node.earlier |= std::mem::replace(&mut writer[resource], own);
+            node.earlier |= std::mem::take(&mut readers[resource]);
+        }
+        Node { earlier: (node.earlier | node.inputs) & !own, ..node }
+    };
+    insts.iter().enumerate().map(node).collect()
+}
+
+fn reorder(insts: &mut [Inst]) {
+    let nodes = dependencies(insts);
+    let delay = |from: usize, to: usize| match nodes[to].inputs >> from & 1 {
+        1 => latency(&insts[from]),
+        _ => issue_cycles(&insts[from]),
+    };
+    // The cycles from each instruction's start to the end of all that depends on it.
+    let mut path: Vec<u32> = insts.iter().map(latency).collect();
+    let mut later: Vec<Set> = vec![0; insts.len()];
+    let mut ready: Set = 0;
+    for (to, node) in nodes.iter().enumerate().rev() {
+        ready |= Set::from(node.earlier == 0) << to;
+        for from in members(node.earlier) {
+            path[from] = path[from].max(path[to] + delay(from, to));
+            later[from] |= 1 << to;
+        }
+    }
+    let mut order = Vec::with_capacity(insts.len());
+    let mut earliest = vec![0; insts.len()];
+    let (mut done, mut now): (Set, u32) = (0, 0);
+    while let Some(next) =
+        members(ready).min_by_key(|&index| (earliest[index].max(now), !path[index]))
+    {
+        now = now.max(earliest[next]);
+        ready ^= 1 << next;
+        done |= 1 << next;
+        for to in members(later[next]) {
+            earliest[to] = earliest[to].max(now + delay(next, to));
+            ready |= Set::from(nodes[to].earlier & !done == 0) << to;
+        }
+        now += issue_cycles(&insts[next]);
+        order.push(insts[next]);
+    }
+    insts.copy_from_slice(&order);
+}

@@ -1,0 +1,148 @@
+//! Reshapes accesses into those that messages can do: dwords, or a single byte or word.
+
+use super::wide;
+use crate::compiler::lanes::{
+    Access, AccessKind, Builder, Compare, Kernel, Location, LoopNotes, Op, RegionId, Rewriter,
+    Space, Type, Value, Values,
+};
+
+/// The most dwords in one message.
+const MAX_DWORDS: usize = 4;
+
+fn is_atomic(access: &Access) -> bool {
+    !matches!(access.kind, AccessKind::Load | AccessKind::Store)
+}
+
+/// Local memory has no 64-bit atomics.
+fn needs_lock(kernel: &Kernel, access: &Access) -> bool {
+    is_atomic(access) && access.width == 8 && kernel.region(access.region).space == Space::Local
+}
+
+/// Starts the kernel by making a free lock, if it needs one.
+pub fn create_lock(cx: &mut Rewriter<'_>) -> Option<RegionId> {
+    cx.old.body.accesses().into_iter().find(|access| needs_lock(cx.old, access))?;
+    let b = &mut cx.new;
+    let (lock, zero, id) = (super::add_local(b, "lock", 4), b.word(0), b.linear_local_id());
+    let is_first = b.cmp(Compare::Eq, id, zero);
+    b.store(lock, zero, zero, is_first);
+    b.barrier(false, Location::default());
+    Some(lock)
+}
+
+pub fn lower(cx: &mut Rewriter<'_>, old: &Access, lock: Option<RegionId>) {
+    let access = cx.translate(old);
+    let ty = cx.old.result_type(&old.results);
+    let results = match lock {
+        Some(lock) if needs_lock(cx.old, old) => {
+            [under_lock(&mut cx.new, &access, lock)].into_iter().collect()
+        }
+        _ if is_atomic(old) => return cx.emit(access),
+        _ if old.width >= 4 => in_dwords(&mut cx.new, &access, ty),
+        _ => narrow_elements(&mut cx.new, &access),
+    };
+    cx.set_all(&old.results, &results);
+}
+
+/// Loads or stores the bytes of `access` as `I32` units of `width` bytes.
+fn in_units(b: &mut Builder, access: &Access, width: u32, data: &[Value]) -> Vec<Value> {
+    let units = (access.bytes() / width) as usize;
+    let per_message = if width == 4 { MAX_DWORDS } else { 1 };
+    let mut results = Vec::new();
+    for first in (0..units).step_by(per_message) {
+        let count = per_message.min(units - first);
+        let piece = Access {
+            displacement: access.displacement + first as i32 * width as i32,
+            data: data.get(first..first + count).unwrap_or_default().into(),
+            width,
+            align: width,
+            ..access.clone()
+        };
+        results.extend(b.access(piece, Type::I32, if access.writes() { 0 } else { count }));
+    }
+    results
+}
+
+/// A load or store of elements of 4 or 8 bytes, whose results are of type `ty`.
+pub fn in_dwords(b: &mut Builder, access: &Access, ty: Type) -> Values {
+    if access.width == 4 {
+        return b.access(access.clone(), ty, access.results.len());
+    }
+    let halves = |&value: &Value| {
+        let bits = b.bitcast(value, Type::I64);
+        wide::halves(b, bits)
+    };
+    let data: Vec<Value> = access.data.iter().flat_map(halves).collect();
+    let dwords = in_units(b, access, 4, &data);
+    let element = |&halves: &[Value; 2]| {
+        let bits = wide::join(b, halves);
+        b.bitcast(bits, ty)
+    };
+    dwords.as_chunks().0.iter().map(element).collect()
+}
+
+/// Packs elements into the largest units that the alignment and the size allow.
+fn narrow_elements(b: &mut Builder, access: &Access) -> Values {
+    let unit = 1 << (access.align.max(access.width) | access.bytes() | 4).trailing_zeros();
+    let (per_unit, bits) = ((unit / access.width) as usize, 8 * i64::from(access.width));
+    let keep_low_bits = |b: &mut Builder, value, position: usize| match position + 1 == per_unit {
+        true => value,
+        false => b.binary_int(Op::And, value, (1 << bits) - 1),
+    };
+    let pack = |elements: &[Value]| {
+        elements.iter().enumerate().fold(b.word(0), |packed, (position, &element)| {
+            let element = keep_low_bits(b, element, position);
+            let placed = b.binary_int(Op::Shl, element, position as i64 * bits);
+            b.or(packed, placed)
+        })
+    };
+    let data: Vec<Value> = access.data.chunks(per_unit).map(pack).collect();
+    let units = in_units(b, access, unit, &data);
+    let unpack = |index: usize| {
+        let position = index % per_unit;
+        let lowered =
+            b.binary_int(Op::ShrUnsigned, units[index / per_unit], position as i64 * bits);
+        keep_low_bits(b, lowered, position)
+    };
+    (0..units.len() * per_unit).map(unpack).collect()
+}
+
+/// An atomic as a load and a store, by one item at a time. The holder of the lock frees it in the
+/// same trip of the loop, so it never waits for a lane or a thread that is spinning.
+fn under_lock(b: &mut Builder, access: &Access, lock: RegionId) -> Value {
+    let (free, taken) = (b.word(0), b.word(1));
+    let swap = |b: &mut Builder, mask, data: [Value; 2]| {
+        let swap = Access::new(AccessKind::CompareExchange, lock, free, 4);
+        b.access(Access { mask, data: data.into_iter().collect(), ..swap }, Type::I32, 1)[0]
+    };
+    b.open_loop(&[], &[]);
+    let state = swap(b, access.mask, [free, taken]);
+    let was_free = b.cmp(Compare::Eq, state, free);
+    let holds = b.and(was_free, access.mask);
+    let plain = Access {
+        mask: holds,
+        volatile: true,
+        data: Values::new(),
+        results: Values::new(),
+        ..access.clone()
+    };
+    let load =
+        Access { kind: AccessKind::Load, results: Values::from_elem(free, 1), ..plain.clone() };
+    let old = in_dwords(b, &load, Type::I64)[0];
+    let new = match access.kind {
+        AccessKind::Atomic(combine) => b.binary(combine.op(), old, access.data[0]),
+        AccessKind::CompareExchange => {
+            let matches = b.cmp(Compare::Eq, old, access.data[0]);
+            b.select(matches, access.data[1], old)
+        }
+        _ => access.data[0],
+    };
+    in_dwords(
+        b,
+        &Access { kind: AccessKind::Store, data: Values::from_elem(new, 1), ..plain },
+        Type::I64,
+    );
+    b.fence();
+    swap(b, holds, [taken, free]);
+    b.break_if(was_free, &[old]);
+    b.close_loop(&[], &[Type::I64], LoopNotes::default())[0]
+}

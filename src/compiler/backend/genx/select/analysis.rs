@@ -1,0 +1,219 @@
+//! What selection must know of a value before it reaches the value's uses.
+
+use crate::compiler::backend::genx::isa::{Flow, Generation};
+use crate::compiler::lanes::{
+    AccessKind, Block, CollectiveKind, Kernel, Loop, Op, Space, Stmt, Type, Value,
+};
+
+/// How many statements a condition may be put off, which keeps its operands alive.
+const MAX_DEFERRAL: usize = 12;
+
+/// The smallest unit within which a value may differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Spread {
+    /// Every thread of the launch sees the same.
+    Launch,
+    /// The lanes of one thread see the same, so it lives in a scalar register.
+    Thread,
+    Lane,
+}
+
+/// How a group's items fall into threads.
+#[derive(Clone, Copy, Debug)]
+pub struct Geometry {
+    pub width: u32,
+    pub group: Option<[u32; 3]>,
+}
+
+impl Geometry {
+    pub fn items(self) -> Option<u32> {
+        self.group.map(|group| group.iter().product())
+    }
+
+    /// Whether every thread has an item in every lane.
+    pub fn fills_threads(self) -> bool {
+        self.items().is_some_and(|items| items.is_multiple_of(self.width))
+    }
+
+    /// Whether the lanes of a thread share their local id along `axis`.
+    pub fn shares(self, axis: u8) -> bool {
+        self.group.is_some_and(|group| {
+            group[..axis.into()].iter().product::<u32>().is_multiple_of(self.width)
+        })
+    }
+
+    /// How a local id changes from one lane to the next within a half, and from the first half to
+    /// the second, if that is the same everywhere.
+    pub fn steps(self, axis: u8) -> Option<(i32, i32)> {
+        let [x, y, _] = self.group?;
+        let has_row_per_half = (self.width, x) == (32, 16) && y.is_multiple_of(2);
+        match axis {
+            0 if x.is_multiple_of(self.width) => Some((1, if self.width == 32 { 16 } else { 0 })),
+            0 if has_row_per_half => Some((1, 0)),
+            1 if has_row_per_half => Some((0, 1)),
+            _ => None,
+        }
+    }
+}
+
+pub struct Analysis<'a> {
+    kernel: &'a Kernel,
+    generation: Generation,
+    geometry: Geometry,
+    spreads: Vec<Spread>,
+    uses: Vec<u32>,
+    deferred: Vec<bool>,
+}
+
+impl<'a> Analysis<'a> {
+    pub fn of(kernel: &'a Kernel, generation: Generation, geometry: Geometry) -> Self {
+        let count = kernel.values.len();
+        let (spreads, uses) = (vec![Spread::Launch; count], vec![0; count]);
+        let mut analysis =
+            Self { kernel, generation, geometry, spreads, uses, deferred: vec![false; count] };
+        for stmt in &kernel.body.stmts {
+            stmt.for_each_use(kernel, &mut |value| analysis.uses[value.index()] += 1);
+        }
+        while analysis.spread_block(&kernel.body) {}
+        analysis.defer(&kernel.body, &mut vec![None; count]);
+        analysis
+    }
+
+    pub fn spread(&self, value: Value) -> Spread {
+        self.spreads[value.index()]
+    }
+
+    pub fn is_scalar(&self, value: Value) -> bool {
+        self.spread(value) < Spread::Lane
+    }
+
+    pub fn has_one_use(&self, value: Value) -> bool {
+        self.uses[value.index()] == 1
+    }
+
+    /// Whether a condition is computed at its one use, straight into a flag.
+    pub fn is_deferred(&self, value: Value) -> bool {
+        self.deferred[value.index()]
+    }
+
+    /// Gen12 fuses threads in pairs, so a thread may have to follow its partner with no lanes on.
+    pub fn flow(&self, condition: Spread) -> Flow {
+        match (condition, self.generation) {
+            (Spread::Launch, _) | (Spread::Thread, Generation::Gen9) => Flow::Uniform,
+            _ => Flow::Divergent,
+        }
+    }
+
+    pub fn exit_spread(&self, repeat: &Loop) -> Spread {
+        self.widest(repeat.breaks().map(|exit| exit.condition))
+    }
+
+    fn widest(&self, values: impl IntoIterator<Item = Value>) -> Spread {
+        values.into_iter().map(|value| self.spread(value)).max().unwrap_or(Spread::Launch)
+    }
+
+    /// Only masked writes can choose between values in divergent flow.
+    fn choice(&self, condition: Spread) -> Spread {
+        if self.flow(condition) == Flow::Divergent { Spread::Lane } else { condition }
+    }
+
+    fn raise(&mut self, value: Value, spread: Spread) -> bool {
+        let known = &mut self.spreads[value.index()];
+        std::mem::replace(known, spread.max(*known)) < spread
+    }
+
+    /// Whether a loop parameter has widened, so that another round is needed.
+    fn spread_block(&mut self, block: &Block) -> bool {
+        block.stmts.iter().fold(false, |changed, stmt| self.spread_stmt(stmt) | changed)
+    }
+
+    fn spread_stmt(&mut self, stmt: &Stmt) -> bool {
+        match stmt {
+            Stmt::If(branch) => {
+                let changed =
+                    self.spread_block(&branch.then) | self.spread_block(&branch.otherwise);
+                let choice = self.choice(self.spread(branch.condition));
+                for (index, &result) in branch.results.iter().enumerate() {
+                    let sides =
+                        self.widest([branch.then.yields[index], branch.otherwise.yields[index]]);
+                    self.raise(result, sides.max(choice));
+                }
+                changed
+            }
+            Stmt::Loop(repeat) => self.spread_loop(repeat),
+            _ => {
+                let spread = self.widest(stmt.operands(self.kernel)).max(self.own_spread(stmt));
+                let is_reduced =
+                    matches!(stmt, Stmt::Collective(c) if c.kind == CollectiveKind::Reduce);
+                for &result in stmt.results() {
+                    self.raise(result, if is_reduced { Spread::Thread } else { spread });
+                }
+                false
+            }
+        }
+    }
+
+    /// The spread of a statement's results if its operands have none.
+    fn own_spread(&self, stmt: &Stmt) -> Spread {
+        match stmt {
+            Stmt::Let(value) => match self.kernel.op(*value) {
+                Some((Op::LocalId(axis), _)) if !self.geometry.shares(axis) => Spread::Lane,
+                Some((Op::LocalId(_) | Op::GroupId(_), _)) => Spread::Thread,
+                // Align16 cannot replicate a double.
+                Some((Op::Fma, _)) if self.kernel.ty(*value) == Type::F64 => Spread::Lane,
+                _ => Spread::Launch,
+            },
+            Stmt::Access(access) if access.kind == AccessKind::Load => {
+                match self.kernel.region(access.region).space {
+                    Space::Private => Spread::Lane,
+                    _ if self.kernel.is_invariant(access.region) && !access.volatile => {
+                        Spread::Launch
+                    }
+                    _ => Spread::Thread,
+                }
+            }
+            _ => Spread::Lane,
+        }
+    }
+
+    fn spread_loop(&mut self, repeat: &Loop) -> bool {
+        for (&param, &start) in repeat.params.iter().zip(&repeat.initial) {
+            self.raise(param, self.spread(start));
+        }
+        let mut changed = self.spread_block(&repeat.body);
+        for (&param, &next) in repeat.params.iter().zip(&repeat.body.yields) {
+            changed |= self.raise(param, self.spread(next));
+        }
+        let choice = self.choice(self.exit_spread(repeat));
+        for exit in repeat.breaks() {
+            for (&result, &value) in repeat.results.iter().zip(&exit.values) {
+                self.raise(result, self.spread(value).max(choice));
+            }
+        }
+        changed
+    }
+
+    /// `starts` holds, for each condition of the current block, the position of the first statement
+    /// that putting it off would move.
+    fn defer(&mut self, block: &Block, starts: &mut [Option<usize>]) {
+        for (position, stmt) in block.stmts.iter().enumerate() {
+            let mut start = position;
+            for operand in stmt.operands(self.kernel) {
+                if let Some(earlier) = starts[operand.index()]
+                    && self.has_one_use(operand)
+                    && position - earlier <= MAX_DEFERRAL
+                {
+                    self.deferred[operand.index()] = true;
+                    start = start.min(earlier);
+                }
+            }
+            if let Stmt::Let(value) = stmt
+                && self.kernel.ty(*value) == Type::Bool
+            {
+                starts[value.index()] = Some(start);
+            }
+        }
+        block.stmts.iter().flat_map(Stmt::results).for_each(|value| starts[value.index()] = None);
+        block.stmts.iter().flat_map(Stmt::blocks).for_each(|inner| self.defer(inner, starts));
+    }
+}

@@ -1,0 +1,206 @@
+//! Booleans: in flags where they are tested, and as bit masks in scalar registers in between.
+
+use super::Selector;
+use super::flags::{Meaning, Test};
+use super::source::Src;
+use crate::compiler::backend::genx::isa::{Condition, Opcode, Predicate, Ty, Vote};
+use crate::compiler::lanes::{Compare, Op, Type, Value};
+
+/// The hardware's condition, and the type to compare as.
+fn condition(test: Compare, ty: Type) -> (Condition, Ty) {
+    let natural = super::machine_type(ty);
+    match test {
+        Compare::Eq => (Condition::Eq, natural),
+        Compare::Ne => (Condition::Ne, natural),
+        Compare::Lt => (Condition::Lt, natural),
+        Compare::Le => (Condition::Le, natural),
+        Compare::Below => (Condition::Lt, Ty::Ud),
+        Compare::BelowEq => (Condition::Le, Ty::Ud),
+    }
+}
+
+impl Selector<'_> {
+    /// Computes a condition where it is defined, for uses that come later.
+    pub(super) fn define_condition(&mut self, value: Value) {
+        if !self.analysis.is_deferred(value) {
+            let mask = self.compute_mask(value);
+            self.set(value, mask);
+        }
+    }
+
+    /// Defines a condition from a dword that is zero where it is false.
+    pub(super) fn define_condition_from(&mut self, value: Value, word: Src) {
+        let test = self.out.test(Condition::Ne, [word, Src::ZERO], false);
+        let mask = self.keep(value, test);
+        self.set(value, mask);
+    }
+
+    /// A condition as a dword that is zero where it is false.
+    pub(super) fn condition_word(&mut self, value: Value) -> Src {
+        if let Some(bits) = self.kernel.constant(value) {
+            return Src::int(bits as i32);
+        }
+        let is_scalar = self.analysis.is_scalar(value);
+        let test = self.test(value, is_scalar);
+        self.out.choose(test, [Src::int(1), Src::ZERO], is_scalar)
+    }
+
+    /// A condition in a flag: for a scalar instruction if `is_scalar`, and else for every lane.
+    pub(super) fn test(&mut self, value: Value, is_scalar: bool) -> Test {
+        if let Some(known) = self.out.flags.find(Meaning::Condition(value), is_scalar) {
+            return known;
+        }
+        if self.analysis.is_deferred(value)
+            && let Some(test) = self.compute_test(value, is_scalar)
+        {
+            return test;
+        }
+        let mask = self.mask(value);
+        let test = self.out.load_flag(mask);
+        self.out.flags.remember(Meaning::Condition(value), test);
+        test
+    }
+
+    /// What must guard an unmasked send, so that it runs only if `mask` holds in a lane that is on.
+    pub(super) fn any_lane(&mut self, mask: Value) -> Option<Test> {
+        let may_idle = self.context.may_idle && self.out.is_gen12();
+        if !may_idle && self.analysis.is_scalar(mask) {
+            return (mask != Value::TRUE).then(|| self.test(mask, true));
+        }
+        let mut test = if mask == Value::TRUE {
+            let meaning = Meaning::LiveLanes(self.context.stretch);
+            let test = self.out.flags.find(meaning, false).unwrap_or_else(|| self.out.live_lanes());
+            self.out.flags.remember(meaning, test);
+            test
+        } else {
+            self.live_and(mask, may_idle)
+        };
+        test.predicate.vote = Vote::Any(self.out.width() as u8);
+        Some(test)
+    }
+
+    /// The lanes that are on and in which `mask` holds, with zeros for the rest.
+    fn live_and(&mut self, mask: Value, may_idle: bool) -> Test {
+        if self.context.has_all_lanes && !may_idle {
+            let test = self.test(mask, false);
+            if !test.predicate.invert {
+                return test;
+            }
+        }
+        let mask = self.mask(mask);
+        let test = self.out.live_lanes();
+        let live = Src::Scalar(self.out.flag_reg(test.flag).lane(0));
+        self.out.write_flag(test.flag, Opcode::And, &[live, mask]);
+        test
+    }
+
+    fn mask(&mut self, value: Value) -> Src {
+        match self.kernel.constant(value) {
+            Some(bits) => Src::int(-(bits as i32)).piece(self.out.mask_type(), 0),
+            None if self.analysis.is_deferred(value) => self.compute_mask(value),
+            None => self.get(value),
+        }
+    }
+
+    fn keep(&mut self, value: Value, test: Test) -> Src {
+        self.out.flags.remember(Meaning::Condition(value), test);
+        self.out.save_flag(test)
+    }
+
+    fn compute_mask(&mut self, value: Value) -> Src {
+        let ty = self.out.mask_type();
+        let Some((op, operands)) = self.kernel.op(value) else { return self.get(value) };
+        let is_scalar = self.analysis.is_scalar(value);
+        if let (Op::Cmp(test), &[a, b]) = (op, operands)
+            && is_scalar
+            && self.kernel.ty(a).bits() == 32
+        {
+            let (condition, sources) = self.comparison(test, a, b);
+            let result = if sources[0].ty() == Ty::F { Ty::F } else { Ty::D };
+            return self
+                .out
+                .conditional(Opcode::Cmp, Some(condition), result, &sources)
+                .piece(ty, 0);
+        }
+        if (!is_scalar || matches!(op, Op::Cmp(_)))
+            && let Some(test) = self.compute_test(value, false)
+        {
+            return self.keep(value, test);
+        }
+        let masks: smallvec::SmallVec<[Src; 2]> =
+            operands.iter().map(|&operand| self.mask(operand)).collect();
+        self.out.alu(super::arithmetic::logic_opcode(op), ty, &masks)
+    }
+
+    /// Computes a condition straight into a flag, if comparisons alone can.
+    fn compute_test(&mut self, value: Value, is_scalar: bool) -> Option<Test> {
+        match self.kernel.op(value)? {
+            (Op::Not, &[inverse]) => Some(!self.test(inverse, is_scalar)),
+            (Op::Cmp(test), &[a, b]) if self.kernel.ty(a) == Type::I64 => {
+                Some(self.compare_pairs(test, a, b, is_scalar))
+            }
+            (Op::Cmp(test), &[a, b]) => {
+                let (condition, sources) = self.comparison(test, a, b);
+                Some(self.out.test(condition, sources, is_scalar))
+            }
+            (op @ (Op::And | Op::Or), &[a, b]) => {
+                // A uniform operand goes first, where it may be a single `mov`.
+                let (first, last) = if self.analysis.is_scalar(b) { (b, a) } else { (a, b) };
+                self.chain(op, first, last, is_scalar)
+                    .or_else(|| self.chain(op, last, first, is_scalar))
+            }
+            _ => None,
+        }
+    }
+
+    /// `first && last` or `first || last`, by comparing only in the lanes that `first` leaves open.
+    fn chain(&mut self, op: Op, first: Value, last: Value, is_scalar: bool) -> Option<Test> {
+        let Some((Op::Cmp(compare), &[a, b])) = self.kernel.op(last) else { return None };
+        let ty = self.kernel.ty(a);
+        if !self.analysis.is_deferred(last) || ty == Type::I64 {
+            return None;
+        }
+        let mut test = self.test(first, is_scalar);
+        if test.predicate.invert && ty.is_float() {
+            let mask = self.out.save_flag(test);
+            test = self.out.load_flag(mask);
+        }
+        let (compare, a, b) =
+            if test.predicate.invert { compare.negated(a, b) } else { (compare, a, b) };
+        let (condition, sources) = self.comparison(compare, a, b);
+        let open = if op == Op::And { test.predicate } else { !test.predicate };
+        let test = Test { is_scalar, ..test };
+        self.out.flags.overwrite(test.flag);
+        self.out.compare(test, Some(open), condition, sources);
+        Some(test)
+    }
+
+    fn comparison(&mut self, test: Compare, a: Value, b: Value) -> (Condition, [Src; 2]) {
+        let (condition, ty) = condition(test, self.kernel.ty(a));
+        (condition, [a, b].map(|value| self.folded(value).typed(ty)))
+    }
+
+    pub(super) fn compare_pairs(
+        &mut self,
+        test: Compare,
+        a: Value,
+        b: Value,
+        is_scalar: bool,
+    ) -> Test {
+        let (condition, high_type) = condition(test, Type::I32);
+        let (a, b) = (self.pair(a), self.pair(b));
+        let low = [a[0], b[0]].map(|half| half.typed(Ty::Ud));
+        let high = [a[1], b[1]].map(|half| half.typed(high_type));
+        let result = self.out.test(condition, low, is_scalar);
+        let (set, clear): (Predicate, Predicate) = (result.predicate, !result.predicate);
+        match condition {
+            Condition::Eq => self.out.compare(result, Some(set), condition, high),
+            Condition::Ne => self.out.compare(result, Some(clear), condition, high),
+            _ => {
+                self.out.compare(result, Some(set), Condition::Le, high);
+                self.out.compare(result, Some(clear), Condition::Lt, high);
+            }
+        }
+        result
+    }
+}

@@ -1,0 +1,220 @@
+//! Instruction selection: a lowered kernel to machine IR, at one SIMD width.
+//!
+//! What is the same in every lane is computed once, in scalar registers, whatever the execution
+//! mask says. Selection emits freely, and dead code removal keeps the forms that were used.
+
+mod address;
+mod analysis;
+mod arithmetic;
+mod blocks;
+mod collective;
+mod conditions;
+mod emit;
+mod flags;
+mod flow;
+mod inputs;
+mod linear;
+mod memory;
+mod source;
+mod sync;
+mod wide;
+
+use super::isa::{Generation, Ty};
+use super::lower::Lowered;
+use super::program::Program;
+use crate::binary::{GenLayout, Target};
+use crate::compiler::lanes::{Block, Kernel, Range, Space, Stmt, Type, Value};
+use analysis::{Analysis, Geometry};
+pub use emit::Appetite;
+use emit::Emitter;
+pub use inputs::Inputs;
+use source::{Pair, Src};
+
+/// The kernel holds something that lowering should have removed.
+#[derive(Clone, Copy, Debug)]
+pub struct Unselectable;
+
+pub struct Selection {
+    pub program: Program,
+    pub inputs: Inputs,
+    /// All but the payload and the scratch space.
+    pub layout: GenLayout,
+    /// The kernel's own arrays included.
+    pub local_bytes: u32,
+    /// For the whole thread.
+    pub private_bytes: u32,
+}
+
+/// What is known of the lanes that run the code being selected.
+#[derive(Clone, Copy)]
+struct Context {
+    /// If any lane is on, all are.
+    has_all_lanes: bool,
+    /// The flow is divergent, so that on Gen12 it may be that none is.
+    may_idle: bool,
+    /// Changes wherever the set of lanes may.
+    stretch: u32,
+}
+
+struct Selector<'a> {
+    kernel: &'a Kernel,
+    ranges: &'a [Range],
+    geometry: Geometry,
+    analysis: Analysis<'a>,
+    out: Emitter,
+    /// Where each value is. Only a 64-bit integer has a second half.
+    places: Vec<Pair>,
+    linears: Vec<Option<linear::Linear>>,
+    context: Context,
+    loops: Vec<flow::OpenLoop>,
+    families: blocks::Families,
+    surfaces: Vec<u32>,
+    /// For one item.
+    private_bytes: u32,
+    max_items: u32,
+    /// Where the collectives' part of local memory starts, and where it all ends.
+    local_start: u32,
+    local_bytes: u32,
+    collectives: u32,
+    uses_local: bool,
+    uses_barrier: bool,
+    has_unfenced_local_write: bool,
+}
+
+const fn machine_type(ty: Type) -> Ty {
+    match ty {
+        Type::Bool | Type::I32 | Type::I64 => Ty::D,
+        Type::F32 => Ty::F,
+        Type::F64 => Ty::Df,
+    }
+}
+
+pub fn select(
+    lowered: &Lowered,
+    generation: Generation,
+    width: u32,
+    appetite: Appetite,
+) -> Result<Selection, Unselectable> {
+    let mut selector = Selector::new(lowered, generation, width, appetite);
+    selector.block(&lowered.kernel.body)?;
+    selector.end_thread();
+
+    let Selector { out, surfaces, uses_barrier: barrier, local_bytes, private_bytes, .. } =
+        selector;
+    let (mut program, mut inputs) = out.finish();
+    program.remove_dead_code();
+    sync::set_float_mode(&mut program);
+    inputs.pin(&mut program);
+    let layout = GenLayout { simd_width: width, surfaces, barrier, ..GenLayout::default() };
+    Ok(Selection { program, inputs, layout, local_bytes, private_bytes: private_bytes * width })
+}
+
+impl<'a> Selector<'a> {
+    fn new(lowered: &'a Lowered, generation: Generation, width: u32, appetite: Appetite) -> Self {
+        let Lowered { kernel, ranges } = lowered;
+        let geometry = Geometry { width, group: kernel.group };
+        let local_bytes = kernel.space_bytes(Space::Local) as u32;
+        let uses_local = kernel.body.any(&mut |stmt| match stmt {
+            Stmt::Access(access) => kernel.region(access.region).space == Space::Local,
+            _ => matches!(stmt, Stmt::Collective(_)),
+        });
+        Self {
+            kernel,
+            ranges,
+            geometry,
+            analysis: Analysis::of(kernel, generation, geometry),
+            out: Emitter::new(generation, width, appetite),
+            places: vec![[Src::ZERO; 2]; kernel.values.len()],
+            linears: vec![None; kernel.values.len()],
+            context: Context {
+                has_all_lanes: geometry.fills_threads(),
+                may_idle: false,
+                stretch: 0,
+            },
+            loops: Vec::new(),
+            families: blocks::Families::default(),
+            surfaces: Vec::new(),
+            private_bytes: (kernel.space_bytes(Space::Private) as u32).next_multiple_of(8),
+            max_items: Target::Gen9.max_group_items(),
+            local_start: local_bytes.next_multiple_of(4),
+            local_bytes,
+            collectives: 0,
+            uses_local,
+            uses_barrier: false,
+            has_unfenced_local_write: false,
+        }
+    }
+
+    fn set(&mut self, value: Value, place: Src) {
+        let ty = self.kernel.ty(value);
+        self.places[value.index()][0] =
+            if ty == Type::Bool { place } else { place.typed(machine_type(ty)) };
+    }
+
+    fn set_pair(&mut self, value: Value, halves: Pair) {
+        self.places[value.index()] = halves.map(|half| half.typed(Ty::D));
+    }
+
+    /// Where a value is, or the low half of a 64-bit integer.
+    fn get(&mut self, value: Value) -> Src {
+        self.pair(value)[0]
+    }
+
+    fn pair(&mut self, value: Value) -> Pair {
+        let Some(bits) = self.kernel.constant(value) else { return self.places[value.index()] };
+        let halves = wide::constant_pair(bits as i64);
+        match machine_type(self.kernel.ty(value)) {
+            Ty::Df => [self.out.interleave(halves).typed(Ty::Df); 2],
+            ty => halves.map(|half| half.typed(ty)),
+        }
+    }
+
+    fn block(&mut self, block: &Block) -> Result<(), Unselectable> {
+        let families = self.families(block);
+        let outer = std::mem::replace(&mut self.families, families);
+        block.stmts.iter().try_for_each(|stmt| self.stmt(stmt))?;
+        self.families = outer;
+        Ok(())
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) -> Result<(), Unselectable> {
+        match stmt {
+            Stmt::Let(value) => self.define(*value).ok_or(Unselectable)?,
+            Stmt::Access(access) => {
+                let is_local = self.kernel.region(access.region).space == Space::Local;
+                self.has_unfenced_local_write |= is_local && access.writes();
+                self.access(access);
+            }
+            Stmt::If(branch) => self.branch(branch)?,
+            Stmt::Loop(repeat) => self.repeat(repeat)?,
+            Stmt::Break(exit) => self.leave(exit)?,
+            Stmt::Barrier { global, .. } => {
+                self.barrier(*global);
+                self.has_unfenced_local_write &= self.out.nesting() > 0 || !self.uses_barrier;
+            }
+            Stmt::Fence => self.fence(),
+            Stmt::Collective(collective) => self.collective(collective)?,
+            Stmt::Shuffle { .. } => return Err(Unselectable),
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, value: Value) -> Option<()> {
+        let (op, operands) = self.kernel.op(value)?;
+        match self.kernel.ty(value) {
+            Type::Bool => self.define_condition(value),
+            Type::I64 => {
+                let halves = self.wide_operation(value, op, operands)?;
+                self.set_pair(value, halves);
+            }
+            ty => {
+                let place = self.operation(value, op, operands)?;
+                self.set(value, place);
+                if ty == Type::I32 && !self.analysis.is_scalar(value) {
+                    self.linears[value.index()] = self.derive_linear(op, operands);
+                }
+            }
+        }
+        Some(())
+    }
+}

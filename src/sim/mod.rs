@@ -1,19 +1,25 @@
 //! A strict simulated i915 driver and Gen9 or Gen12LP GPU.
+//!
+//! `driver` answers ioctls and queues submissions, `command` parses their batches and `eu` runs
+//! the kernels. Whatever hardware would get wrong in silence is rejected with a reason.
 
-#![allow(unsafe_code)]
+mod bits;
+mod command;
+mod driver;
+mod eu;
+mod memory;
+mod part;
+mod violation;
 
-use crate::i915::Driver;
+pub use crate::i915::Driver;
+pub use part::Part;
+
+use driver::Shared;
 use rustix::io::Errno;
+use std::ffi::c_void;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
-
-/// The GPU to simulate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
-    /// Skylake GT2 (Gen9), PCI id 0x1912.
-    Skylake,
-    /// Tiger Lake GT2 (Gen12LP), PCI id 0x9a49.
-    TigerLake,
-}
+use std::thread::JoinHandle;
 
 /// How a [`Simulator`] behaves.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +35,7 @@ pub struct Config {
 impl Config {
     /// The defaults for `part`.
     pub fn new(part: Part) -> Self {
-        Self { part, seed: 0, hang_after_instructions: 400_000_000 }
+        Self { part, seed: 0, hang_after_instructions: 100_000_000 }
     }
 }
 
@@ -64,46 +70,71 @@ pub enum Injection {
     Timeout,
 }
 
-/// One open render node of a simulated GPU.
-pub struct Simulator {}
+/// One open render node of a simulated GPU. Dropping it cancels unfinished submissions.
+pub struct Simulator {
+    shared: Arc<Shared>,
+    engine: Option<JoinHandle<()>>,
+}
 
 impl Simulator {
-    /// Opens the node.
-    pub fn new(_config: Config) -> std::io::Result<Arc<Self>> {
-        Ok(Arc::new(Self {}))
+    /// Opens the node, and starts the thread that runs its submissions.
+    pub fn new(config: Config) -> std::io::Result<Arc<Self>> {
+        let shared = Arc::new(Shared::new(config));
+        let served = shared.clone();
+        let thread = std::thread::Builder::new().name("cruller-sim".into());
+        let engine = Some(thread.spawn(move || driver::run_engine(&served))?);
+        Ok(Arc::new(Self { shared, engine }))
     }
 
     /// Totals over all finished submissions.
     pub fn counts(&self) -> Counts {
-        Counts::default()
+        self.shared.lock().counts
     }
 
-    /// Takes the reasons for the ioctls and submissions rejected so far, oldest first.
+    /// Takes the reasons for the ioctls and submissions rejected so far, oldest first. A rejected
+    /// submission's fence gives `EIO`, but its context is not blamed for a hang.
     pub fn take_rejections(&self) -> Vec<String> {
-        Vec::new()
+        std::mem::take(&mut self.shared.lock().rejections)
     }
 
     /// The policy that a batch programmed last, if any did.
     pub fn arbitration(&self) -> Option<Arbitration> {
-        None
+        self.shared.lock().arbitration
     }
 
-    /// Makes the next submission that starts fail.
-    pub fn inject(&self, _injection: Injection) {}
+    /// Makes the next submission that starts fail. Several injections take one submission each.
+    pub fn inject(&self, injection: Injection) {
+        self.shared.lock().injections.push_back(injection);
+    }
 
     /// Lets `skip` more ioctls through, then fails one with `errno`.
-    pub fn fail_ioctl(&self, _skip: usize, _errno: Errno) {}
-
-    /// While paused, submissions queue up and none starts.
-    pub fn set_paused(&self, _paused: bool) {}
-}
-
-impl Driver for Simulator {
-    unsafe fn ioctl(&self, _request: u32, _argument: *mut std::ffi::c_void) -> Result<(), Errno> {
-        Err(Errno::NODEV)
+    pub fn fail_ioctl(&self, skip: usize, errno: Errno) {
+        self.shared.lock().failing_ioctl = Some((skip, errno));
     }
 
-    fn fence_status(&self, _fence: std::os::fd::BorrowedFd<'_>) -> Result<i32, Errno> {
-        Err(Errno::NODEV)
+    /// While paused, submissions queue up and none starts.
+    pub fn set_paused(&self, paused: bool) {
+        self.shared.lock().paused = paused;
+        self.shared.changed.notify_all();
+    }
+}
+
+impl Drop for Simulator {
+    fn drop(&mut self) {
+        self.shared.close();
+        // The engine stops within one quantum, and must not outlive the memory that it uses.
+        let _ = self.engine.take().map(JoinHandle::join);
+    }
+}
+
+#[allow(unsafe_code)]
+impl Driver for Simulator {
+    unsafe fn ioctl(&self, request: u32, argument: *mut c_void) -> Result<(), Errno> {
+        // SAFETY: the contract is this method's own.
+        unsafe { driver::dispatch(&self.shared, request, argument as u64) }
+    }
+
+    fn fence_status(&self, fence: BorrowedFd<'_>) -> Result<i32, Errno> {
+        driver::fence_status(fence)
     }
 }

@@ -1,0 +1,93 @@
+//! The simulated kernel driver: one open file's objects, contexts and queue.
+
+mod context;
+mod engine;
+mod fence;
+mod ioctl;
+mod objects;
+mod parameters;
+mod submit;
+mod user;
+
+pub use engine::run_engine;
+pub use fence::status as fence_status;
+pub use ioctl::dispatch;
+
+use super::{Arbitration, Config, Counts, Injection};
+use context::Contexts;
+use objects::Objects;
+use rustix::io::Errno;
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use submit::Submission;
+
+/// Rejections past this many are dropped until some are taken.
+const MAX_REJECTIONS: usize = 256;
+
+/// What the ioctls and the engine's thread share.
+pub struct Shared {
+    pub config: Config,
+    file: Mutex<File>,
+    /// Signalled whenever the queue, or whether it may run, changes.
+    pub changed: Condvar,
+}
+
+#[derive(Default)]
+pub struct File {
+    objects: Objects,
+    contexts: Contexts,
+    queue: VecDeque<Submission>,
+    /// Submissions are numbered from 1, and finish in order.
+    submitted: u64,
+    finished: u64,
+    closed: bool,
+    pub paused: bool,
+    pub counts: Counts,
+    pub arbitration: Option<Arbitration>,
+    pub rejections: Vec<String>,
+    pub injections: VecDeque<Injection>,
+    /// How many ioctls to let through before one fails, and how.
+    pub failing_ioctl: Option<(usize, Errno)>,
+}
+
+impl Shared {
+    pub fn new(config: Config) -> Self {
+        Self { config, file: Mutex::default(), changed: Condvar::new() }
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, File> {
+        self.file.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Cancels all work, and lets the engine's thread end.
+    pub fn close(&self) {
+        let mut file = self.lock();
+        file.closed = true;
+        file.contexts.cancel_all();
+        self.changed.notify_all();
+    }
+}
+
+impl File {
+    fn note_rejection(&mut self, reason: String) {
+        if self.rejections.len() < MAX_REJECTIONS {
+            self.rejections.push(reason);
+        }
+    }
+}
+
+/// A failed ioctl. It has a reason if the caller broke a rule, and none if it only asked.
+struct Refusal(Errno, Option<&'static str>);
+
+type Answer<T = ()> = Result<T, Refusal>;
+
+impl From<Errno> for Refusal {
+    fn from(errno: Errno) -> Self {
+        Self(errno, None)
+    }
+}
+
+/// Refuses with `errno`, for `reason`, unless `condition` holds.
+fn demand(condition: bool, errno: Errno, reason: &'static str) -> Answer {
+    if condition { Ok(()) } else { Err(Refusal(errno, Some(reason))) }
+}

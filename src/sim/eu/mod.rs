@@ -1,0 +1,27 @@
+//! The execution units: decoding, checking and running kernels.
+//!
+//! [`Program`] decodes a kernel and applies the static [`rules`] once. [`run_group`] then
+//! interleaves the threads of one work-group over it.
+
+mod alu;
+mod atomic;
+mod dataport;
+mod decode;
+mod float;
+mod flow;
+mod group;
+mod instruction;
+mod integer;
+mod local;
+mod message;
+mod operand;
+mod program;
+mod registers;
+mod rules;
+mod scoreboard;
+mod thread;
+
+pub use dataport::{Heap, Scratch, Surfaces};
+pub use group::{Dispatch, Machine, run_group};
+pub use program::{Program, ProgramCache};
+pub use registers::REGISTER_BYTES;

@@ -30,12 +30,14 @@ pub struct Config {
     pub seed: u64,
     /// Stands in for the kernel's time limit: a submission that executes more instructions hangs.
     pub hang_after_instructions: u64,
+    /// The width of GPU addresses: 48, or 36 as on Elkhart Lake.
+    pub address_bits: u32,
 }
 
 impl Config {
     /// The defaults for `part`.
     pub fn new(part: Part) -> Self {
-        Self { part, seed: 0, hang_after_instructions: 100_000_000 }
+        Self { part, seed: 0, hang_after_instructions: 100_000_000, address_bits: 48 }
     }
 }
 
@@ -84,6 +86,11 @@ impl Simulator {
         let thread = std::thread::Builder::new().name("cruller-sim".into());
         let engine = Some(thread.spawn(move || driver::run_engine(&served))?);
         Ok(Arc::new(Self { shared, engine }))
+    }
+
+    /// Waits for every submission so far, and says whether all since the last call succeeded.
+    pub fn finish(&self) -> bool {
+        self.shared.finish()
     }
 
     /// Totals over all finished submissions.

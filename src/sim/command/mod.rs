@@ -90,8 +90,20 @@ pub struct Streamer<'a> {
 }
 
 impl<'a> Streamer<'a> {
-    pub fn new(machine: &'a mut Machine, state: &'a mut PipelineState, programs: &'a mut ProgramCache) -> Self {
-        Self { machine, state, programs, arbitration: None, stalled: false, walking: false, dispatching: false }
+    pub fn new(
+        machine: &'a mut Machine,
+        state: &'a mut PipelineState,
+        programs: &'a mut ProgramCache,
+    ) -> Self {
+        Self {
+            machine,
+            state,
+            programs,
+            arbitration: None,
+            stalled: false,
+            walking: false,
+            dispatching: false,
+        }
     }
 
     /// Runs the commands from the GPU address `next` on.
@@ -116,7 +128,11 @@ impl<'a> Streamer<'a> {
         }
     }
 
-    fn fetch<'b>(&self, at: u64, buffer: &'b mut [u32]) -> Checked<(Command, &'static str, &'b [u32])> {
+    fn fetch<'b>(
+        &self,
+        at: u64,
+        buffer: &'b mut [u32],
+    ) -> Checked<(Command, &'static str, &'b [u32])> {
         let [header] = self.machine.memory.dwords(at)?;
         let (command, name, length) = identify(self.machine.part, header)?;
         self.machine.memory.read(at, bytemuck::cast_slice_mut(&mut buffer[..length]))?;
@@ -174,7 +190,10 @@ impl<'a> Streamer<'a> {
         const GLOBAL_ADDRESS_SPACE: u32 = 24;
         let (flags, post_sync) = (dwords[1], dwords[1].field(15, 14));
         let prepared = self.stalled || self.machine.part.is_gen12();
-        require!(post_sync == 0 || prepared, "on Gen9 a stalling PIPE_CONTROL must come before a post-sync write");
+        require!(
+            post_sync == 0 || prepared,
+            "on Gen9 a stalling PIPE_CONTROL must come before a post-sync write"
+        );
         require!(!flags.bit(GLOBAL_ADDRESS_SPACE), "the global address space is privileged");
         if flags.bit(STALL) {
             (self.stalled, self.walking, self.dispatching) = (true, false, false);

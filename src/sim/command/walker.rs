@@ -30,7 +30,10 @@ struct Descriptor {
 impl Descriptor {
     fn parse(dwords: [u32; 8]) -> Checked<Self> {
         require!(dwords[0] % 64 == 0, "the kernel must be 64-byte aligned");
-        require!(dwords[2].field(18, 16) & 0b101 == 0, "single program flow and ALT mode are not modelled");
+        require!(
+            dwords[2].field(18, 16) & 0b101 == 0,
+            "single program flow and ALT mode are not modelled"
+        );
         require!(dwords[5].field(15, 0) == 0, "a constant read offset is not modelled");
         let local_size = dwords[6].field(20, 16);
         require!(local_size <= 7, "the local memory size is reserved");
@@ -76,7 +79,9 @@ impl Streamer<'_> {
     pub(super) fn walk(&mut self, walker: &[u32]) -> Result<(), Stop> {
         self.require_gpgpu()?;
         require!(walker[0].field(10, 8) == 0, "predicated and indirect walkers are not modelled");
-        let Some(front_end) = self.state.front_end else { reject!("no MEDIA_VFE_STATE came before") };
+        let Some(front_end) = self.state.front_end else {
+            reject!("no MEDIA_VFE_STATE came before")
+        };
         let descriptor = self.descriptor(walker[1].field(5, 0) as usize)?;
         self.check_resources(walker, &descriptor)?;
         let payload = self.payload(walker, &descriptor, &front_end)?;
@@ -94,7 +99,10 @@ impl Streamer<'_> {
         (self.stalled, self.walking, self.dispatching) = (false, true, true);
         self.machine.memory.begin_walker();
         self.machine.counts.walkers += 1;
-        self.run_groups(&dispatch, [walker[5]..walker[7], walker[8]..walker[10], walker[11]..walker[12]])
+        self.run_groups(
+            &dispatch,
+            [walker[5]..walker[7], walker[8]..walker[10], walker[11]..walker[12]],
+        )
     }
 
     fn run_groups(&mut self, dispatch: &Dispatch, axes: [Range<u32>; 3]) -> Result<(), Stop> {
@@ -135,7 +143,12 @@ impl Streamer<'_> {
         Ok(())
     }
 
-    fn payload(&self, walker: &[u32], descriptor: &Descriptor, front_end: &FrontEnd) -> Checked<Vec<u8>> {
+    fn payload(
+        &self,
+        walker: &[u32],
+        descriptor: &Descriptor,
+        front_end: &FrontEnd,
+    ) -> Checked<Vec<u8>> {
         let each = descriptor.per_thread_bytes + descriptor.cross_thread_bytes;
         require!(each <= MAX_PAYLOAD_BYTES, "the payload does not fit a thread's registers");
         let payload = if has_indirect_data(walker) {
@@ -146,7 +159,11 @@ impl Streamer<'_> {
             self.state.constants.iter().take(front_end.constant_bytes).copied().collect()
         };
         let needed = descriptor.payload_bytes();
-        require!(payload.len() >= needed, "the threads need {needed} bytes of payload, not {}", payload.len());
+        require!(
+            payload.len() >= needed,
+            "the threads need {needed} bytes of payload, not {}",
+            payload.len()
+        );
         Ok(payload)
     }
 
@@ -156,7 +173,9 @@ impl Streamer<'_> {
         general
             .address(scratch.offset, bytes)
             .and_then(|start| self.machine.memory.check_mapped(start, bytes))
-            .map_err(|violation| violation.at(format_args!("scratch for {} slots", scratch.slots)))?;
+            .map_err(|violation| {
+                violation.at(format_args!("scratch for {} slots", scratch.slots))
+            })?;
         let (surface_base, binding_table) = (self.state.surface_base, descriptor.binding_table);
         Ok(Surfaces { general, scratch, surface_base, binding_table })
     }

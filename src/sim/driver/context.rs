@@ -4,7 +4,6 @@ use super::user::User;
 use super::{Answer, Refusal, demand};
 use crate::i915::{abi, consts};
 use crate::sim::command::PipelineState;
-use crate::sim::memory::ADDRESS_MASK;
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 use std::sync::Arc;
@@ -62,10 +61,10 @@ impl Context {
         self.cancelled.store(true, Ordering::Relaxed);
     }
 
-    pub fn parameter(&self, request: &mut abi::ContextParam) -> Answer {
+    pub fn parameter(&self, address_limit: u64, request: &mut abi::ContextParam) -> Answer {
         request.size = 0;
         request.value = match request.param {
-            consts::CONTEXT_PARAM_GTT_SIZE => ADDRESS_MASK + 1,
+            consts::CONTEXT_PARAM_GTT_SIZE => address_limit,
             consts::CONTEXT_PARAM_PRIORITY => self.priority as u64,
             consts::CONTEXT_PARAM_RECOVERABLE => self.recoverable.into(),
             consts::CONTEXT_PARAM_PERSISTENCE => self.persistent.into(),
@@ -77,8 +76,12 @@ impl Context {
     pub fn set_parameter(&mut self, request: &abi::ContextParam) -> Answer {
         let sizeless = || demand(request.size == 0, Errno::INVAL, "this parameter takes no size");
         match request.param {
-            consts::CONTEXT_PARAM_RECOVERABLE => sizeless().map(|()| self.recoverable = request.value != 0),
-            consts::CONTEXT_PARAM_PERSISTENCE => sizeless().map(|()| self.persistent = request.value != 0),
+            consts::CONTEXT_PARAM_RECOVERABLE => {
+                sizeless().map(|()| self.recoverable = request.value != 0)
+            }
+            consts::CONTEXT_PARAM_PERSISTENCE => {
+                sizeless().map(|()| self.persistent = request.value != 0)
+            }
             consts::CONTEXT_PARAM_PRIORITY => match request.value as i64 {
                 priority @ LOWEST_PRIORITY..=0 => sizeless().map(|()| self.priority = priority),
                 _ => Err(Errno::PERM.into()),
@@ -166,7 +169,8 @@ impl Contexts {
         let context = self.get(stats.ctx_id)?;
         // Only a privileged caller is told the device's total.
         stats.reset_count = 0;
-        (stats.batch_active, stats.batch_pending) = (context.hangs.len() as u32, context.bystander_resets);
+        (stats.batch_active, stats.batch_pending) =
+            (context.hangs.len() as u32, context.bystander_resets);
         Ok(())
     }
 

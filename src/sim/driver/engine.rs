@@ -19,7 +19,8 @@ pub fn run_engine(shared: &Shared) {
     let mut programs = ProgramCache::default();
     loop {
         let idle = |file: &mut File| !file.closed && (file.paused || file.queue.is_empty());
-        let mut file = shared.changed.wait_while(shared.lock(), idle).unwrap_or_else(PoisonError::into_inner);
+        let mut file =
+            shared.changed.wait_while(shared.lock(), idle).unwrap_or_else(PoisonError::into_inner);
         let Some(mut submission) = file.queue.pop_front() else { return };
         let (id, fence) = (submission.context, submission.fence.take());
         let result = if file.contexts.of_submission(id).is_cancelled() {
@@ -35,13 +36,18 @@ pub fn run_engine(shared: &Shared) {
         file.contexts.of_submission(id).unfinished -= 1;
         file.contexts.drop_finished();
         file.finished += 1;
+        file.any_failed |= result.is_err();
         // Under the lock, so that whoever sees the fence also sees the counts and the ban.
         fence.into_iter().for_each(|fence| fence.signal(result));
         shared.changed.notify_all();
     }
 }
 
-fn execute(shared: &Shared, submission: Submission, programs: &mut ProgramCache) -> Result<(), Stop> {
+fn execute(
+    shared: &Shared,
+    submission: Submission,
+    programs: &mut ProgramCache,
+) -> Result<(), Stop> {
     let Submission { context: id, mappings, start, .. } = submission;
     let mut file = shared.lock();
     let noise = Noise(Noise(shared.config.seed).draw() ^ file.finished);

@@ -49,6 +49,7 @@ impl Call {
     fn run(&self, shared: &Shared) -> Answer {
         use abi::*;
         let (user, part) = (&self.user, shared.config.part);
+        let limit = 1 << shared.config.address_bits.min(48);
         let mut file = shared.lock();
         if let Some((_, errno)) = file.failing_ioctl.take_if(|(skip, _)| *skip == 0) {
             return Err(errno.into());
@@ -60,13 +61,17 @@ impl Call {
             Query::NUMBER => self.with(|it| parameters::query(user, part, it)),
             ContextCreate::NUMBER => self.with(|it| file.contexts.create(user, it)),
             ContextDestroy::NUMBER => self.with(|it| file.contexts.destroy(it)),
-            ContextGetParam::NUMBER => self.with(|ContextGetParam(it)| file.contexts.get(it.ctx_id)?.parameter(it)),
-            ContextSetParam::NUMBER => self.with(|ContextSetParam(it)| file.contexts.get(it.ctx_id)?.set_parameter(it)),
+            ContextGetParam::NUMBER => {
+                self.with(|ContextGetParam(it)| file.contexts.get(it.ctx_id)?.parameter(limit, it))
+            }
+            ContextSetParam::NUMBER => {
+                self.with(|ContextSetParam(it)| file.contexts.get(it.ctx_id)?.set_parameter(it))
+            }
             ResetStats::NUMBER => self.with(|it| file.contexts.reset_stats(it)),
             Userptr::NUMBER => self.with(|it| file.objects.wrap(part, it)),
             GemClose::NUMBER => self.with(|it| file.objects.close(it)),
             ExecBuffer::NUMBER | EXEC_BUFFER_WRITE_ONLY => self.with(|it| {
-                file.submit(user, it, self.request & COPIES_BACK != 0)?;
+                file.submit(user, limit, it, self.request & COPIES_BACK != 0)?;
                 shared.changed.notify_all();
                 Ok(())
             }),

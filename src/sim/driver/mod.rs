@@ -40,6 +40,7 @@ pub struct File {
     /// Submissions are numbered from 1, and finish in order.
     submitted: u64,
     finished: u64,
+    any_failed: bool,
     closed: bool,
     pub paused: bool,
     pub counts: Counts,
@@ -57,6 +58,12 @@ impl Shared {
 
     pub fn lock(&self) -> MutexGuard<'_, File> {
         self.file.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until the queue is empty, and says whether nothing has failed since the last call.
+    pub fn finish(&self) -> bool {
+        let file = self.changed.wait_while(self.lock(), |file| file.finished < file.submitted);
+        !std::mem::take(&mut file.unwrap_or_else(PoisonError::into_inner).any_failed)
     }
 
     /// Cancels all work, and lets the engine's thread end.

@@ -25,7 +25,9 @@ pub struct Objects {
 
 impl Objects {
     pub fn get(&mut self, handle: u32) -> Answer<&mut Object> {
-        self.by_handle.get_mut(&handle).ok_or(Refusal(Errno::NOENT, Some("there is no such object")))
+        self.by_handle
+            .get_mut(&handle)
+            .ok_or(Refusal(Errno::NOENT, Some("there is no such object")))
     }
 
     pub fn wrap(&mut self, part: Part, request: &mut abi::Userptr) -> Answer {
@@ -33,7 +35,11 @@ impl Objects {
         let abi::Userptr { user_ptr: start, user_size: bytes, flags, .. } = *request;
         let known = USERPTR_READ_ONLY | USERPTR_PROBE | USERPTR_UNSYNCHRONIZED;
         demand(flags & !known == 0, Errno::INVAL, "a USERPTR flag is unknown")?;
-        demand(bytes != 0 && (start | bytes) % PAGE_BYTES == 0, Errno::INVAL, "USERPTR takes whole pages")?;
+        demand(
+            bytes != 0 && (start | bytes) % PAGE_BYTES == 0,
+            Errno::INVAL,
+            "USERPTR takes whole pages",
+        )?;
         let pages = start..start.saturating_add(bytes);
         demand(pages.end <= USER_ADDRESS_LIMIT, Errno::FAULT, "the range is not user memory")?;
         let writable = flags & USERPTR_READ_ONLY == 0;
@@ -50,7 +56,11 @@ impl Objects {
     }
 
     pub fn close(&mut self, request: &abi::GemClose) -> Answer {
-        demand(self.by_handle.remove(&request.handle).is_some(), Errno::INVAL, "there is no such object")
+        demand(
+            self.by_handle.remove(&request.handle).is_some(),
+            Errno::INVAL,
+            "there is no such object",
+        )
     }
 
     /// Checks, as pinning would, that the objects not used before are mapped as they claim.
@@ -83,7 +93,8 @@ impl ProcessMap {
             let hex = |text| u64::from_str_radix(text, 16).ok();
             rest.starts_with(permissions).then_some(hex(start)?..hex(end)?)
         });
-        let reached = allowed.fold(pages.start, |at, area| if area.contains(&at) { area.end } else { at });
+        let reached =
+            allowed.fold(pages.start, |at, area| if area.contains(&at) { area.end } else { at });
         reached >= pages.end
     }
 }

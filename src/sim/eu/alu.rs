@@ -53,7 +53,8 @@ pub fn execute(
     }
     write(registers, to, lanes.enabled, &results.values, reached)?;
     if alu.writes_flag() {
-        let (at, shift) = (instruction.flag.at(), instruction.flag_shift + instruction.first_channel);
+        let (at, shift) =
+            (instruction.flag.at(), instruction.flag_shift + instruction.first_channel);
         let kept = registers.dword(at) & !(lanes.enabled << shift);
         registers.set_dword(at, kept | results.flags << shift);
     }
@@ -62,7 +63,12 @@ pub fn execute(
 
 /// Puts an immediate or indirect source where its operand says that it is.
 #[inline(always)]
-fn stage(registers: &mut Registers, source: &Operand, enabled: u32, reached: &mut Reached) -> Checked {
+fn stage(
+    registers: &mut Registers,
+    source: &Operand,
+    enabled: u32,
+    reached: &mut Reached,
+) -> Checked {
     match source.place {
         Place::Immediate(value) => registers.set(source.start, Type::Uq, value),
         Place::Vector(bytes) => registers.bytes[source.start..][..16].copy_from_slice(&bytes),
@@ -238,7 +244,9 @@ fn read_float(registers: &Registers, mode: Mode, source: &Operand, lane: usize) 
 fn select_float(alu: &Alu, chosen: bool, values: &[f64; 3]) -> f64 {
     let [a, b, _] = *values;
     let first = match (alu.op, alu.condition) {
-        (Op::Sel, Some(condition)) => b.is_nan() || !a.is_nan() && condition.holds(Some(a.total_cmp(&b))),
+        (Op::Sel, Some(condition)) => {
+            b.is_nan() || !a.is_nan() && condition.holds(Some(a.total_cmp(&b)))
+        }
         _ => takes_first(alu, chosen, values),
     };
     if first { a } else { b }
@@ -261,11 +269,14 @@ fn floats(registers: &mut Registers, alu: &Alu, lanes: Lanes, results: &mut Resu
                 results.compared(alu, lane, values[0].partial_cmp(&values[1]));
                 continue;
             }
-            Op::Sel | Op::Csel => Real::exactly(select_float(alu, lanes.chosen.bit(lane as u32), &values)),
+            Op::Sel | Op::Csel => {
+                Real::exactly(select_float(alu, lanes.chosen.bit(lane as u32), &values))
+            }
             op => float::compute(op, ty, values),
         };
         if let Op::Math(function @ (Math::Invm | Math::Rsqtm)) = alu.op {
-            results.flags |= u32::from(float::exits_early(function, ty, values[0], values[1])) << lane;
+            results.flags |=
+                u32::from(float::exits_early(function, ty, values[0], values[1])) << lane;
         }
         results.values[lane] = match to.is_float() {
             true => store_real(alu, mode, real),

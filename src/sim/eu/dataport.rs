@@ -76,7 +76,10 @@ enum Target {
 
 /// Where an element is.
 enum Cell {
-    Global { address: u64, private: bool },
+    Global {
+        address: u64,
+        private: bool,
+    },
     Local(u64),
     /// Past the end of a surface: reads give zero and writes are dropped.
     Clipped,
@@ -128,7 +131,8 @@ impl Port<'_> {
             Space::General => Target::General,
             Space::Local => Target::Local,
             Space::Surface(index) => Target::Buffer(
-                self.surface(index).map_err(|violation| violation.at(format_args!("surface {index}")))?,
+                self.surface(index)
+                    .map_err(|violation| violation.at(format_args!("surface {index}")))?,
             ),
         })
     }
@@ -143,7 +147,8 @@ impl Port<'_> {
             (BUFFER_SURFACE, RAW_FORMAT) => {}
             _ => reject!("it is not a raw buffer"),
         }
-        let last = state[2].field(6, 0) | state[2].field(29, 16) << 7 | state[3].field(31, 21) << 21;
+        let last =
+            state[2].field(6, 0) | state[2].field(29, 16) << 7 | state[3].field(31, 21) << 21;
         let (base, bytes) = (u64::from(state[9]) << 32 | u64::from(state[8]), u64::from(last) + 1);
         require!(base % 4 == 0 && bytes % 4 == 0, "a raw buffer must be whole, aligned dwords");
         Ok(Heap { base: base & ADDRESS_MASK, bytes })
@@ -158,8 +163,14 @@ impl Port<'_> {
             Target::Buffer(heap) => Cell::Global { address: heap.base + offset, private: false },
             Target::General => {
                 let private = self.surfaces.scratch.all().contains(&offset);
-                require!(!private || self.scratch.contains(&offset), "this is another thread's scratch");
-                Cell::Global { address: self.surfaces.general.address(offset, bytes as u64)?, private }
+                require!(
+                    !private || self.scratch.contains(&offset),
+                    "this is another thread's scratch"
+                );
+                Cell::Global {
+                    address: self.surfaces.general.address(offset, bytes as u64)?,
+                    private,
+                }
             }
         })
     }
@@ -187,9 +198,15 @@ impl Port<'_> {
     }
 
     /// The lanes that take part, their addresses, and where the data starts in the payload.
-    fn addresses(&self, space: Space, shape: &Scattered, enabled: u32) -> Checked<(u32, [u64; 16], usize)> {
+    fn addresses(
+        &self,
+        space: Space,
+        shape: &Scattered,
+        enabled: u32,
+    ) -> Checked<(u32, [u64; 16], usize)> {
         let header = self.envelope.header;
-        let enabled = if header && shape.untyped { enabled & self.header(HEADER_LANES) } else { enabled };
+        let enabled =
+            if header && shape.untyped { enabled & self.header(HEADER_LANES) } else { enabled };
         let offset = if shape.untyped { 0 } else { self.header(HEADER_OFFSET) };
         let (first, size) = (usize::from(header) * REGISTER_BYTES, space.address_bytes());
         let mut addresses = [0; 16];
@@ -197,7 +214,10 @@ impl Port<'_> {
             let raw = self.payload(first + lane * size);
             addresses[lane] = match space {
                 Space::Flat => raw,
-                _ => u64::from((raw as u32).wrapping_add(offset)) * shape.scale + self.header_base(space),
+                _ => {
+                    u64::from((raw as u32).wrapping_add(offset)) * shape.scale
+                        + self.header_base(space)
+                }
             };
             check_alignment(addresses[lane], shape.alignment)?;
         }
@@ -224,7 +244,8 @@ impl Port<'_> {
         let (enabled, addresses, data) = self.addresses(space, shape, enabled)?;
         for lane in Ones(enabled) {
             for element in Ones(shape.elements) {
-                let value = self.payload(data + (element * shape.lanes + lane) * slot).to_le_bytes();
+                let value =
+                    self.payload(data + (element * shape.lanes + lane) * slot).to_le_bytes();
                 let address = addresses[lane].wrapping_add((element * shape.bytes) as u64);
                 self.store(target, address, &value[..shape.bytes])?;
             }
@@ -232,7 +253,14 @@ impl Port<'_> {
         Ok(())
     }
 
-    fn atomic(&mut self, space: Space, shape: &Scattered, enabled: u32, operation: Atomic, returns: bool) -> Checked {
+    fn atomic(
+        &mut self,
+        space: Space,
+        shape: &Scattered,
+        enabled: u32,
+        operation: Atomic,
+        returns: bool,
+    ) -> Checked {
         let (target, size) = (self.target(space)?, shape.bytes);
         let (enabled, addresses, data) = self.addresses(space, shape, enabled)?;
         let mut replies = [0; 16];
@@ -251,7 +279,13 @@ impl Port<'_> {
         Ok(())
     }
 
-    fn update(&mut self, target: Target, offset: u64, size: usize, new: impl Fn(u64) -> u64) -> Checked<u64> {
+    fn update(
+        &mut self,
+        target: Target,
+        offset: u64,
+        size: usize,
+        new: impl Fn(u64) -> u64,
+    ) -> Checked<u64> {
         match self.locate(target, offset, size)? {
             Cell::Global { address, .. } => {
                 self.memory.unflushed = true;
@@ -284,12 +318,25 @@ impl Port<'_> {
     }
 
     /// Each dword of a block belongs to a lane, and moves only if that lane is on.
-    fn block(&mut self, space: Space, block: &Block, enabled: u32, lanes: usize, write: bool) -> Checked {
+    fn block(
+        &mut self,
+        space: Space,
+        block: &Block,
+        enabled: u32,
+        lanes: usize,
+        write: bool,
+    ) -> Checked {
         let (target, start) = (self.target(space)?, self.block_address(space, block)?);
-        for byte in (0..block.bytes).step_by(4).filter(|byte| enabled.bit((byte / 4 % lanes) as u32)) {
+        for byte in
+            (0..block.bytes).step_by(4).filter(|byte| enabled.bit((byte / 4 % lanes) as u32))
+        {
             let (address, index) = (start.wrapping_add(byte as u64), block.skip + byte);
             if write {
-                self.store(target, address, &self.payload(REGISTER_BYTES + index).to_le_bytes()[..4])?;
+                self.store(
+                    target,
+                    address,
+                    &self.payload(REGISTER_BYTES + index).to_le_bytes()[..4],
+                )?;
             } else {
                 let mut value = [0; 4];
                 self.load(target, address, &mut value)?;
@@ -302,6 +349,9 @@ impl Port<'_> {
 
 #[inline]
 fn check_alignment(address: u64, alignment: u64) -> Checked {
-    require!(address & (alignment - 1) == 0, "address {address:#x} is not {alignment}-byte aligned");
+    require!(
+        address & (alignment - 1) == 0,
+        "address {address:#x} is not {alignment}-byte aligned"
+    );
     Ok(())
 }

@@ -69,7 +69,10 @@ impl Flow {
         // A branch of one lane decides for all.
         let (range, predicate) = match instruction.lanes as u32 {
             1 => (!0, if predicate & 1 == 1 { !0 } else { 0 }),
-            lanes => (low_bits(lanes) << instruction.first_channel, predicate << instruction.first_channel),
+            lanes => (
+                low_bits(lanes) << instruction.first_channel,
+                predicate << instruction.first_channel,
+            ),
         };
         let (taking, staying) = (self.active & range & predicate, self.active & range & !predicate);
         let (jip, uip) = (program.index_of(branch.jip)?, program.index_of(branch.uip)?);
@@ -115,7 +118,13 @@ impl Flow {
         Ok(())
     }
 
-    fn leave_call(&mut self, program: &Program, registers: &Registers, link: usize, lanes: u32) -> Checked {
+    fn leave_call(
+        &mut self,
+        program: &Program,
+        registers: &Registers,
+        link: usize,
+        lanes: u32,
+    ) -> Checked {
         let caller = program.index_of(registers.dword(link).into())?;
         self.park(lanes, caller);
         let returned = self.waiting.iter().find(|waiting| waiting.0 == caller).map_or(0, |it| it.1);

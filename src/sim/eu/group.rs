@@ -145,7 +145,8 @@ impl<'a> Group<'a> {
 /// `sr0.0` for a slot: the thread, the EU and the subslice.
 fn position(part: Part, slot: u32) -> u32 {
     let eus = part.specification().eus_per_subslice;
-    let (thread, eu, subslice) = (slot % THREADS_PER_EU, slot / THREADS_PER_EU % eus, slot / THREADS_PER_EU / eus);
+    let (thread, eu, subslice) =
+        (slot % THREADS_PER_EU, slot / THREADS_PER_EU % eus, slot / THREADS_PER_EU / eus);
     match part {
         Part::Skylake => thread | eu << 8 | subslice << 12,
         Part::TigerLake => thread | eu.field(1, 0) << 4 | eu.field(3, 2) << 7 | subslice << 9,

@@ -68,10 +68,10 @@ pub enum Math {
 
 impl Op {
     pub fn source_count(self) -> usize {
-        use {Math::*, Op::*};
+        use {self::Math::*, Op::*};
         match self {
             Mov | Not | Bfrev | Lzd | Fbh | Fbl | Cbit | Frc | Rndu | Rndd | Rnde | Rndz => 1,
-            Math(Inv | Log | Exp | Sqrt | Rsqt | Sin | Cos | Rsqtm) => 1,
+            Op::Math(Inv | Log | Exp | Sqrt | Rsqt | Sin | Cos | Rsqtm) => 1,
             Csel | Bfe | Bfi2 | Mad | Madm => 3,
             _ => 2,
         }
@@ -151,7 +151,8 @@ impl Alu {
     pub fn is_raw_move(&self) -> bool {
         let to = self.destination.ty;
         let plain = |source: &Operand| {
-            let same_integer = !to.is_float() && !source.ty.is_float() && to.bytes() == source.ty.bytes();
+            let same_integer =
+                !to.is_float() && !source.ty.is_float() && to.bytes() == source.ty.bytes();
             (source.ty == to || same_integer) && !source.has_modifier()
         };
         !self.saturate
@@ -235,7 +236,9 @@ impl Send {
     /// The descriptor and the extended descriptor, unless one is held in `a0`.
     pub fn immediate_descriptors(&self) -> Option<[u32; 2]> {
         match (self.descriptor, self.extended) {
-            (Descriptor::Immediate(plain), Descriptor::Immediate(extended)) => Some([plain, extended]),
+            (Descriptor::Immediate(plain), Descriptor::Immediate(extended)) => {
+                Some([plain, extended])
+            }
             _ => None,
         }
     }

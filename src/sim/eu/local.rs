@@ -24,7 +24,10 @@ impl LocalMemory {
 
     fn range(&self, offset: u64, length: usize) -> Checked<Range<usize>> {
         let (start, size) = (offset as usize, self.bytes.len());
-        require!(start + length <= size, "offset {offset:#x} is outside {size} bytes of local memory");
+        require!(
+            start + length <= size,
+            "offset {offset:#x} is outside {size} bytes of local memory"
+        );
         Ok(start..start + length)
     }
 

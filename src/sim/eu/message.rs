@@ -176,7 +176,8 @@ fn data_port_0(descriptor: u32) -> Checked<Message> {
         let shape = Block::new(REGISTER_BYTES << descriptor.field(13, 12), 32, 1);
         return Ok(block(descriptor.bit(17), Space::General, Block { scratch_offset, ..shape }));
     }
-    let (space, simd16, size) = (Space::of(descriptor)?, descriptor.bit(8), descriptor.field(11, 10));
+    let (space, simd16, size) =
+        (Space::of(descriptor)?, descriptor.bit(8), descriptor.field(11, 10));
     let kind = descriptor.field(17, 14);
     let write = kind >= 8;
     Ok(match kind {
@@ -200,7 +201,8 @@ fn data_port_1(descriptor: u32) -> Checked<Message> {
     let atomic = |operation| {
         // The bit that means SIMD8 elsewhere means 64-bit data in an A64 message.
         let (simd16, wide) = (!flat && !descriptor.bit(12), flat && descriptor.bit(12));
-        let shape = Scattered { untyped: true, ..Scattered::new(simd16, if wide { 8 } else { 4 }, 1) };
+        let shape =
+            Scattered { untyped: true, ..Scattered::new(simd16, if wide { 8 } else { 4 }, 1) };
         Message::Atomic { space, shape, operation, returns: descriptor.bit(13) }
     };
     let operation = descriptor.field(11, 8);
@@ -224,7 +226,9 @@ impl Message {
         Ok(match target {
             DATA_PORT_0 => data_port_0(descriptor)?,
             DATA_PORT_1 => data_port_1(descriptor)?,
-            CONSTANT_CACHE if matches!(descriptor.field(18, 14), 0 | 1 | 3) => data_port_0(descriptor)?,
+            CONSTANT_CACHE if matches!(descriptor.field(18, 14), 0 | 1 | 3) => {
+                data_port_0(descriptor)?
+            }
             GATEWAY if descriptor.field(2, 0) == GATEWAY_BARRIER => Self::Barrier,
             SPAWNER if !descriptor.bit(0) => Self::EndOfThread,
             _ => reject!("this message to shared function {target} is not modelled"),
@@ -233,7 +237,9 @@ impl Message {
 
     fn space(&self) -> Option<Space> {
         match *self {
-            Self::Gather(space, _) | Self::Scatter(space, _) | Self::Atomic { space, .. } => Some(space),
+            Self::Gather(space, _) | Self::Scatter(space, _) | Self::Atomic { space, .. } => {
+                Some(space)
+            }
             Self::ReadBlock(space, _) | Self::WriteBlock(space, _) => Some(space),
             Self::Fence { local: true, .. } => Some(Space::Local),
             _ => None,
@@ -252,7 +258,10 @@ impl Message {
             Self::Scatter(space, shape) => (addresses(space, shape)? + shape.data_registers(), 0),
             Self::Atomic { space, shape, operation, returns } => {
                 let data = shape.data_registers();
-                (addresses(space, shape)? + operation.operands() * data, usize::from(returns) * data)
+                (
+                    addresses(space, shape)? + operation.operands() * data,
+                    usize::from(returns) * data,
+                )
             }
             Self::Barrier | Self::EndOfThread => (1, 0),
             _ if !header => reject!("this message needs a header"),
@@ -280,7 +289,10 @@ impl Envelope {
             Checked::Ok((first, length))
         };
         let local = message.space() == Some(Space::Local);
-        require!(!local || target != CONSTANT_CACHE, "the constant cache cannot reach local memory");
+        require!(
+            !local || target != CONSTANT_CACHE,
+            "the constant cache cannot reach local memory"
+        );
         let envelope = Self {
             message,
             unit: if local { Unit::LocalMemory } else { Unit::SharedFunction(target) },
@@ -303,10 +315,16 @@ impl Envelope {
         let [one, other] = self.reads();
         require!(one.overlap(&other).is_none(), "the two halves of a split send overlap");
         let last = self.reply.0 + self.reply.1 == GENERAL_REGISTERS;
-        require!(!last || one.overlap(&self.writes()).is_none(), "a reply in r127 overlaps its source");
+        require!(
+            !last || one.overlap(&self.writes()).is_none(),
+            "a reply in r127 overlaps its source"
+        );
         let ends = matches!(self.message, Message::EndOfThread);
         require!(ends == send.ends_thread, "EOT goes with a message to the thread spawner");
-        require!(!ends || first.0 >= FIRST_END_OF_THREAD_REGISTER, "end of thread must send r112 or above");
+        require!(
+            !ends || first.0 >= FIRST_END_OF_THREAD_REGISTER,
+            "end of thread must send r112 or above"
+        );
         Ok(())
     }
 

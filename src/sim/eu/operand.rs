@@ -66,7 +66,11 @@ pub enum Place {
     Special(Special),
     /// General registers at word `word` of `a0`, plus `offset`. With `per_row`, each row of the
     /// region takes the next word.
-    Indirect { word: usize, offset: i32, per_row: bool },
+    Indirect {
+        word: usize,
+        offset: i32,
+        per_row: bool,
+    },
     Immediate(u64),
     /// A packed vector immediate, expanded to elements of the operand's type.
     Vector([u8; 16]),

@@ -74,7 +74,10 @@ fn generation(part: Part, alu: &Alu) -> Checked {
     let missing = alu.op.is_macro() || matches!(alu.op, Op::Math(Math::Fdiv | Math::Pow));
     require!(!missing, "Gen12LP lacks this operation");
     let later_sources = &alu.used_sources()[1..];
-    require!(later_sources.iter().all(|it| it.ty.bytes() > 1), "only src0 may be a byte on Gen12LP");
+    require!(
+        later_sources.iter().all(|it| it.ty.bytes() > 1),
+        "only src0 may be a byte on Gen12LP"
+    );
     let (left, right) = match alu.op {
         Op::Mul | Op::Mac => (a, b),
         Op::Mad => (b, c),
@@ -143,7 +146,10 @@ fn operation(alu: &Alu, instruction: &Instruction) -> Checked {
         require!(instruction.lanes <= 8, "integer division is SIMD8 at most");
         require!(!a.has_modifier() && !b.has_modifier(), "integer division takes no modifier");
         let end = alu.destination.end(instruction.lanes) + REGISTER_BYTES;
-        require!(alu.op != Op::Math(Math::Idiv) || end <= GENERAL_BYTES, "an operand runs past r127");
+        require!(
+            alu.op != Op::Math(Math::Idiv) || end <= GENERAL_BYTES,
+            "an operand runs past r127"
+        );
     }
     Ok(())
 }
@@ -267,7 +273,8 @@ fn halves(alu: &Alu, lanes: usize) -> Checked {
 }
 
 fn after_power(alu: &Alu, lanes: usize, previous: Option<&Instruction>) -> Checked {
-    let follows = previous.and_then(Instruction::alu).is_some_and(|it| it.op == Op::Math(Math::Pow));
+    let follows =
+        previous.and_then(Instruction::alu).is_some_and(|it| it.op == Op::Math(Math::Pow));
     let wide = alu.destination.is_direct() && alu.destination.registers(lanes) == 2;
     require!(!(follows && wide), "a two-register destination directly follows math.pow");
     Ok(())

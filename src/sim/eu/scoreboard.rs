@@ -80,7 +80,9 @@ impl Pending {
             return Ok(());
         };
         let offset = self.offset;
-        reject!("scoreboard: r{register} is {verb} with no wait for {offset:#x}, where it is {other}")
+        reject!(
+            "scoreboard: r{register} is {verb} with no wait for {offset:#x}, where it is {other}"
+        )
     }
 }
 

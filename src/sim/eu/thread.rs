@@ -116,7 +116,11 @@ impl Thread {
             self.apply_waits(instruction, group);
         }
         let all = low_bits(instruction.lanes as u32);
-        let on = if instruction.no_mask { all } else { self.flow.active >> instruction.first_channel & all };
+        let on = if instruction.no_mask {
+            all
+        } else {
+            self.flow.active >> instruction.first_channel & all
+        };
         let predicate = self.predicate(instruction) & all;
         match &instruction.action {
             Action::Alu(alu) => self.compute(instruction, alu, on, predicate, group),
@@ -124,12 +128,21 @@ impl Thread {
             Action::Branch(branch) => {
                 let fused = gen12 && group.machine.noise.below(FUSED_ODDS) == 0;
                 let program = group.dispatch.program;
-                self.flow.branch(program, (instruction, branch), predicate, &mut self.registers, fused)?;
+                self.flow.branch(
+                    program,
+                    (instruction, branch),
+                    predicate,
+                    &mut self.registers,
+                    fused,
+                )?;
                 if gen12 { self.track(instruction, Unit::InOrder, false) } else { Ok(()) }
             }
             Action::AwaitBarrier => {
                 if predicate != 0 && (self.awaited_barrier.is_some() || !self.flow.is_idle()) {
-                    require!(self.awaited_barrier.is_some(), "no barrier message came before the wait");
+                    require!(
+                        self.awaited_barrier.is_some(),
+                        "no barrier message came before the wait"
+                    );
                     self.status = Status::Blocked;
                 }
                 Ok(())
@@ -156,13 +169,22 @@ impl Thread {
             (Combine::Horizontal(size), all) => {
                 let flag = read(instruction.flag);
                 let groups = (0..32).step_by(size as usize).map(|first| low_bits(size) << first);
-                groups.filter(|group| if all { flag & group == *group } else { flag & group != 0 }).sum()
+                groups
+                    .filter(|group| if all { flag & group == *group } else { flag & group != 0 })
+                    .sum()
             }
         };
         (if predicate.inverted { !bits } else { bits }) >> instruction.first_channel
     }
 
-    fn compute(&mut self, instruction: &Instruction, alu: &Alu, on: u32, predicate: u32, group: &Group) -> Checked {
+    fn compute(
+        &mut self,
+        instruction: &Instruction,
+        alu: &Alu,
+        on: u32,
+        predicate: u32,
+        group: &Group,
+    ) -> Checked {
         let gen12 = group.machine.part.is_gen12();
         for operand in alu.operands() {
             if let Place::Special(special) = operand.place {
@@ -170,8 +192,13 @@ impl Thread {
             }
         }
         let control = self.registers.dword(Special::Control.at());
-        let mode = Mode(if group.dispatch.denormals { control } else { control & !Mode::SINGLE_DENORMALS });
-        let (enabled, chosen) = if matches!(alu.op, Op::Sel) { (on, predicate) } else { (on & predicate, !0) };
+        let mode = Mode(if group.dispatch.denormals {
+            control
+        } else {
+            control & !Mode::SINGLE_DENORMALS
+        });
+        let (enabled, chosen) =
+            if matches!(alu.op, Op::Sel) { (on, predicate) } else { (on & predicate, !0) };
         let lanes = Lanes { enabled: enabled & alu.write_mask, chosen, mode };
         self.reached.reads.clear();
         self.reached.writes.clear();
@@ -184,7 +211,9 @@ impl Thread {
     fn prepare(&mut self, special: Special, instruction: &Instruction, group: &Group) -> Checked {
         let value = match special {
             // Hardware leaves the dispatch mask out of `ce0`.
-            Special::ChannelEnable => (self.flow.active | !self.dispatched) >> instruction.first_channel,
+            Special::ChannelEnable => {
+                (self.flow.active | !self.dispatched) >> instruction.first_channel
+            }
             Special::Timestamp => group.machine.counts.instructions as u32,
             Special::State | Special::Control if group.machine.part.is_gen12() => {
                 require!(self.scoreboard.is_drained(), "scoreboard: cr0 and sr0 need @1");
@@ -210,7 +239,13 @@ impl Thread {
         self.scoreboard.issue(&access, instruction.waits.takes)
     }
 
-    fn send(&mut self, instruction: &Instruction, send: &Send, enabled: u32, group: &mut Group) -> Checked {
+    fn send(
+        &mut self,
+        instruction: &Instruction,
+        send: &Send,
+        enabled: u32,
+        group: &mut Group,
+    ) -> Checked {
         let descriptors = [send.descriptor, send.extended].map(|descriptor| match descriptor {
             Descriptor::Immediate(value) => value,
             Descriptor::Address(dword) => self.registers.dword(Special::Address.at() + 4 * dword),
@@ -224,7 +259,10 @@ impl Thread {
         let dword = |index: usize| self.registers.dword(envelope.payload_at(4 * index));
         match envelope.message {
             Message::EndOfThread => {
-                require!(dword(SLOT_DWORD) == self.slot_dword, "end of thread must send a copy of r0");
+                require!(
+                    dword(SLOT_DWORD) == self.slot_dword,
+                    "end of thread must send a copy of r0"
+                );
                 self.status = Status::Ended;
             }
             _ if enabled == 0 => {}

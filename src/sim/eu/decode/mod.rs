@@ -176,7 +176,9 @@ impl Decoder {
         use Condition::*;
         Ok(Some(match self.index(self.layout.function) {
             0 => return Ok(None),
-            number @ 1..=6 => [Equal, NotEqual, Greater, GreaterOrEqual, Less, LessOrEqual][number - 1],
+            number @ 1..=6 => {
+                [Equal, NotEqual, Greater, GreaterOrEqual, Less, LessOrEqual][number - 1]
+            }
             8 => Overflow,
             9 => Unordered,
             number => reject!("condition {number} is reserved"),
@@ -255,7 +257,9 @@ impl Decoder {
 
     /// The fields joined into one number, the first one highest.
     fn joined(&self, fields: &[Bits]) -> u32 {
-        fields.iter().fold(0, |value, &(high, low)| value << (high - low + 1) | self.field((high, low)))
+        fields
+            .iter()
+            .fold(0, |value, &(high, low)| value << (high - low + 1) | self.field((high, low)))
     }
 
     fn send(&self, split: bool) -> Checked<Send> {
@@ -266,7 +270,8 @@ impl Decoder {
             target: Some(self.field(self.layout.function)),
             descriptor: Descriptor::Address(0),
             extended: Descriptor::Immediate(0),
-            destination: self.message_register(self.bit(destination.general), destination.register)?,
+            destination: self
+                .message_register(self.bit(destination.general), destination.register)?,
             sources: [first, None],
             ends_thread: self.bit(if self.part.is_gen12() { 34 } else { 127 }),
         };

@@ -43,8 +43,8 @@ pub fn direct(general: bool, number: usize, byte: usize) -> Checked<(Place, usiz
 pub fn gen12_type(encoded: u32) -> Checked<Type> {
     use Type::*;
     Ok(match encoded as usize {
-        number @ 0..8 => [Ub, Uw, Ud, Uq, B, W, D, Q][number],
-        number @ 9..12 => [Hf, F, Df][number - 9],
+        number @ 0..=7 => [Ub, Uw, Ud, Uq, B, W, D, Q][number],
+        number @ 9..=11 => [Hf, F, Df][number - 9],
         _ => reject!("type {encoded} is reserved"),
     })
 }
@@ -104,14 +104,19 @@ impl Decoder {
             let word = self.index(layout.address_word);
             return Ok((Place::Indirect { word, offset, per_row: false }, 0));
         }
-        direct(self.bit(layout.general), self.index(layout.register), self.index(layout.subregister))
+        direct(
+            self.bit(layout.general),
+            self.index(layout.register),
+            self.index(layout.subregister),
+        )
     }
 
     fn register(&self, layout: &OperandLayout, region: Region, align16: bool) -> Checked<Operand> {
         let (place, start) = self.place(layout)?;
         let ty = self.register_type(self.field(layout.ty))?;
         // A macro's operands are packed, and their low bits name extended-precision registers.
-        let (start, region) = if align16 { (start & !15, Region::strided(1)) } else { (start, region) };
+        let (start, region) =
+            if align16 { (start & !15, Region::strided(1)) } else { (start, region) };
         Ok(Operand::new(place, start, ty, region))
     }
 
@@ -129,7 +134,11 @@ impl Decoder {
             source.place = Place::Indirect { word, offset, per_row };
             source = Operand { start: stage(index), ..source }.laid_out(|lane| lane);
         }
-        Ok(Operand { negate: self.bit(layout.negate), absolute: self.bit(layout.absolute), ..source })
+        Ok(Operand {
+            negate: self.bit(layout.negate),
+            absolute: self.bit(layout.absolute),
+            ..source
+        })
     }
 
     fn immediate(&self, index: usize, encoded: u32) -> Checked<Operand> {

@@ -41,7 +41,8 @@ impl Decoder {
         if !alu.op.is_macro() {
             let enabled = self.field((52, 49));
             let component = |lane: u32| if ty == Type::Df { lane % 2 * 2 } else { lane % 4 };
-            alu.write_mask = (0..32).map(|lane| u32::from(enabled.bit(component(lane))) << lane).sum();
+            alu.write_mask =
+                (0..32).map(|lane| u32::from(enabled.bit(component(lane))) << lane).sum();
         }
         for index in 0..3 {
             alu.sources[index] = self.gen9_ternary_source(index as u32, alu.op.is_macro())?;
@@ -77,7 +78,11 @@ impl Decoder {
             (Type::Df, ..) => reject!("this swizzle splits doubles"),
             _ => source.laid_out(|lane| lane / 4 * 4 + (swizzle as usize >> (lane % 4 * 2) & 3)),
         };
-        Ok(Operand { absolute: self.bit(37 + 2 * index), negate: self.bit(38 + 2 * index), ..source })
+        Ok(Operand {
+            absolute: self.bit(37 + 2 * index),
+            negate: self.bit(38 + 2 * index),
+            ..source
+        })
     }
 
     fn gen12_ternary_type(&self, bits: Bits) -> Checked<Type> {

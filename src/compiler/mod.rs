@@ -2,6 +2,7 @@
 
 mod backend;
 mod error;
+mod frontend;
 mod lanes;
 
 use crate::binary::{CompiledKernel, Facts, Signature, Target};

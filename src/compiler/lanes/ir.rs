@@ -312,6 +312,21 @@ impl Access {
         self.width * self.count() as u32
     }
 
+    /// The same access to just one of its elements.
+    pub fn element(&self, position: usize) -> Self {
+        if self.count() == 1 {
+            return self.clone();
+        }
+        let offset = position as u32 * self.width;
+        Self {
+            displacement: self.displacement + offset as i32,
+            align: 1 << (self.align | offset).trailing_zeros(),
+            data: self.data.get(position).copied().into_iter().collect(),
+            results: self.results.get(position).copied().into_iter().collect(),
+            ..self.clone()
+        }
+    }
+
     pub fn writes(&self) -> bool {
         self.kind != AccessKind::Load
     }

@@ -2,28 +2,13 @@
 
 use std::fmt::{Display, Formatter, Result};
 
+use super::names::word;
 use super::{Access, Block, Def, Kernel, Region, Stmt, Type, Value};
 
 impl Display for Type {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         f.write_str(&word(self))
     }
-}
-
-/// The name of an operation or kind in the text form: `cmp.lt` for `Cmp(Lt)`.
-pub(super) fn word(item: &impl std::fmt::Debug) -> String {
-    let mut word = String::new();
-    for letter in format!("{item:?}").chars() {
-        match letter {
-            '(' => word.push('.'),
-            ')' => {}
-            _ if letter.is_uppercase() && word.ends_with(char::is_alphanumeric) => {
-                word.extend(['_', letter.to_ascii_lowercase()])
-            }
-            _ => word.push(letter.to_ascii_lowercase()),
-        }
-    }
-    word
 }
 
 impl Display for Kernel {

@@ -1,7 +1,7 @@
 //! Passes: each copies a kernel through the [`Builder`], changing what it is about.
 
 use super::induction::Inductions;
-use super::{Access, Block, Builder, Def, If, Kernel, Loop, Stmt, Type, Value, Values};
+use super::{Access, Block, Builder, If, Kernel, Loop, Stmt, Type, Value, Values};
 
 /// A change to a kernel. What it does not override is copied.
 pub trait Pass: Sized {
@@ -48,11 +48,12 @@ impl<'a> Rewriter<'a> {
 
     /// The new value that stands for an old one.
     pub fn get(&mut self, old: Value) -> Value {
-        self.map[old.index()].unwrap_or_else(|| match *self.old.def(old) {
-            Def::Const(bits) => self.new.constant(self.old.ty(old), bits),
-            Def::Unused => self.new.unused(self.old.ty(old)),
-            _ => unreachable!("{old:?} is used before its definition"),
-        })
+        self.map[old.index()].unwrap_or_else(|| self.new.copy_constant(self.old, old))
+    }
+
+    /// Whether [`Self::get`] has a value for `old` that may be used here.
+    pub fn has(&self, old: Value) -> bool {
+        self.map[old.index()].map_or(self.old.constant(old).is_some(), |new| self.new.is_visible(new))
     }
 
     pub fn get_all(&mut self, old: &[Value]) -> Values {

@@ -119,8 +119,12 @@ impl Analysis<'_> {
             }
             Stmt::Access(access) => {
                 let is_shared = access.kind == AccessKind::Load
-                    && self.kernel.region(access.region).space != Space::Private
-                    && (self.scope == Scope::Thread || self.kernel.is_invariant(access.region));
+                    && match self.kernel.region(access.region).space {
+                        Space::Private => false,
+                        // Only the compiler writes there, and without races.
+                        Space::Workspace => true,
+                        _ => self.scope == Scope::Thread || self.kernel.is_invariant(access.region),
+                    };
                 let axes = if is_shared {
                     self.result.axes(access.index) | self.result.axes(access.mask)
                 } else {

@@ -96,6 +96,14 @@ impl Builder {
             let truth = matches!(test, Compare::Eq | Compare::Le | Compare::BelowEq);
             return Some(self.constant(Type::Bool, truth.into()));
         }
+        if let Some((x, y)) = self.offsets_in_one_region(a, b) {
+            let signed = match test {
+                Compare::Below => Compare::Lt,
+                Compare::BelowEq => Compare::Le,
+                other => other,
+            };
+            return Some(self.cmp(signed, x, y));
+        }
         let ranges = [self.range(a), self.range(b)];
         if let Some(truth) = Range::of(Op::Cmp(test), Type::Bool, self.ty(a), &ranges).single() {
             return Some(self.int(Type::Bool, truth));
@@ -109,6 +117,13 @@ impl Builder {
         }
         let (a, b) = (self.narrowed(a)?, self.narrowed(b)?);
         Some(self.cmp(test, a, b))
+    }
+
+    fn offsets_in_one_region(&self, a: Value, b: Value) -> Option<(Value, Value)> {
+        match (self.kernel.op(a)?, self.kernel.op(b)?) {
+            ((Op::Address, &[first, x]), (Op::Address, &[second, y])) if first == second => Some((x, y)),
+            _ => None,
+        }
     }
 
     /// The `I32` that an `I64` is the sign extension of.
@@ -231,6 +246,7 @@ impl Builder {
         }
         match op {
             Op::Sub | Op::Xor if a == b => return Some(self.int(ty, 0)),
+            Op::Sub if let Some((x, y)) = self.offsets_in_one_region(a, b) => return Some(self.binary(Op::Sub, x, y)),
             Op::And | Op::Or if a == b => return Some(a),
             _ => {}
         }

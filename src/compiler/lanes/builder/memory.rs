@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Builder, Home};
 use crate::compiler::lanes::{
-    Access, AccessKind, Collective, CollectiveKind, Combine, Def, Location, Op, Range, RegionId,
+    Access, AccessKind, Collective, CollectiveKind, Combine, Compare, Def, Location, Op, Range, RegionId,
     Space, Stmt, Type, Value, ValueInfo, Values,
 };
 
@@ -46,6 +46,13 @@ impl Builder {
         }
         access.results = Values::from_elem(Value::FALSE, count);
         self.simplify_address(&mut access);
+        if self.kernel.region(access.region).space == Space::Private {
+            // No other item can see it.
+            access.volatile = false;
+            if !matches!(access.kind, AccessKind::Load | AccessKind::Store) {
+                return self.update(access, count);
+            }
+        }
         let is_plain_load = access.kind == AccessKind::Load && !access.volatile;
         if is_plain_load && let Some(known) = self.recall(&access, ty) {
             return known;
@@ -68,6 +75,23 @@ impl Builder {
         let results = access.results.clone();
         self.frames[depth].stmts.push(Stmt::Access(access));
         results
+    }
+
+    /// An atomic, as a load and a store.
+    fn update(&mut self, atomic: Access, count: usize) -> Values {
+        let (operand, ty) = (atomic.data[0], self.ty(atomic.data[0]));
+        let load = Access { kind: AccessKind::Load, data: Values::new(), ..atomic.clone() };
+        let before = self.access(load, ty, 1)[0];
+        let after = match atomic.kind {
+            AccessKind::Atomic(combine) => self.binary(combine.op(), before, operand),
+            AccessKind::CompareExchange => {
+                let matches = self.cmp(Compare::Eq, before, operand);
+                self.select(matches, atomic.data[1], before)
+            }
+            _ => operand,
+        };
+        self.access(Access { kind: AccessKind::Store, data: Values::from_elem(after, 1), ..atomic }, ty, 0);
+        Values::from_elem(before, count)
     }
 
     /// Loads element `index` of an array of `ty`.
@@ -141,7 +165,7 @@ impl Builder {
     }
 
     /// Finds the region, and moves constant terms and factors out of a 64-bit index.
-    fn simplify_address(&mut self, access: &mut Access) {
+    pub fn simplify_address(&mut self, access: &mut Access) {
         if access.region == RegionId::UNRESOLVED {
             let Some((Op::Address, &[region, offset])) = self.kernel.op(access.index) else {
                 return;

@@ -108,6 +108,11 @@ impl Builder {
         around.iter().filter(|frame| matches!(frame.kind, FrameKind::Loop(_))).count()
     }
 
+    /// Whether a visible value will still be visible when only `nesting` blocks are open.
+    pub fn outlives(&self, value: Value, nesting: usize) -> bool {
+        (self.homes[value.index()].depth as usize) < nesting
+    }
+
     /// The number of blocks that are open.
     pub fn nesting(&self) -> usize {
         self.frames.len()
@@ -137,6 +142,15 @@ impl Builder {
     /// See [`Def::Unused`].
     pub fn unused(&mut self, ty: Type) -> Value {
         self.intern(ty, Def::Unused, Range::exactly(0))
+    }
+
+    /// The same constant as `value` is in another kernel.
+    pub fn copy_constant(&mut self, from: &Kernel, value: Value) -> Value {
+        match *from.def(value) {
+            Def::Const(bits) => self.constant(from.ty(value), bits),
+            Def::Unused => self.unused(from.ty(value)),
+            _ => unreachable!("{value:?} is used before its definition"),
+        }
     }
 
     /// The result of a pure operation.

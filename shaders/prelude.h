@@ -1,0 +1,35 @@
+// What the builtins in this folder share.
+//
+// A call to a builtin `name` whose first argument is, or is a vector of or a pointer to, `type`
+// becomes a call to `each_name_type` for each element. Scalar arguments are repeated, address
+// spaces do not matter, surplus arguments are dropped and missing ones are zero. A builtin with no
+// such function is looked up by its full name here, and then in libclc.
+
+#pragma once
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+
+#define OVERLOAD __attribute__((overloadable))
+
+#define FOR_NARROW_SIGNED(X) X(char) X(short)
+#define FOR_NARROW_UNSIGNED(X) X(uchar) X(ushort)
+#define FOR_SIGNED(X) FOR_NARROW_SIGNED(X) X(int) X(long)
+#define FOR_UNSIGNED(X) FOR_NARROW_UNSIGNED(X) X(uint) X(ulong)
+#define FOR_WIDE_INTEGERS(X) X(int) X(uint) X(long) X(ulong)
+#define FOR_FLOATS(X) X(float) X(double)
+
+// `lane_name` is the lane IR operation of that name.
+#define DECLARE_OPERATIONS(T) \
+    OVERLOAD T lane_mul_high(T, T); \
+    OVERLOAD T lane_mul_high_unsigned(T, T);
+FOR_WIDE_INTEGERS(DECLARE_OPERATIONS)
+OVERLOAD uint lane_leading_zeros(uint);
+OVERLOAD uint lane_pop_count(uint);
+OVERLOAD float lane_rsqrt(float);
+OVERLOAD float lane_native_exp2(float);
+OVERLOAD float lane_native_log2(float);
+OVERLOAD float lane_native_sin(float);
+OVERLOAD float lane_native_cos(float);
+
+// Whether the `lane_native_*` operations exist.
+OVERLOAD bool lane_is_gpu(void);
+OVERLOAD void lane_fence(void);

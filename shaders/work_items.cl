@@ -1,0 +1,94 @@
+// Ids, sizes, barriers and collectives.
+#include "prelude.h"
+
+// `axis` must be a constant below 3.
+#define AXIS_QUERY(name, outside) \
+    OVERLOAD int lane_##name(int axis); \
+    size_t each_get_##name##_uint(uint axis) \
+    { \
+        return axis == 0 ? lane_##name(0) : axis == 1 ? lane_##name(1) : axis == 2 ? lane_##name(2) : outside; \
+    }
+AXIS_QUERY(global_id, 0)
+AXIS_QUERY(local_id, 0)
+AXIS_QUERY(group_id, 0)
+AXIS_QUERY(global_offset, 0)
+AXIS_QUERY(global_size, 1)
+AXIS_QUERY(local_size, 1)
+AXIS_QUERY(enqueued_local_size, 1)
+AXIS_QUERY(num_groups, 1)
+
+OVERLOAD int lane_work_dim(void);
+uint each_get_work_dim_void(void) { return lane_work_dim(); }
+
+static int linear_id(int x, int y, int z)
+{
+    return (z * lane_local_size(1) + y) * lane_local_size(0) + x;
+}
+
+size_t each_get_local_linear_id_void(void)
+{
+    return linear_id(lane_local_id(0), lane_local_id(1), lane_local_id(2));
+}
+
+static size_t from_offset(uint axis) { return get_global_id(axis) - get_global_offset(axis); }
+
+size_t each_get_global_linear_id_void(void)
+{
+    return (from_offset(2) * get_global_size(1) + from_offset(1)) * get_global_size(0) + from_offset(0);
+}
+
+// Orders global memory too, unless `global_too` is the constant false.
+OVERLOAD void lane_barrier(bool global_too);
+void each_barrier_uint(uint flags) { lane_barrier(flags & CLK_GLOBAL_MEM_FENCE); }
+void each_work_group_barrier_uint(uint flags) { barrier(flags); }
+void each_mem_fence_uint(void) { lane_fence(); }
+void each_read_mem_fence_uint(void) { lane_fence(); }
+void each_write_mem_fence_uint(void) { lane_fence(); }
+void each_atomic_work_item_fence_uint(void) { lane_fence(); }
+
+// A sub-group is one work-item, on every device.
+uint each_get_sub_group_size_void(void) { return 1; }
+uint each_get_max_sub_group_size_void(void) { return 1; }
+uint each_get_sub_group_local_id_void(void) { return 0; }
+uint each_get_sub_group_id_void(void) { return get_local_linear_id(); }
+uint each_get_num_sub_groups_void(void) { return linear_id(0, 0, lane_local_size(2)); }
+uint each_get_enqueued_num_sub_groups_void(void)
+{
+    return lane_enqueued_local_size(0) * lane_enqueued_local_size(1) * lane_enqueued_local_size(2);
+}
+void each_sub_group_barrier_uint(void) {}
+int each_sub_group_any_int(int x) { return x != 0; }
+int each_sub_group_all_int(int x) { return x != 0; }
+
+// `lane_kind_combine` is the lane IR collective of that kind and combination.
+#define COLLECTIVE(T, name, kind, operation, combine, alone) \
+    OVERLOAD T lane_##kind##_##combine(T); \
+    T each_work_group_##name##_##operation##_##T(T x) { return lane_##kind##_##combine(x); } \
+    T each_sub_group_##name##_##operation##_##T(T x) { return alone; }
+#define COMBINATION(T, operation, combine, identity) \
+    COLLECTIVE(T, reduce, reduce, operation, combine, x) \
+    COLLECTIVE(T, scan_inclusive, inclusive_scan, operation, combine, x) \
+    COLLECTIVE(T, scan_exclusive, exclusive_scan, operation, combine, identity)
+
+OVERLOAD uint lane_reduce_or(uint);
+OVERLOAD ulong lane_reduce_or(ulong);
+
+#define COLLECTIVES(T, Bits, signedness, lowest, highest) \
+    COMBINATION(T, add, add, 0) \
+    COMBINATION(T, min, min##signedness, highest) \
+    COMBINATION(T, max, max##signedness, lowest) \
+    T each_sub_group_broadcast_##T(T x) { return x; } \
+    T each_work_group_broadcast_##T(T value, size_t x, size_t y, size_t z) \
+    { \
+        const bool is_source = get_local_linear_id() == linear_id(x, y, z); \
+        return as_##T(lane_reduce_or(is_source ? as_##Bits(value) : 0)); \
+    }
+COLLECTIVES(int, uint, , INT_MIN, INT_MAX)
+COLLECTIVES(uint, uint, _unsigned, 0, UINT_MAX)
+COLLECTIVES(long, ulong, , LONG_MIN, LONG_MAX)
+COLLECTIVES(ulong, ulong, _unsigned, 0, ULONG_MAX)
+COLLECTIVES(float, uint, , -INFINITY, INFINITY)
+COLLECTIVES(double, ulong, , -INFINITY, INFINITY)
+
+int each_work_group_any_int(int x) { return lane_reduce_or((uint)(x != 0)); }
+int each_work_group_all_int(int x) { return !lane_reduce_or((uint)(x == 0)); }

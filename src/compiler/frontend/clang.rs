@@ -1,0 +1,104 @@
+//! Runs clang, which turns the source into LLVM bitcode and optimises nothing.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{env, thread};
+
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+use super::options::{clang_arguments, include_folder};
+use crate::binary::Target;
+use crate::compiler::{CompileError, Source};
+
+/// A few lines of macros, or a file that never ends, can keep clang busy for ever.
+const DEADLINE: Duration = Duration::from_secs(60);
+const MAX_MEMORY: u64 = 4 << 30;
+const MAX_SOURCE_BYTES: usize = 16 << 20;
+
+const ARGUMENTS: [&str; 20] = [
+    "-x", "cl", "-cl-std=CL3.0", "-target", "nvptx64--", "-O2", "-g", "-fdebug-compilation-dir=.",
+    "-fno-discard-value-names", "-fno-finite-loops", "-fno-strict-aliasing", "-fno-crash-diagnostics",
+    "-Wno-error=incompatible-pointer-types", "-Wno-error=int-conversion", "-cl-kernel-arg-info",
+    "-U__NVPTX__", "-U__PTX__", "-emit-llvm", "-c", "-o-",
+];
+const FRONT_END_ARGUMENTS: [&str; 3] = ["-disable-llvm-passes", "-disable-lifetime-markers", "-debug-info-kind=standalone"];
+
+const EXTENSIONS: &str = "-all,+cl_khr_byte_addressable_store,+cl_khr_global_int32_base_atomics,\
+    +cl_khr_global_int32_extended_atomics,+cl_khr_local_int32_base_atomics,\
+    +cl_khr_local_int32_extended_atomics,+cl_khr_subgroups,+__opencl_c_subgroups,\
+    +__opencl_c_generic_address_space,+__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst,\
+    +cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics";
+/// Features that clang leaves to the platform to define.
+const FEATURES: [&str; 2] = ["-D__opencl_c_work_group_collective_functions=1", "-D__opencl_c_atomic_scope_device=1"];
+
+/// What clang made of a source that it accepted.
+pub struct Output {
+    pub bitcode: Vec<u8>,
+    pub warnings: String,
+}
+
+pub fn run(source: Source<'_>, target: Target) -> Result<Output, CompileError> {
+    if source.text.len() > MAX_SOURCE_BYTES {
+        return Err(CompileError::Source(format!("{}: the source is larger than {} MiB", source.name, MAX_SOURCE_BYTES >> 20)));
+    }
+    let program: OsString = env::var_os("CRULLER_CLANG").unwrap_or_else(|| "clang-22".into());
+    let failed = |error: io::Error| {
+        CompileError::Toolchain(format!("cannot run {} ({error}): install clang-22 or set CRULLER_CLANG", program.display()))
+    };
+    let mut child = command(Command::new(&program), source, target)?.spawn().map_err(failed)?;
+    // Without the limit clang still works, so a refusal is no reason to stop.
+    let limit = Rlimit { current: Some(MAX_MEMORY), maximum: Some(MAX_MEMORY) };
+    _ = prlimit(Some(Pid::from_child(&child)), Resource::Data, limit);
+    let text = source.text.trim_start_matches('\u{feff}');
+    let name: String = source.name.bytes().map(|byte| format!("\\{byte:03o}")).collect();
+    let output = communicate(&mut child, format!("#line 1 \"{name}\"\n{text}\n").as_bytes());
+    let status = child.wait().map_err(failed)?;
+    let Some((bitcode, messages)) = output.map_err(failed)? else {
+        return Err(CompileError::Source(format!("{}: clang did not finish within {DEADLINE:?}", source.name)));
+    };
+    let messages = String::from_utf8_lossy(&messages).trim_end().to_owned();
+    match status.code() {
+        Some(0) => Ok(Output { bitcode, warnings: messages }),
+        Some(1) => Err(CompileError::Source(messages)),
+        _ => Err(CompileError::Toolchain(format!("clang failed on {} ({status}): {}", source.name, messages.lines().next().unwrap_or("")))),
+    }
+}
+
+fn command(mut command: Command, source: Source<'_>, target: Target) -> Result<Command, CompileError> {
+    let doubles = if target.has_double() { ",+cl_khr_fp64,+__opencl_c_fp64" } else { "" };
+    let extensions = format!("-cl-ext={EXTENSIONS}{doubles}");
+    let passed = FRONT_END_ARGUMENTS.into_iter().chain([extensions.as_str()]);
+    let folder = Path::new(source.name).parent().and_then(Path::to_str).filter(|folder| !folder.is_empty());
+    let kept = ["PATH", "LD_LIBRARY_PATH"].into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
+    command.env_clear().envs(kept);
+    command.args(ARGUMENTS).args(FEATURES).args(passed.flat_map(|argument| ["-Xclang", argument]));
+    command.args(folder.map(include_folder).transpose()?).args(clang_arguments(source.options)?).arg("-");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    Ok(command)
+}
+
+/// Feeds `input` to the child and returns its two outputs, or kills it at the deadline.
+fn communicate(child: &mut Child, input: &[u8]) -> io::Result<Option<(Vec<u8>, Vec<u8>)>> {
+    fn drain(pipe: Option<impl Read>) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        pipe.map(|mut pipe| pipe.read_to_end(&mut bytes)).transpose()?;
+        Ok(bytes)
+    }
+    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let (sender, receiver) = mpsc::channel();
+    thread::scope(|scope| {
+        let messages = scope.spawn(move || drain(stderr));
+        scope.spawn(move || {
+            // clang reads all its input before it writes code. If it quits early, its messages say why.
+            _ = stdin.map(|mut stdin| stdin.write_all(input));
+            sender.send(drain(stdout))
+        });
+        let Ok(bitcode) = receiver.recv_timeout(DEADLINE) else { return child.kill().map(|()| None) };
+        let messages = messages.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Ok(Some((bitcode?, messages?)))
+    })
+}

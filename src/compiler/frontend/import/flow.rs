@@ -1,0 +1,196 @@
+//! Turns a function's branches into nested `if`s and loops.
+//!
+//! Each block is emitted once, inside or after the block that dominates it. A jump that cannot be
+//! followed on the spot stays *pending*: a flag that says whether it was taken, and the values for
+//! its target's `phi`s, which leave `if`s and loops as results until the target's turn comes.
+
+use rustc_hash::FxHashMap;
+
+use super::{Call, Importer, Result};
+use crate::compiler::frontend::cfg::{BlockId, Cfg, NaturalLoop};
+use crate::compiler::frontend::llvm::{Item, Opcode};
+use crate::compiler::lanes::{LoopNotes, Type, Value, Values};
+
+/// The target of a `ret`.
+const RETURN: BlockId = BlockId::MAX;
+/// Every pass recurses over the nesting, and some repeat work at each level.
+const MAX_NESTING: usize = 512;
+
+/// A jump that has not been followed yet. Of those pending together, exactly one was taken.
+#[derive(Clone)]
+struct Jump {
+    target: BlockId,
+    taken: Value,
+    values: Values,
+}
+
+/// Jumps that carry values of certain types, laid out as one list: each flag, then its values.
+struct Bundle(Vec<(BlockId, Vec<Type>)>);
+
+/// The loop whose body is the builder's current block, if any: its exits can break from here.
+type Body<'b> = Option<&'b Bundle>;
+
+impl Bundle {
+    fn types(&self) -> Vec<Type> {
+        self.0.iter().flat_map(|(_, types)| [Type::Bool].into_iter().chain(types.iter().copied())).collect()
+    }
+
+    fn pack(&self, importer: &mut Importer<'_, '_>, jumps: &[Jump]) -> Values {
+        let mut packed = Values::new();
+        for (target, types) in &self.0 {
+            match jumps.iter().find(|jump| jump.target == *target) {
+                Some(jump) => {
+                    packed.push(if jumps.len() == 1 { Value::TRUE } else { jump.taken });
+                    packed.extend_from_slice(&jump.values);
+                }
+                None => packed.extend([Value::FALSE].into_iter().chain(types.iter().map(|&ty| importer.new.unused(ty)))),
+            }
+        }
+        packed
+    }
+
+    fn unpack(&self, packed: Values) -> Vec<Jump> {
+        let mut packed = packed.into_iter();
+        let mut jump = |(target, types): &(BlockId, Vec<Type>)| {
+            Some(Jump { target: *target, taken: packed.next()?, values: packed.by_ref().take(types.len()).collect() })
+        };
+        self.0.iter().filter_map(&mut jump).filter(|jump| jump.taken != Value::FALSE).collect()
+    }
+}
+
+impl<'a> Importer<'a, '_> {
+    /// Emits the body of `function` here, and returns its result.
+    pub(super) fn inline(&mut self, function: Item<'a>, arguments: Vec<Values>) -> Result<Values> {
+        if self.calls.iter().any(|call| call.function == function) {
+            return self.refuse(format_args!("`{}` calls itself, and recursion is not supported", function.name()));
+        }
+        let Some(cfg) = self.bodies.get(function) else { return self.refuse(format_args!("`{}` cannot be read", function.name())) };
+        let values: FxHashMap<Item<'a>, Values> = function.params().into_iter().zip(arguments).collect();
+        self.calls.push(Call { function, values });
+        let mut jumps = self.enter(&cfg, 0, Values::new(), None)?;
+        self.calls.pop();
+        match jumps.pop() {
+            Some(jump) => Ok(jump.values),
+            None => self.zero(function.return_type()),
+        }
+    }
+
+    /// Emits a block, or the loop that it heads, and everything that it dominates.
+    fn enter(&mut self, cfg: &Cfg<'a>, block: BlockId, values: Values, body: Body<'_>) -> Result<Vec<Jump>> {
+        if self.new.nesting().max(self.calls.len()) > MAX_NESTING {
+            return self.refuse(format_args!("branches or calls are nested more than {MAX_NESTING} deep"));
+        }
+        let (jumps, children) = match &cfg.nodes[block].repeat {
+            Some(repeat) => (self.repeat(cfg, block, repeat, &values)?, &repeat.children),
+            None => (self.straight(cfg, block, values)?, &cfg.nodes[block].children),
+        };
+        self.follow(cfg, children, jumps, body)
+    }
+
+    fn repeat(&mut self, cfg: &Cfg<'a>, header: BlockId, repeat: &NaturalLoop, initial: &[Value]) -> Result<Vec<Jump>> {
+        let mut exits = Bundle(Vec::new());
+        for &exit in &repeat.exits {
+            let types: Result<Vec<Vec<Type>>> = cfg.nodes[exit].phis.iter().map(|phi| self.lane_types(phi.ty())).collect();
+            exits.0.push((exit, types?.concat()));
+        }
+        let params = self.new.open_loop(initial, &[]);
+        let jumps = self.straight(cfg, header, params.clone())?;
+        let again = self.follow(cfg, &cfg.nodes[header].children, jumps, Some(&exits))?.pop();
+        let notes = LoopNotes { max_trips: None, unroll: repeat.unroll };
+        let results = self.new.close_loop(&again.map_or(params, |jump| jump.values), &exits.types(), notes);
+        Ok(exits.unpack(results))
+    }
+
+    /// Emits one block's instructions, and returns the jumps of its terminator.
+    fn straight(&mut self, cfg: &Cfg<'a>, block: BlockId, values: Values) -> Result<Vec<Jump>> {
+        let node = &cfg.nodes[block];
+        let mut values = values.into_iter();
+        for &phi in &node.phis {
+            let count = self.lane_types(phi.ty())?.len();
+            self.set(phi, values.by_ref().take(count).collect());
+        }
+        for &instruction in &node.code {
+            self.advance(instruction)?;
+            match instruction.opcode() {
+                Some(Opcode::LLVMBr) => return self.jumps(cfg, block, instruction),
+                Some(Opcode::LLVMRet) => {
+                    let values = instruction.operands().first().map(|&result| self.get(result)).transpose()?;
+                    return Ok(vec![Jump { target: RETURN, taken: Value::TRUE, values: values.unwrap_or_default() }]);
+                }
+                Some(Opcode::LLVMUnreachable) | None => {}
+                Some(opcode) => {
+                    let result = self.compute(instruction, opcode)?;
+                    self.set(instruction, result);
+                }
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn jumps(&mut self, cfg: &Cfg<'a>, block: BlockId, branch: Item<'a>) -> Result<Vec<Jump>> {
+        let node = &cfg.nodes[block];
+        let condition = if node.successors.len() == 2 { self.get(branch.operands()[0])?[0] } else { Value::TRUE };
+        let condition = self.new.range(condition).single().map_or(condition, |truth| self.new.int(Type::Bool, truth));
+        let mut jumps = Vec::new();
+        for (&target, taken) in node.successors.iter().zip([condition, self.new.not(condition)]) {
+            let mut values = Values::new();
+            for incoming in cfg.nodes[target].phis.iter().filter_map(|phi| phi.incoming(node.block)) {
+                values.extend(self.get(incoming)?);
+            }
+            jumps.extend((taken != Value::FALSE).then_some(Jump { target, taken, values }));
+        }
+        Ok(jumps)
+    }
+
+    /// Emits each of `children` that a pending jump leads to, and returns the jumps left.
+    fn follow(&mut self, cfg: &Cfg<'a>, children: &[BlockId], mut jumps: Vec<Jump>, body: Body<'_>) -> Result<Vec<Jump>> {
+        for &child in children {
+            self.leave(&mut jumps, body);
+            let Some(position) = jumps.iter().position(|jump| jump.target == child) else { continue };
+            let jump = jumps.remove(position);
+            if jumps.is_empty() {
+                jumps = self.enter(cfg, child, jump.values, body)?;
+                continue;
+            }
+            let is_else = |other: &Jump| children.contains(&other.target) && cfg.nodes[other.target].entries == 1;
+            jumps = match &jumps[..] {
+                [other] if is_else(other) => self.fork(cfg, &jump, |importer| importer.enter(cfg, other.target, other.values.clone(), None))?,
+                _ => self.fork(cfg, &jump, |_| Ok(jumps.clone()))?,
+            };
+        }
+        self.leave(&mut jumps, body);
+        Ok(jumps)
+    }
+
+    /// Breaks if one of the jumps out of the current loop was taken.
+    fn leave(&mut self, jumps: &mut Vec<Jump>, body: Body<'_>) {
+        let Some(exits) = body else { return };
+        let leaving: Vec<Jump> = jumps.extract_if(.., |jump| exits.0.iter().any(|(exit, _)| *exit == jump.target)).collect();
+        if !leaving.is_empty() {
+            let taken = leaving.iter().fold(Value::FALSE, |any, jump| self.new.or(any, jump.taken));
+            let values = exits.pack(self, &leaving);
+            self.new.break_if(if jumps.is_empty() { Value::TRUE } else { taken }, &values);
+        }
+    }
+
+    /// Emits an `if` that follows `jump` on one side, and returns what is pending after either.
+    fn fork(&mut self, cfg: &Cfg<'a>, jump: &Jump, otherwise: impl FnOnce(&mut Self) -> Result<Vec<Jump>>) -> Result<Vec<Jump>> {
+        let carried = |jumps: &[Jump]| jumps.iter().flat_map(|jump| jump.values.iter().copied().chain([jump.taken])).collect();
+        self.new.open_branch(jump.taken, true, false);
+        let first = self.enter(cfg, jump.target, jump.values.clone(), None)?;
+        let mut then = self.new.close_branch(carried(&first));
+        self.new.open_branch(jump.taken, false, false);
+        let second = otherwise(self)?;
+        let mut other = self.new.close_branch(carried(&second));
+
+        let described = |jump: &Jump| (jump.target, jump.values.iter().map(|&value| self.new.ty(value)).collect());
+        let mut bundle = Bundle(first.iter().chain(&second).map(described).collect());
+        bundle.0.sort_unstable();
+        bundle.0.dedup();
+        for (side, jumps) in [(&mut then, &first), (&mut other, &second)] {
+            let yields = bundle.pack(self, jumps);
+            side.set_yields(&self.new, yields);
+        }
+        Ok(bundle.unpack(self.new.finish_if(jump.taken, then, other)))
+    }
+}

@@ -1,0 +1,219 @@
+//! Turns one kernel's LLVM IR into lane IR. Whatever is not handled here is a build error.
+//!
+//! An LLVM value becomes a flat list of lane values: one for each element of a vector or struct, and
+//! two for a pointer, its region number and its offset. An integer narrower than its lane type is
+//! kept zero-extended, and a `half` is its bits.
+
+mod arithmetic;
+mod calls;
+mod constants;
+mod flow;
+mod memory;
+
+use rustc_hash::FxHashMap;
+
+use super::library::{Bodies, Modules};
+use super::llvm::{Item, Kind, Layout, Opcode, Ty};
+use super::signature::signature;
+use crate::binary::block::{self, Slots};
+use crate::binary::{Param, ParamKind, Target};
+use crate::compiler::CompileError;
+use crate::compiler::lanes::{Builder, Kernel, Location, Op, Region, RegionId, Space, Type, Value, Values};
+
+/// Inlining can double a kernel with each line of source, so it has a limit.
+const MAX_INSTRUCTIONS: usize = 2_000_000;
+/// The most scalars in one value. Larger arrays and structs live in memory.
+const MAX_PARTS: u64 = 4096;
+
+type Result<T> = std::result::Result<T, CompileError>;
+
+struct Importer<'a, 'c> {
+    modules: &'a Modules<'c>,
+    bodies: &'a Bodies<'a>,
+    layout: Layout<'a>,
+    target: Target,
+    new: Builder,
+    /// The functions being inlined, outermost first.
+    calls: Vec<Call<'a>>,
+    variables: FxHashMap<Item<'a>, RegionId>,
+    /// The declared type of each private variable.
+    declared: FxHashMap<RegionId, Ty<'a>>,
+    /// The last line of the user's source that was seen.
+    location: Location,
+    instructions: usize,
+}
+
+/// One inlined call.
+struct Call<'a> {
+    function: Item<'a>,
+    values: FxHashMap<Item<'a>, Values>,
+}
+
+pub fn kernel<'a>(modules: &'a Modules<'_>, bodies: &'a Bodies<'a>, function: Item<'a>, target: Target) -> Result<Kernel> {
+    let refuse = |reason: String| CompileError::Unsupported { kernel: function.name(), reason };
+    bodies.get(function);
+    let signature = signature(function).map_err(refuse)?;
+    let is_huge = signature.params.iter().any(|param| param.kind == ParamKind::Value && param.data.size > block::MAX_BYTES);
+    if is_huge || Slots::of(&signature).bytes > block::MAX_BYTES {
+        return Err(refuse(format!("its arguments take more than {} bytes", block::MAX_BYTES - block::HEADER_BYTES)));
+    }
+    let mut new = Builder::new(&Kernel::new(signature.clone()));
+    new.fold_approximate = true;
+    let mut importer = Importer {
+        modules,
+        bodies,
+        layout: modules.user.layout(),
+        target,
+        new,
+        calls: Vec::new(),
+        variables: FxHashMap::default(),
+        declared: FxHashMap::default(),
+        location: Location::default(),
+        instructions: 0,
+    };
+    let mut arguments = Vec::new();
+    for (position, (param, slot)) in signature.params.iter().zip(Slots::of(&signature).offsets).enumerate() {
+        arguments.push(importer.argument(function, position, param, slot)?);
+    }
+    importer.inline(function, arguments)?;
+    Ok(importer.new.finish())
+}
+
+impl<'a> Importer<'a, '_> {
+    fn refuse<T>(&self, reason: impl std::fmt::Display) -> Result<T> {
+        let kernel = &self.new.kernel;
+        let place = kernel.files.get(self.location.file as usize).map(|file| format!("{file}:{}: ", self.location.line));
+        Err(CompileError::Unsupported { kernel: kernel.signature.name.clone(), reason: format!("{}{reason}", place.unwrap_or_default()) })
+    }
+
+    fn argument(&mut self, function: Item<'a>, position: usize, param: &Param, slot: u32) -> Result<Values> {
+        if param.kind != ParamKind::Value {
+            let is_local = param.kind == ParamKind::Local;
+            let region = self.new.kernel.add_region(Region {
+                name: param.name.clone(),
+                space: if is_local { Space::Local } else { Space::Global },
+                slot: Some(slot),
+                offset: 0,
+                size: None,
+                align: if is_local { block::LOCAL_ALIGN } else { param.data.align },
+                writable: param.kind != ParamKind::ReadOnly,
+                param: Some(position as u32),
+                element_bytes: param.data.size,
+            });
+            return Ok(self.start_of(region));
+        }
+        if let Some(ty) = function.param_by_value(position) {
+            return self.struct_argument(&param.name, ty, slot);
+        }
+        let scalars = self.scalars(function.params()[position].ty())?;
+        scalars.into_iter().map(|(offset, ty)| self.launch_scalar(slot + offset as u32, ty)).collect()
+    }
+
+    fn launch_scalar(&mut self, offset: u32, ty: Ty<'a>) -> Result<Value> {
+        let (lane_type, bits) = self.scalar_type(ty)?;
+        let word = self.new.launch(if bits < 32 { Type::I32 } else { lane_type }, offset & !3);
+        if bits >= 32 {
+            return Ok(word);
+        }
+        let shifted = self.new.binary_int(Op::ShrUnsigned, word, 8 * i64::from(offset & 3));
+        Ok(self.fit(shifted, bits))
+    }
+
+    /// The lane type of a number, and how many bits it has.
+    fn scalar_type(&self, ty: Ty<'a>) -> Result<(Type, u32)> {
+        Ok(match ty.kind() {
+            Kind::Integer(1) => (Type::Bool, 1),
+            Kind::Integer(bits @ ..=32) => (Type::I32, bits),
+            Kind::Integer(bits @ ..=64) => (Type::I64, bits),
+            Kind::Half => (Type::I32, 16),
+            Kind::Float => (Type::F32, 32),
+            Kind::Double => (Type::F64, 64),
+            Kind::Integer(bits) => return self.refuse(format_args!("{bits}-bit integers are not supported")),
+            _ => return self.refuse("a type used here is not supported"),
+        })
+    }
+
+    /// The numbers and pointers that a type is made of, with their byte offsets.
+    fn scalars(&self, ty: Ty<'a>) -> Result<Vec<(u64, Ty<'a>)>> {
+        let Some(count) = ty.member_count() else {
+            return Ok(if ty.kind() == Kind::Void { Vec::new() } else { vec![(0, ty)] });
+        };
+        let mut scalars = Vec::new();
+        for (index, member) in (0..count).filter_map(|index| Some((index, ty.member(index)?))) {
+            let start = self.layout.offset(ty, index);
+            scalars.extend(self.scalars(member)?.into_iter().map(|(offset, scalar)| (start + offset, scalar)));
+            if count.max(scalars.len() as u64) > MAX_PARTS {
+                return self.refuse(format_args!("a value has more than {MAX_PARTS} elements"));
+            }
+        }
+        Ok(scalars)
+    }
+
+    /// The types of the lane values that stand for a value of type `ty`.
+    fn lane_types(&self, ty: Ty<'a>) -> Result<Vec<Type>> {
+        let mut types = Vec::new();
+        for (_, scalar) in self.scalars(ty)? {
+            match scalar.kind() {
+                Kind::Pointer(_) => types.extend([Type::I32, Type::I64]),
+                _ => types.push(self.scalar_type(scalar)?.0),
+            }
+        }
+        Ok(types)
+    }
+
+    fn zero(&mut self, ty: Ty<'a>) -> Result<Values> {
+        Ok(self.lane_types(ty)?.into_iter().map(|ty| self.new.constant(ty, 0)).collect())
+    }
+
+    fn get(&mut self, item: Item<'a>) -> Result<Values> {
+        match self.calls.last().and_then(|call| call.values.get(&item)) {
+            Some(values) => Ok(values.clone()),
+            None => self.constant(item),
+        }
+    }
+
+    fn set(&mut self, item: Item<'a>, values: Values) {
+        if let Some(call) = self.calls.last_mut() {
+            call.values.insert(item, values);
+        }
+    }
+
+    /// Notes that an instruction is being imported.
+    fn advance(&mut self, instruction: Item<'a>) -> Result<()> {
+        if let Some((file, line)) = instruction.source_line() {
+            let files = &mut self.new.kernel.files;
+            let known = files.iter().position(|known| *known == file);
+            files.extend(known.is_none().then_some(file));
+            self.location = Location { file: known.unwrap_or(files.len() - 1) as u32, line };
+        }
+        self.instructions += 1;
+        if self.instructions.max(self.new.kernel.values.len()) > MAX_INSTRUCTIONS {
+            return self.refuse(format_args!("it has more than {MAX_INSTRUCTIONS} instructions once its calls are inlined"));
+        }
+        Ok(())
+    }
+
+    /// The result of an instruction other than a `phi` or terminator, or of a constant expression.
+    fn compute(&mut self, item: Item<'a>, opcode: Opcode) -> Result<Values> {
+        use Opcode::*;
+        let operands = item.operands();
+        match opcode {
+            LLVMCall => self.call(item, &operands),
+            LLVMAlloca => self.variable(item, operands[0]),
+            LLVMGetElementPtr => self.element_pointer(item, &operands),
+            LLVMLoad => self.load(item, operands[0]),
+            LLVMStore => self.store(item, operands[0], operands[1]).map(|()| Values::new()),
+            LLVMAtomicRMW | LLVMAtomicCmpXchg => self.atomic(item, &operands),
+            LLVMFence => {
+                self.new.fence();
+                Ok(Values::new())
+            }
+            LLVMFreeze | LLVMAddrSpaceCast => self.get(operands[0]),
+            LLVMSelect => self.choose(&operands),
+            LLVMExtractElement | LLVMInsertElement | LLVMShuffleVector => self.rearrange(item, opcode, &operands),
+            LLVMExtractValue | LLVMInsertValue => self.member(item, &operands),
+            LLVMBitCast => self.reinterpret(operands[0], item.ty()),
+            _ => self.elementwise(item, opcode, &operands),
+        }
+    }
+}

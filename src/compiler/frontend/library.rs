@@ -1,0 +1,99 @@
+//! Where a called function is found: the user's source, our builtins, or libclc.
+
+use std::cell::{OnceCell, RefCell};
+use std::ffi::OsString;
+use std::rc::Rc;
+
+use inkwell::context::Context;
+use rustc_hash::FxHashMap;
+
+use super::cfg::Cfg;
+use super::llvm::{Item, Module};
+use crate::compiler::CompileError;
+
+const BUILTINS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/builtins.bc"));
+const LIBCLC: &str = "/usr/lib/clc/nvptx64--.bc";
+
+/// The three modules. Nothing is linked: import follows calls by name.
+pub struct Modules<'c> {
+    context: &'c Context,
+    pub user: Module<'c>,
+    pub builtins: Module<'c>,
+    /// Opening libclc takes as long as running clang, and many kernels do without it.
+    libclc: OnceCell<Result<Module<'c>, CompileError>>,
+}
+
+impl<'c> Modules<'c> {
+    pub fn new(context: &'c Context, user: &[u8]) -> Result<Self, CompileError> {
+        Ok(Self {
+            context,
+            user: read(context, user, "clang's output")?,
+            builtins: read(context, BUILTINS, "the builtins that clang compiled")?,
+            libclc: OnceCell::new(),
+        })
+    }
+
+    pub fn libclc(&self) -> Result<&Module<'c>, CompileError> {
+        let open = || {
+            let path: OsString = std::env::var_os("CRULLER_LIBCLC").unwrap_or_else(|| LIBCLC.into());
+            let bitcode = std::fs::read(&path).map_err(|error| {
+                CompileError::Toolchain(format!("cannot read {} ({error}): install libclc-22 or set CRULLER_LIBCLC", path.display()))
+            })?;
+            read(self.context, &bitcode, &path.display().to_string())
+        };
+        self.libclc.get_or_init(open).as_ref().map_err(Clone::clone)
+    }
+}
+
+fn read<'c>(context: &'c Context, bitcode: &[u8], what: &str) -> Result<Module<'c>, CompileError> {
+    Module::read(context, bitcode).ok_or_else(|| CompileError::Toolchain(format!("{what} is not bitcode that LLVM 22 can read")))
+}
+
+/// The functions that have been prepared for import.
+#[derive(Default)]
+pub struct Bodies<'a>(RefCell<FxHashMap<Item<'a>, Option<Rc<Cfg<'a>>>>>);
+
+impl<'a> Bodies<'a> {
+    pub fn get(&self, function: Item<'a>) -> Option<Rc<Cfg<'a>>> {
+        self.0.borrow_mut().entry(function).or_insert_with(|| function.prepare().map(|entry| Rc::new(Cfg::of(entry)))).clone()
+    }
+}
+
+/// A mangled name's function, and the C name of the scalar in its first parameter's type.
+pub fn demangle(symbol: &str) -> Option<(&str, &'static str)> {
+    fn counted(text: &str) -> Option<(&str, &str)> {
+        let (digits, rest) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit())?);
+        rest.split_at_checked(digits.parse().ok()?)
+    }
+    let (name, mut params) = counted(symbol.strip_prefix("_Z")?)?;
+    loop {
+        let (code, rest) = params.split_at_checked(1)?;
+        let scalar = match code {
+            "P" | "K" | "V" => {
+                params = rest;
+                continue;
+            }
+            "U" => {
+                params = counted(rest)?.1;
+                continue;
+            }
+            "D" if rest.starts_with('v') => {
+                params = rest.split_once('_')?.1;
+                continue;
+            }
+            "c" | "a" => "char",
+            "h" => "uchar",
+            "s" => "short",
+            "t" => "ushort",
+            "i" => "int",
+            "j" => "uint",
+            "l" => "long",
+            "m" => "ulong",
+            "f" => "float",
+            "d" => "double",
+            "v" => "void",
+            _ => "other",
+        };
+        return Some((name, scalar));
+    }
+}

@@ -1,0 +1,41 @@
+//! Zeroes the arrays that stay in memory, so that they show nothing of an earlier launch.
+
+use std::collections::BTreeSet;
+
+use super::first_writes::is_written_before_read;
+use crate::binary::block;
+use crate::compiler::lanes::{AccessKind, Builder, Kernel, Location, Op, RegionId, Rewriter, Space, Type, Unchanged, Value};
+
+/// Clears private arrays, and local ones too if `local` is set. Sizes are rounded up to whole
+/// words, which the alignment of whatever follows leaves room for.
+pub fn clear_arrays(kernel: &Kernel, local: bool) -> Kernel {
+    let accesses = kernel.body.accesses();
+    let mut regions: BTreeSet<RegionId> = accesses.iter().filter(|access| access.kind != AccessKind::Store).map(|access| access.region).collect();
+    regions.retain(|&id| match kernel.region(id).space {
+        Space::Private => true,
+        Space::Local => local && !is_written_before_read(kernel, id),
+        Space::Global | Space::Workspace => false,
+    });
+    let mut cx = Rewriter::new(kernel);
+    for &id in &regions {
+        clear(&mut cx.new, id);
+    }
+    if regions.iter().any(|&id| kernel.region(id).space == Space::Local) {
+        cx.new.barrier(false, Location::default());
+    }
+    cx.run(&mut Unchanged)
+}
+
+fn clear(new: &mut Builder, id: RegionId) {
+    let region = &mut new.kernel.regions[id.index()];
+    region.size = region.size.map(|size| size.next_multiple_of(4));
+    let is_shared = region.space == Space::Local;
+    let bytes = match (region.size, region.slot) {
+        (None, Some(slot)) => new.launch(Type::I32, slot + block::SLOT_SIZE),
+        (size, _) => new.word(size.unwrap_or(0) as u32),
+    };
+    let rounded = new.binary_int(Op::Add, bytes, 3);
+    let (words, zero) = (new.binary_int(Op::ShrUnsigned, rounded, 2), new.word(0));
+    let (first, step) = if is_shared { (new.linear_local_id(), new.group_items()) } else { (zero, new.word(1)) };
+    new.count(first, words, step, |new, index| new.store(id, index, zero, Value::TRUE));
+}

@@ -1,0 +1,62 @@
+//! Code that records a launch's first fault in its status record.
+
+use crate::binary::block::status;
+use crate::binary::{Site, SiteKind};
+use crate::compiler::lanes::{Access, AccessKind, Builder, Compare, Location, RegionId, Type, Value};
+
+/// A check that may have failed.
+#[derive(Debug)]
+pub(super) struct Fault {
+    pub failed: Value,
+    pub kind: SiteKind,
+    pub location: Location,
+    /// The access that was checked, if any.
+    pub access: Option<Access>,
+}
+
+/// An access to the state word of the status record.
+pub(super) fn state_access(new: &mut Builder, kind: AccessKind) -> Access {
+    let index = new.word(status::STATE / 4);
+    Access { volatile: true, ..Access::new(kind, RegionId::STATUS, index, 4) }
+}
+
+/// Appends one rarely taken branch that reports the first of `faults` that failed.
+pub(super) fn report(new: &mut Builder, faults: &[Fault]) {
+    let any = faults.iter().fold(Value::FALSE, |any, fault| new.or(any, fault.failed));
+    new.when(any, true, |new| {
+        let (mut state, mut offset) = (new.unused(Type::I32), new.unused(Type::I64));
+        for fault in faults.iter().rev() {
+            let site = site_number(new, fault);
+            let site = new.word(status::FIRST_SITE + site);
+            let at = match &fault.access {
+                Some(access) => new.byte_offset(access),
+                None => new.int(Type::I64, 0),
+            };
+            (state, offset) = (new.select(fault.failed, site, state), new.select(fault.failed, at, offset));
+        }
+        let running = new.word(status::RUNNING);
+        let claim = Access { data: [running, state].as_slice().into(), ..state_access(new, AccessKind::CompareExchange) };
+        let before = new.access(claim, Type::I32, 1)[0];
+        let (is_first, index) = (new.cmp(Compare::Eq, before, running), new.word(status::OFFSET / 8));
+        new.store(RegionId::STATUS, index, offset, is_first);
+    });
+}
+
+fn site_number(new: &mut Builder, fault: &Fault) -> u32 {
+    let kernel = &mut new.kernel;
+    let accessed = fault.access.as_ref().filter(|access| access.region != RegionId::NOWHERE);
+    let region = accessed.map(|access| kernel.region(access.region));
+    let site = Site {
+        kind: fault.kind,
+        name: region.map(|region| region.name.clone()).unwrap_or_default(),
+        param: region.and_then(|region| region.param),
+        element_bytes: region.map_or(1, |region| region.element_bytes),
+        array_bytes: region.filter(|region| region.param.is_none()).and_then(|region| region.size),
+        file: kernel.files.get(fault.location.file as usize).cloned().unwrap_or_default(),
+        line: fault.location.line,
+    };
+    if kernel.sites.last() != Some(&site) {
+        kernel.sites.push(site);
+    }
+    kernel.sites.len() as u32 - 1
+}

@@ -1,0 +1,114 @@
+//! Makes every access safe: proved so from ranges, or masked by a test and reported if it fails.
+//!
+//! The proofs use only the kernel as it stands, so passes before this one cannot make it unsafe.
+//! Those after it must keep the meaning of every access.
+
+use super::faults::{Fault, report};
+use crate::binary::{SiteKind, block};
+use crate::compiler::lanes::{
+    Access, Block, Builder, Compare, Def, Kernel, Op, Pass, RegionId, Rewriter, Space, Stmt, Type, Value,
+    Values,
+};
+
+/// One branch reports this many checks; more would keep too many indices alive.
+const FAULTS_PER_REPORT: usize = 12;
+
+/// Guards the kernel. Unless `checked`, only accesses that are always wrong are caught.
+pub fn guard(kernel: &Kernel, checked: bool) -> Kernel {
+    // A proof that took a filler for zero must not see it become something else.
+    let mut settled = kernel.clone();
+    for info in settled.values.iter_mut().filter(|info| info.def == Def::Unused) {
+        info.def = Def::Const(0);
+    }
+    Rewriter::new(&settled).run(&mut Guard { checked })
+}
+
+struct Guard {
+    checked: bool,
+}
+
+impl Pass for Guard {
+    fn block(&mut self, cx: &mut Rewriter<'_>, block: &Block) -> Values {
+        let mut faults = Vec::new();
+        for stmt in &block.stmts {
+            if faults.len() >= FAULTS_PER_REPORT || !matches!(stmt, Stmt::Let(_) | Stmt::Access(_)) {
+                report(&mut cx.new, &std::mem::take(&mut faults));
+            }
+            match stmt {
+                Stmt::Access(old) => {
+                    let mut access = cx.translate(old);
+                    cx.new.simplify_address(&mut access);
+                    self.check(&mut cx.new, &mut access, &mut faults);
+                    cx.emit(access);
+                }
+                _ => cx.copy(self, stmt),
+            }
+        }
+        report(&mut cx.new, &faults);
+        cx.get_all(&block.yields)
+    }
+}
+
+impl Guard {
+    fn check(&self, new: &mut Builder, access: &mut Access, faults: &mut Vec<Fault>) {
+        let mut require = |new: &mut Builder, access: &mut Access, holds: Value, kind: SiteKind| {
+            let failed = new.and_not(access.mask, holds);
+            access.mask = new.and(access.mask, holds);
+            if failed != Value::FALSE {
+                faults.push(Fault { failed, kind, location: access.location, access: Some(access.clone()) });
+            }
+        };
+        if access.region == RegionId::NOWHERE {
+            return require(new, access, Value::FALSE, SiteKind::WildPointer);
+        }
+        if access.writes() && !new.kernel.region(access.region).writable {
+            return require(new, access, Value::FALSE, SiteKind::ReadOnly);
+        }
+        if self.checked && !new.is_in_bounds(access) {
+            let kind = if access.writes() { SiteKind::StoreOutOfBounds } else { SiteKind::LoadOutOfBounds };
+            let holds = in_bounds(new, access);
+            require(new, access, holds, kind);
+        }
+        if self.checked && new.alignment(access) < access.width {
+            let holds = aligned(new, access);
+            require(new, access, holds, SiteKind::Misaligned);
+        }
+    }
+}
+
+/// One unsigned comparison of the index with the number of indices that fit.
+fn in_bounds(new: &mut Builder, access: &Access) -> Value {
+    let region = new.kernel.region(access.region);
+    let (scale, displacement) = (i64::from(access.scale), i64::from(access.displacement));
+    let is_small = new.kernel.facts.small || region.space != Space::Global;
+    let size = match (region.size, region.slot) {
+        (None, Some(slot)) => new.launch(if is_small { Type::I32 } else { Type::I64 }, slot + block::SLOT_SIZE),
+        (size, _) => new.constant(Type::I64, size.unwrap_or(0)),
+    };
+    let first = -displacement.div_euclid(scale);
+    let first_end = first * scale + displacement + i64::from(access.bytes());
+    let room = new.binary_int(Op::Add, size, scale - first_end);
+    let room = new.binary_int(Op::Max, room, 0);
+    let count = new.binary_int(Op::DivUnsigned, room, scale);
+    let mut count = new.convert(count, Type::I64);
+    if new.ty(access.index) == Type::I32 {
+        count = new.binary_int(Op::Min, count, (1 << 31) - first);
+        count = new.convert(count, Type::I32);
+    }
+    let position = new.binary_int(Op::Sub, access.index, first);
+    new.cmp(Compare::Below, position, count)
+}
+
+fn aligned(new: &mut Builder, access: &Access) -> Value {
+    let region = new.kernel.region(access.region);
+    let slot = region.slot.filter(|_| region.align < access.width);
+    let (index, scale) = (new.convert(access.index, Type::I32), new.word(access.scale));
+    let displacement = new.int(Type::I32, access.displacement.into());
+    let mut address = new.multiply_add(index, scale, displacement);
+    if let Some(slot) = slot {
+        let base = new.launch(Type::I32, slot);
+        address = new.binary(Op::Add, address, base);
+    }
+    let low_bits = new.binary_int(Op::And, address, i64::from(access.width) - 1);
+    new.cmp_int(Compare::Eq, low_bits, 0)
+}

@@ -1,0 +1,162 @@
+//! Reshapes loops: several trips at a time, and the test at the bottom.
+
+use crate::compiler::lanes::{
+    Block, Break, Compare, Kernel, Loop, LoopNotes, Op, Pass, Range, Rewriter, Scope, Stmt, Unchanged, Value,
+    Values, Variance, rewrite,
+};
+
+/// The most pure work that is repeated to move a loop's test to the bottom.
+const ROTATE_SIZE: usize = 16;
+
+/// Splits a body at its first break, if only pure operations come before it.
+fn split_at_test(repeat: &Loop) -> Option<(&[Stmt], &Break, &[Stmt])> {
+    let position = repeat.body.stmts.iter().position(|stmt| !matches!(stmt, Stmt::Let(_)))?;
+    match repeat.body.stmts.split_at(position) {
+        (head, [Stmt::Break(exit), rest @ ..]) => Some((head, exit, rest)),
+        _ => None,
+    }
+}
+
+/// How far to unroll counted loops that are too long to unroll whole.
+#[derive(Clone, Copy, Debug)]
+pub struct Unrolling {
+    /// The size that a body may grow to.
+    pub size: usize,
+    /// The most trips to put in one: a power of two.
+    pub trips: usize,
+    /// Whether loops that items leave at different times are unrolled too.
+    pub divergent: bool,
+}
+
+pub fn unroll_partly(kernel: &Kernel, limits: Unrolling) -> Kernel {
+    rewrite(kernel, &mut UnrollPartly { limits, variance: Variance::of(kernel, Scope::Thread) })
+}
+
+struct UnrollPartly {
+    limits: Unrolling,
+    variance: Variance,
+}
+
+/// A loop of the form `for (i = start; i < limit; i += step)`.
+struct Counted {
+    /// The position of `i` among the parameters.
+    counter: usize,
+    /// The break's comparison of `limit` with `i`.
+    test: Compare,
+    limit: Value,
+    step: i64,
+}
+
+fn counted(kernel: &Kernel, repeat: &Loop) -> Option<Counted> {
+    let (head, exit, _) = split_at_test(repeat)?;
+    let (Op::Cmp(test @ (Compare::Le | Compare::BelowEq)), &[limit, index]) = kernel.op(exit.condition)? else { return None };
+    let counter = repeat.params.iter().position(|&param| param == index)?;
+    let (Op::Add, &[from, step]) = kernel.op(repeat.body.yields[counter])? else { return None };
+    let step = kernel.signed_constant(step).filter(|step| (1..1 << 20).contains(step))?;
+    let is_fixed = !repeat.params.contains(&limit) && !head.contains(&Stmt::Let(limit));
+    (from == index && is_fixed && repeat.breaks().count() == 1).then_some(Counted { counter, test, limit, step })
+}
+
+impl Pass for UnrollPartly {
+    fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
+        if let Stmt::Loop(old) = stmt
+            && !old.body.has_loop()
+            && !old.body.synchronises()
+            && (self.limits.divergent || self.variance.exit_axes(old) == 0)
+            && let Some(form) = counted(cx.old, old)
+            && let fitting @ 2.. = (self.limits.size / old.body.size(cx.old)).min(self.limits.trips)
+        {
+            unroll(cx, old, &form, 1 << fitting.ilog2());
+        } else {
+            cx.copy(self, stmt);
+        }
+    }
+}
+
+/// Emits a loop that makes `factor` trips at a time while that many remain, then the rest.
+fn unroll(cx: &mut Rewriter<'_>, old: &Loop, form: &Counted, factor: i64) {
+    let (initial, limit) = (cx.get_all(&old.initial), cx.get(form.limit));
+    let (ty, span) = (cx.new.ty(limit), (factor - 1) * form.step);
+    let no_wrap = match form.test {
+        Compare::Le => cx.new.binary_int(Op::Max, limit, Range::full(ty).lo + span),
+        _ => cx.new.binary_int(Op::MaxUnsigned, limit, span),
+    };
+    let early_limit = cx.new.binary_int(Op::Sub, no_wrap, span);
+    let params = cx.new.open_loop(&initial, &[]);
+    let few_remain = cx.new.cmp(form.test, early_limit, params[form.counter]);
+    cx.new.break_if(few_remain, &params);
+    let mut state = params;
+    for _ in 0..factor {
+        cx.set_all(&old.params, &state);
+        let work = old.body.stmts.iter().filter(|stmt| !matches!(stmt, Stmt::Break(_)));
+        work.for_each(|stmt| cx.copy(&mut Unchanged, stmt));
+        state = cx.get_all(&old.body.yields);
+    }
+    let notes = LoopNotes { max_trips: old.notes.max_trips.map(|trips| trips / factor as u64), unroll: false };
+    let state = cx.new.close_loop(&state, &cx.types(&old.params), notes);
+
+    let known = |value: Value| cx.new.kernel.signed_constant(value).filter(|&number| number >= 0);
+    let distance = known(limit).zip(known(initial[form.counter])).map(|(limit, start)| (limit - start).max(0));
+    let left_over = distance.map_or(factor - 1, |distance| (distance.saturating_add(form.step - 1) / form.step) % factor);
+    let Some((head, exit, _)) = split_at_test(old) else { return };
+    let results = if left_over == 0 {
+        cx.set_all(&old.params, &state);
+        head.iter().for_each(|stmt| cx.copy(&mut Unchanged, stmt));
+        cx.get_all(&exit.values)
+    } else {
+        let params = cx.new.open_loop(&state, &[]);
+        cx.set_all(&old.params, &params);
+        let yields = Unchanged.block(cx, &old.body);
+        let max_trips = old.notes.max_trips.map(|_| left_over as u64);
+        cx.new.close_loop(&yields, &cx.types(&old.results), LoopNotes { max_trips, unroll: false })
+    };
+    cx.set_all(&old.results, &results);
+}
+
+/// Turns `while (test) body` into `if (test) do body while (test)`, which branches once a trip.
+pub fn rotate_loops(kernel: &Kernel) -> Kernel {
+    rewrite(kernel, &mut Rotate)
+}
+
+struct Rotate;
+
+impl Pass for Rotate {
+    fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
+        if let Stmt::Loop(old) = stmt
+            && let Some((head, exit, rest)) = split_at_test(old)
+            && !rest.is_empty()
+            && (Block { stmts: head.to_vec(), yields: Values::new() }).size(cx.old) <= ROTATE_SIZE
+        {
+            self.rotate(cx, old, head, exit, rest);
+        } else {
+            cx.copy(self, stmt);
+        }
+    }
+}
+
+impl Rotate {
+    fn rotate(&mut self, cx: &mut Rewriter<'_>, old: &Loop, head: &[Stmt], exit: &Break, rest: &[Stmt]) {
+        let computed: Values = head.iter().flat_map(Stmt::results).copied().collect();
+        let run_head = |cx: &mut Rewriter<'_>, state: &[Value]| {
+            cx.set_all(&old.params, state);
+            head.iter().for_each(|stmt| cx.copy(&mut Unchanged, stmt));
+            (cx.get(exit.condition), cx.get_all(&exit.values), cx.get_all(&computed))
+        };
+        let initial = cx.get_all(&old.initial);
+        let (skip, skipped, first) = run_head(cx, &initial);
+        let results = cx.branch(skip, false, |cx, truth| {
+            if truth {
+                return skipped.clone();
+            }
+            let (carried, notes) = cx.open_loop(old, &first);
+            cx.set_all(&computed, &carried);
+            rest.iter().for_each(|stmt| self.stmt(cx, stmt));
+            let mut yields = cx.get_all(&old.body.yields);
+            let (done, values, next) = run_head(cx, &yields);
+            cx.new.break_if(done, &values);
+            yields.extend(next);
+            cx.new.close_loop(&yields, &cx.types(&old.results), notes)
+        });
+        cx.set_all(&old.results, &results);
+    }
+}

@@ -1,0 +1,282 @@
+//! Packing: one thread runs a tile of work-items.
+//!
+//! The code is repeated for each *part* of the tile, except that what does not vary between two
+//! parts is done once for both. On a CPU each part is also a vector of lanes along x. Control flow
+//! that differs within the tile becomes masks, so every branch that is left is taken by all of it.
+
+use crate::compiler::lanes::{
+    ALL_AXES, Access, AccessKind, Axes, Block, Builder, If, Kernel, Loop, Op, Scope, Stmt, Type, Value, Values,
+    Variance,
+};
+
+/// A masked block larger than this is worth a branch around it.
+const SKIP_SIZE: usize = 24;
+
+/// The shape of a tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Packing {
+    /// The parts along each axis. They divide the group's size, which must be known.
+    pub parts: [u32; 3],
+    /// Whether a thread's parts along x are neighbours, rather than a row of threads apart.
+    pub adjacent: bool,
+    /// Whether the items left along x run in step as the lanes of a vector.
+    pub lanes: bool,
+}
+
+/// Packs a kernel that has no private memory, collectives or shuffles.
+pub fn pack(kernel: &Kernel, packing: Packing) -> Kernel {
+    let Some(group) = kernel.group else { unreachable!("only groups of known size are packed") };
+    let mut new = Builder::new(kernel);
+    new.kernel.group = Some(std::array::from_fn(|axis| group[axis] / packing.parts[axis]));
+    let is_tiled = |axis: usize| packing.parts[axis] > 1 || (axis == 0 && packing.lanes);
+    let count = packing.parts.iter().product::<u32>() as usize;
+    let mut packer = Packer {
+        old: kernel,
+        new,
+        variance: Variance::of(kernel, Scope::Thread),
+        packing,
+        count,
+        tile_axes: (0..3).filter(|&axis| is_tiled(axis)).map(|axis| 1 << axis).sum(),
+        copies: vec![None; kernel.values.len() * count],
+    };
+    packer.block(&kernel.body, &Active { masks: vec![Value::TRUE; count], some: true });
+    packer.new.finish()
+}
+
+/// Which items of the tile the code being written is for.
+#[derive(Clone)]
+struct Active {
+    masks: Vec<Value>,
+    /// At least one is.
+    some: bool,
+}
+
+struct Packer<'a> {
+    old: &'a Kernel,
+    new: Builder,
+    variance: Variance,
+    packing: Packing,
+    /// The number of parts. They are numbered with x fastest, in the order of linear ids.
+    count: usize,
+    tile_axes: Axes,
+    /// For each old value, its copy in each part that [leads](Self::leader) for it.
+    copies: Vec<Option<Value>>,
+}
+
+impl Packer<'_> {
+    fn place(&self, part: usize) -> [u32; 3] {
+        let ([x, y, _], part) = (self.packing.parts, part as u32);
+        [part % x, part / x % y, part / x / y]
+    }
+
+    /// The first part that is the same as `part` for anything that varies only along `axes`.
+    fn leader(&self, part: usize, axes: Axes) -> usize {
+        let place = self.place(part);
+        (0..3).rev().fold(0, |index, axis| index * self.packing.parts[axis] + place[axis] * u32::from(axes >> axis & 1)) as usize
+    }
+
+    fn leaders(&self, axes: Axes) -> Vec<usize> {
+        (0..self.count).filter(|&part| self.leader(part, axes) == part).collect()
+    }
+
+    /// Each distinct copy of `values`, as the position in `values` and the part.
+    fn slots(&self, values: &[Value]) -> Vec<(usize, usize)> {
+        let copies = |(position, &value): (usize, &Value)| self.leaders(self.variance.axes(value)).into_iter().map(move |part| (position, part));
+        values.iter().enumerate().flat_map(copies).collect()
+    }
+
+    fn get(&mut self, value: Value, part: usize) -> Value {
+        let leader = self.leader(part, self.variance.axes(value));
+        self.copies[value.index() * self.count + leader].unwrap_or_else(|| self.new.copy_constant(self.old, value))
+    }
+
+    fn set(&mut self, value: Value, part: usize, copy: Value) {
+        self.copies[value.index() * self.count + part] = Some(copy);
+    }
+
+    fn gather(&mut self, values: &[Value], slots: &[(usize, usize)]) -> Values {
+        slots.iter().map(|&(position, part)| self.get(values[position], part)).collect()
+    }
+
+    fn scatter(&mut self, values: &[Value], slots: &[(usize, usize)], copies: &[Value]) {
+        slots.iter().zip(copies).for_each(|(&(position, part), &copy)| self.set(values[position], part, copy));
+    }
+
+    fn unused(&mut self, like: &[Value], slots: &[(usize, usize)]) -> Values {
+        slots.iter().map(|&(position, _)| self.new.unused(self.old.ty(like[position]))).collect()
+    }
+
+    fn any_lane(&mut self, mask: Value) -> Value {
+        if self.packing.lanes { self.new.op(Op::AnyLane, Type::Bool, &[mask]) } else { mask }
+    }
+
+    fn any(&mut self, masks: &[Value]) -> Value {
+        let either = masks.iter().fold(Value::FALSE, |either, &mask| self.new.or(either, mask));
+        self.any_lane(either)
+    }
+
+    /// Whether any active item shares the copy in `part` of something that varies along `axes`.
+    fn wanted(&mut self, active: &Active, part: usize, axes: Axes) -> Value {
+        let mut either = Value::FALSE;
+        for other in 0..self.count {
+            if self.leader(other, axes) == part {
+                either = self.new.or(either, active.masks[other]);
+            }
+        }
+        if axes & 1 == 0 { self.any_lane(either) } else { either }
+    }
+
+    fn block(&mut self, block: &Block, active: &Active) {
+        block.stmts.iter().for_each(|stmt| self.stmt(stmt, active));
+    }
+
+    fn stmt(&mut self, stmt: &Stmt, active: &Active) {
+        match stmt {
+            Stmt::Let(value) => self.operation(*value),
+            Stmt::Access(access) => self.access(access, active),
+            Stmt::If(branch) if self.variance.axes(branch.condition) & self.tile_axes == 0 => self.uniform_if(branch, active),
+            Stmt::If(branch) => self.masked_if(branch, active),
+            Stmt::Loop(repeat) => self.repeat(repeat, active),
+            Stmt::Barrier { global, location } => self.new.barrier(*global, *location),
+            Stmt::Fence => self.new.fence(),
+            Stmt::Break(_) | Stmt::Collective(_) | Stmt::Shuffle { .. } => unreachable!("{stmt:?} cannot be packed"),
+        }
+    }
+
+    fn operation(&mut self, value: Value) {
+        let Some((op, operands)) = self.old.op(value) else { return };
+        for part in self.leaders(self.variance.axes(value)) {
+            let copy = if let Op::LocalId(axis) = op {
+                self.local_id(axis.into(), part)
+            } else {
+                let operands: Values = operands.iter().map(|&operand| self.get(operand, part)).collect();
+                self.new.op(op, self.old.ty(value), &operands)
+            };
+            self.set(value, part, copy);
+        }
+    }
+
+    fn local_id(&mut self, axis: usize, part: usize) -> Value {
+        let (thread, place) = (self.new.local_id(axis), self.place(part)[axis]);
+        let (thread_stride, part_stride) = if axis == 0 && !self.packing.adjacent {
+            (self.new.word(1), self.new.group_size()[0])
+        } else {
+            (self.new.word(self.packing.parts[axis]), self.new.word(1))
+        };
+        let offset = self.new.binary_int(Op::Mul, part_stride, place.into());
+        self.new.multiply_add(thread, thread_stride, offset)
+    }
+
+    /// One access serves all the parts, and lanes, that would make the same one.
+    fn access(&mut self, old: &Access, active: &Active) {
+        let operands = old.data.iter().chain([&old.index, &old.mask]);
+        let axes = match old.kind {
+            AccessKind::Load | AccessKind::Store => operands.fold(0, |axes, &value| axes | self.variance.axes(value)),
+            _ => ALL_AXES,
+        };
+        for part in self.leaders(axes) {
+            let data = old.data.iter().map(|&value| self.get(value, part)).collect();
+            let mut access = Access { index: self.get(old.index, part), mask: self.get(old.mask, part), data, ..old.clone() };
+            let is_harmless = !old.writes() && self.new.is_proven(&access);
+            if !is_harmless && !(active.some && axes & self.tile_axes == 0) {
+                let wanted = self.wanted(active, part, axes);
+                access.mask = self.new.and(wanted, access.mask);
+            }
+            let results = self.new.access(access, self.old.result_type(&old.results), old.results.len());
+            old.results.iter().zip(results).for_each(|(&result, copy)| self.set(result, part, copy));
+        }
+    }
+
+    /// A real branch. Nothing is assumed in it but its condition, which holds for the whole tile.
+    fn branch(&mut self, condition: Value, cold: bool, mut build: impl FnMut(&mut Self, bool) -> Values) -> Values {
+        Builder::branch_in(self, |packer| &mut packer.new, condition, cold, &mut build)
+    }
+
+    fn uniform_if(&mut self, old: &If, active: &Active) {
+        let (condition, slots) = (self.get(old.condition, 0), self.slots(&old.results));
+        let results = self.branch(condition, old.cold, |packer, truth| {
+            packer.block(old.side(truth), active);
+            packer.gather(&old.side(truth).yields, &slots)
+        });
+        self.scatter(&old.results, &slots, &results);
+    }
+
+    fn masked_if(&mut self, old: &If, active: &Active) {
+        let slots = self.slots(&old.results);
+        let [then, otherwise] = [true, false].map(|truth| {
+            let narrow = |part: usize| {
+                let condition = self.get(old.condition, part);
+                let taken = if truth { condition } else { self.new.not(condition) };
+                self.new.and(active.masks[part], taken)
+            };
+            let masks: Vec<Value> = (0..active.masks.len()).map(narrow).collect();
+            self.masked_side(old.side(truth), masks, old.cold && truth, &slots)
+        });
+        for (index, &(position, part)) in slots.iter().enumerate() {
+            let condition = self.get(old.condition, part);
+            let merged = self.new.select(condition, then[index], otherwise[index]);
+            self.set(old.results[position], part, merged);
+        }
+    }
+
+    fn masked_side(&mut self, side: &Block, masks: Vec<Value>, cold: bool, slots: &[(usize, usize)]) -> Values {
+        let is_worth_skipping = cold || side.has_loop() || side.size(self.old) * self.count > SKIP_SIZE || side.accesses().iter().any(|access| access.writes());
+        let needed = if is_worth_skipping { self.any(&masks) } else { Value::TRUE };
+        let active = Active { masks, some: is_worth_skipping };
+        self.branch(needed, cold, |packer, truth| {
+            if !truth {
+                return packer.unused(&side.yields, slots);
+            }
+            packer.block(side, &active);
+            packer.gather(&side.yields, slots)
+        })
+    }
+
+    /// A loop that items leave at different times carries their masks and results so far.
+    fn repeat(&mut self, old: &Loop, active: &Active) {
+        let diverges = self.variance.exit_axes(old) & self.tile_axes != 0;
+        let (param_slots, result_slots) = (self.slots(&old.params), self.slots(&old.results));
+        let mut initial = self.gather(&old.initial, &param_slots);
+        if diverges {
+            initial.extend(self.unused(&old.results, &result_slots));
+            initial.extend(active.masks.iter().copied());
+        }
+        let params = self.new.open_loop(&initial, &[]);
+        self.scatter(&old.params, &param_slots, &params);
+        let (mut results, mut active) = (Values::new(), active.clone());
+        if diverges {
+            let (so_far, masks) = params[param_slots.len()..].split_at(result_slots.len());
+            (results, active.masks) = (so_far.into(), masks.into());
+        }
+        for stmt in &old.body.stmts {
+            let Stmt::Break(exit) = stmt else {
+                self.stmt(stmt, &active);
+                continue;
+            };
+            let values = self.gather(&exit.values, &result_slots);
+            if !diverges {
+                let condition = self.get(exit.condition, 0);
+                self.new.break_if(condition, &values);
+                continue;
+            }
+            for (index, &(position, part)) in result_slots.iter().enumerate() {
+                let running = self.wanted(&active, part, self.variance.axes(old.results[position]));
+                results[index] = self.new.select(running, values[index], results[index]);
+            }
+            for part in 0..self.count {
+                let condition = self.get(exit.condition, part);
+                active.masks[part] = self.new.and_not(active.masks[part], condition);
+            }
+            let some_left = self.any(&active.masks);
+            let none_left = self.new.not(some_left);
+            self.new.break_if(none_left, &results);
+        }
+        let mut yields = self.gather(&old.body.yields, &param_slots);
+        if diverges {
+            yields.extend(results.into_iter().chain(active.masks));
+        }
+        let types: Vec<Type> = result_slots.iter().map(|&(position, _)| self.old.ty(old.results[position])).collect();
+        let results = self.new.close_loop(&yields, &types, old.notes);
+        self.scatter(&old.results, &result_slots, &results);
+    }
+}

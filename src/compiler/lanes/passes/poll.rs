@@ -1,0 +1,101 @@
+//! Makes loops that may run for long end once the launch is stopped.
+
+use super::faults::state_access;
+use crate::binary::block::status;
+use crate::compiler::lanes::{
+    AccessKind, Block, Builder, CollectiveKind, Combine, Compare, Kernel, Location, Loop, Op, Pass, Rewriter,
+    Scope, Stmt, Type, Value, Values, Variance, rewrite,
+};
+
+/// A loop polls if one item may make more trips than this through it and the loops within.
+const MAX_UNPOLLED_TRIPS: u64 = 1 << 22;
+/// A polling loop looks once in this many trips, counting those of the loops within.
+const TRIPS_PER_POLL: u64 = 4096;
+
+pub fn insert_polls(kernel: &Kernel) -> Kernel {
+    rewrite(kernel, &mut Poll { variance: Variance::of(kernel, Scope::Group), converged: true })
+}
+
+/// The most trips through the loops of a block before a stop is seen, and at least 1.
+fn unpolled_trips(block: &Block) -> u64 {
+    let of_stmt = |stmt: &Stmt| match stmt {
+        Stmt::Loop(repeat) => {
+            let inner = unpolled_trips(&repeat.body);
+            bounded_trips(repeat, inner).unwrap_or(inner.max(TRIPS_PER_POLL))
+        }
+        _ => stmt.blocks().map(unpolled_trips).max().unwrap_or(1),
+    };
+    block.stmts.iter().map(of_stmt).max().unwrap_or(1).max(1)
+}
+
+fn bounded_trips(repeat: &Loop, inner: u64) -> Option<u64> {
+    repeat.notes.max_trips?.checked_mul(inner).filter(|&trips| trips <= MAX_UNPOLLED_TRIPS)
+}
+
+struct Poll {
+    variance: Variance,
+    /// Whether the whole group is known to be here together.
+    converged: bool,
+}
+
+impl Pass for Poll {
+    fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
+        let outside = self.converged;
+        self.converged &= match stmt {
+            Stmt::If(branch) => self.variance.is_uniform(branch.condition),
+            Stmt::Loop(repeat) => self.variance.exit_axes(repeat) == 0,
+            _ => true,
+        };
+        match stmt {
+            Stmt::Loop(repeat) if bounded_trips(repeat, unpolled_trips(&repeat.body)).is_none() => self.polled(cx, repeat),
+            _ => cx.copy(self, stmt),
+        }
+        self.converged = outside;
+    }
+}
+
+impl Poll {
+    /// Adds the stop to the loop's first break, so that its results are those of some exit.
+    fn polled(&mut self, cx: &mut Rewriter<'_>, old: &Loop) {
+        let period = (TRIPS_PER_POLL / unpolled_trips(&old.body)).max(1).next_power_of_two();
+        let first_trip = cx.new.word(1);
+        let (extra, notes) = cx.open_loop(old, &[first_trip]);
+        let phase = cx.new.binary_int(Op::And, extra[0], period as i64 - 1);
+        let is_due = cx.new.cmp_int(Compare::Eq, phase, 0);
+        let together = self.converged && old.body.synchronises();
+        let stopped = cx.new.branch(is_due, true, |new, truth| {
+            Values::from_elem(if truth { is_stopped(new, together) } else { Value::FALSE }, 1)
+        });
+        let mut stopped = Some(stopped[0]);
+        for stmt in &old.body.stmts {
+            if let Stmt::Break(exit) = stmt
+                && let Some(stopped) = stopped.take()
+            {
+                let (condition, values) = (cx.get(exit.condition), cx.get_all(&exit.values));
+                let condition = cx.new.or(condition, stopped);
+                cx.new.break_if(condition, &values);
+            } else {
+                self.stmt(cx, stmt);
+            }
+        }
+        let types = cx.types(&old.results);
+        if let Some(stopped) = stopped {
+            let zeros: Values = types.iter().map(|&ty| cx.new.constant(ty, 0)).collect();
+            cx.new.break_if(stopped, &zeros);
+        }
+        let mut yields = cx.get_all(&old.body.yields);
+        yields.push(cx.new.binary_int(Op::Add, extra[0], 1));
+        let results = cx.new.close_loop(&yields, &types, notes);
+        cx.set_all(&old.results, &results);
+    }
+}
+
+/// Reads the status; `together` makes the whole group agree on the answer.
+fn is_stopped(new: &mut Builder, together: bool) -> Value {
+    let load = state_access(new, AccessKind::Load);
+    let mut state = new.access(load, Type::I32, 1)[0];
+    if together {
+        state = new.collective(CollectiveKind::Reduce, Combine::Or, state, Location::default());
+    }
+    new.cmp_int(Compare::Ne, state, status::RUNNING.into())
+}

@@ -1,0 +1,191 @@
+//! The general clean-up: unrolls short loops, joins nested `if`s, reads constant tables, and puts
+//! private arrays in registers, until nothing more changes.
+
+use super::promote::{self, promote};
+use crate::binary::block;
+use crate::compiler::lanes::induction::certain_exit;
+use crate::compiler::lanes::{
+    Access, AccessKind, Block, Branch, If, Kernel, Loop, Pass, RegionId, Rewriter, Scope, Stmt, Value,
+    Values, Variance,
+};
+
+/// The size that a loop may grow to by unrolling.
+const UNROLL_SIZE: usize = 320;
+/// The same, if the source asks for it or it frees a private array from memory.
+const EAGER_UNROLL_SIZE: usize = 24_000;
+const MAX_UNROLL_TRIPS: usize = 512;
+/// Nothing is unrolled into a kernel that has this many values already.
+const MAX_VALUES: usize = 100_000;
+/// The size of pure work that is done regardless, to join two `if`s.
+const JOIN_SIZE: usize = 6;
+const MAX_ROUNDS: usize = 12;
+
+pub fn simplify(kernel: &Kernel) -> Kernel {
+    run(kernel, false)
+}
+
+/// The same, also folding what devices round differently. See `Builder::fold_approximate`.
+pub fn simplify_source(kernel: &Kernel) -> Kernel {
+    run(kernel, true)
+}
+
+fn run(kernel: &Kernel, fold_approximate: bool) -> Kernel {
+    let round = |kernel: &Kernel| {
+        let mut pass = Simplify { almost_promotable: almost_promotable(kernel), changed: false };
+        let mut cx = Rewriter::new(kernel);
+        cx.new.fold_approximate = fold_approximate;
+        let simpler = cx.run(&mut pass);
+        match promote(&simpler) {
+            Some(promoted) => (promoted, true),
+            None => {
+                let shrank = simpler.body.size(&simpler) < kernel.body.size(kernel);
+                (simpler, pass.changed || shrank)
+            }
+        }
+    };
+    let (mut kernel, mut changed) = round(kernel);
+    for _ in 1..MAX_ROUNDS {
+        if !changed {
+            break;
+        }
+        (kernel, changed) = round(&kernel);
+    }
+    kernel
+}
+
+/// The small private arrays whose indices are all uniform, and so may be constant once unrolled.
+fn almost_promotable(kernel: &Kernel) -> Vec<RegionId> {
+    let accesses = kernel.body.accesses();
+    let mut regions: Vec<RegionId> = accesses.iter().map(|access| access.region).collect();
+    regions.retain(|&region| promote::is_small_private(kernel, region));
+    regions.sort_unstable();
+    regions.dedup();
+    if !regions.is_empty() {
+        let variance = Variance::of(kernel, Scope::Group);
+        regions.retain(|&region| accesses.iter().all(|a| a.region != region || variance.is_uniform(a.index)));
+    }
+    regions
+}
+
+struct Simplify {
+    almost_promotable: Vec<RegionId>,
+    changed: bool,
+}
+
+impl Pass for Simplify {
+    fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
+        let done = match stmt {
+            Stmt::Loop(repeat) => self.unroll(cx, repeat),
+            Stmt::If(branch) => self.join(cx, branch),
+            Stmt::Access(access) => read_table(cx, access),
+            _ => None,
+        };
+        match done {
+            Some(results) => {
+                cx.set_all(stmt.results(), &results);
+                self.changed = true;
+            }
+            None => cx.copy(self, stmt),
+        }
+    }
+}
+
+impl Simplify {
+    fn unroll(&mut self, cx: &mut Rewriter<'_>, old: &Loop) -> Option<Values> {
+        let frees_array = |access: &&Access| self.almost_promotable.contains(&access.region) && cx.old.constant(access.index).is_none();
+        let budget = if cx.new.kernel.values.len() > MAX_VALUES {
+            0
+        } else if old.notes.unroll || old.body.accesses().iter().any(frees_array) {
+            EAGER_UNROLL_SIZE
+        } else if old.body.has_loop() {
+            0
+        } else {
+            UNROLL_SIZE
+        };
+        let limit = (budget / old.body.size(cx.old).max(1)).clamp(1, MAX_UNROLL_TRIPS);
+        let last = certain_exit(cx, old, limit)?;
+        // Copying a body twice, if only in part, would double nested loops again and again.
+        let mut before_exit = old.body.stmts.iter().take_while(|stmt| !matches!(stmt, Stmt::Break(_)));
+        let is_light = last.1 == 0 && before_exit.all(|stmt| stmt.blocks().next().is_none());
+        if budget == 0 && last.0 > 0 && !is_light {
+            return None;
+        }
+        let initial = cx.get_all(&old.initial);
+        Some(self.unrolled(cx, old, initial, last))
+    }
+
+    /// Emits each trip in turn. A break that may or may not be taken becomes an `if` whose other
+    /// side holds all the rest.
+    fn unrolled(&mut self, cx: &mut Rewriter<'_>, old: &Loop, mut state: Values, last: (usize, usize)) -> Values {
+        let mut open: Vec<(Value, Branch)> = Vec::new();
+        let mut trip = 0;
+        let mut results = 'trips: loop {
+            cx.set_all(&old.params, &state);
+            let mut position = (trip, 0);
+            for stmt in &old.body.stmts {
+                let Stmt::Break(exit) = stmt else {
+                    self.stmt(cx, stmt);
+                    continue;
+                };
+                let (condition, values) = (cx.get(exit.condition), cx.get_all(&exit.values));
+                match cx.new.range(condition).single() {
+                    _ if position == last => break 'trips values,
+                    Some(0) => {}
+                    Some(_) => break 'trips values,
+                    None => {
+                        cx.new.open_branch(condition, true, false);
+                        open.push((condition, cx.new.close_branch(values)));
+                        cx.new.open_branch(condition, false, false);
+                    }
+                }
+                position.1 += 1;
+            }
+            state = cx.get_all(&old.body.yields);
+            trip += 1;
+        };
+        for (condition, left) in open.into_iter().rev() {
+            let stayed = cx.new.close_branch(results);
+            results = cx.new.finish_if(condition, left, stayed);
+        }
+        results
+    }
+
+    /// Turns `if a { if b { work } }` into `if a && b { work }`, as `&&` in the source meant.
+    fn join(&mut self, cx: &mut Rewriter<'_>, outer: &If) -> Option<Values> {
+        let position = outer.then.stmts.iter().position(|stmt| !matches!(stmt, Stmt::Let(_)))?;
+        let (before, [Stmt::If(inner), after @ ..]) = outer.then.stmts.split_at(position) else { return None };
+        let pure = Block { stmts: [before, after].concat(), yields: Values::new() };
+        let is_cheap = after.iter().all(|stmt| matches!(stmt, Stmt::Let(_))) && pure.size(cx.old) <= JOIN_SIZE;
+        let is_one_sided = |branch: &If| branch.otherwise.stmts.is_empty() && !branch.cold;
+        if !(is_cheap && is_one_sided(outer) && is_one_sided(inner)) {
+            return None;
+        }
+        before.iter().for_each(|stmt| self.stmt(cx, stmt));
+        let (first, second) = (cx.get(outer.condition), cx.get(inner.condition));
+        let both = cx.new.and(first, second);
+        let results = cx.branch(both, false, |cx, truth| self.block(cx, inner.side(truth)));
+        cx.set_all(&inner.results, &results);
+        after.iter().for_each(|stmt| self.stmt(cx, stmt));
+        let merge = |(&taken, &skipped): (&Value, &Value)| {
+            // What the inner `if` gives when skipped is often what the outer one gives.
+            let inner_skipped = inner.results.iter().position(|&result| result == taken).map(|at| inner.otherwise.yields[at]);
+            let (taken, alternative) = (cx.get(taken), cx.get(skipped));
+            if inner_skipped == Some(skipped) { taken } else { cx.new.select(first, taken, alternative) }
+        };
+        Some(outer.then.yields.iter().zip(&outer.otherwise.yields).map(merge).collect())
+    }
+}
+
+/// The values of a load from a constant table at a constant place.
+fn read_table(cx: &mut Rewriter<'_>, access: &Access) -> Option<Values> {
+    let region = cx.old.region(access.region);
+    let is_table = region.slot == Some(block::CONSTANTS) && access.kind == AccessKind::Load;
+    if !is_table || access.mask != Value::TRUE {
+        return None;
+    }
+    let start = region.offset + promote::constant_offset(cx.old, access)?;
+    let bytes = &cx.old.constants[start as usize..][..access.bytes() as usize];
+    let ty = cx.old.result_type(&access.results);
+    let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    Some(bytes.chunks(access.width as usize).map(|element| cx.new.constant(ty, number(element))).collect())
+}

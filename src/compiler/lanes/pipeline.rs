@@ -1,0 +1,110 @@
+//! The order of the passes.
+
+use super::passes::{self, Packing, Unrolling};
+use super::{AccessKind, Kernel, Space, Stmt, Type, verify};
+use crate::binary::{Facts, ParamKind, Target};
+use crate::compiler::CompileError;
+
+/// How a back end wants a kernel shaped.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    /// The group size to run in, for a kernel that cannot observe its groups.
+    pub group: Option<[u32; 3]>,
+    /// For a CPU: the tile that stands in for a group, and how many of its items are vector lanes.
+    pub lanes: Option<u32>,
+    /// The work-items that one lane runs along each axis.
+    pub parts: [u32; 3],
+    /// Whether those along x are neighbours.
+    pub adjacent: bool,
+    pub unrolling: Unrolling,
+}
+
+/// Runs one pass. `CRULLER_PRINT_PASSES` shows its result, which debug builds also verify.
+fn after(pass: &str, kernel: Kernel) -> Kernel {
+    if std::env::var_os("CRULLER_PRINT_PASSES").is_some() {
+        eprintln!("# after {pass}\n{kernel}");
+    }
+    if cfg!(debug_assertions)
+        && let Err(complaint) = verify(&kernel)
+    {
+        panic!("after {pass}: {complaint}");
+    }
+    kernel
+}
+
+/// What is done to an imported kernel once, for all its variants.
+pub fn settle(imported: &Kernel, target: Target) -> Result<Kernel, CompileError> {
+    let kernel = after("import", imported.clone());
+    let kernel = after("simplify", passes::simplify_source(&kernel));
+    let kernel = after("resolve pointers", passes::resolve_pointers(&kernel));
+    let mut kernel = after("simplify", passes::simplify_source(&kernel));
+    note_written_buffers(&mut kernel);
+    let is_double = |stmt: &Stmt| stmt.results().iter().chain(&stmt.operands(&kernel)).any(|&value| kernel.ty(value) == Type::F64);
+    if !target.has_double() && kernel.body.any(&mut |stmt| is_double(stmt)) {
+        return Err(kernel.unsupported(format!("it needs `double`, which {target} does not have")));
+    }
+    Ok(kernel)
+}
+
+fn note_written_buffers(kernel: &mut Kernel) {
+    let stores = kernel.body.accesses().into_iter().filter(|access| access.kind != AccessKind::Load);
+    let written: Vec<usize> = stores.map(|access| access.region.index()).collect();
+    for (id, region) in kernel.regions.iter_mut().enumerate() {
+        let kind = region.param.map(|position| &mut kernel.signature.params[position as usize].kind);
+        if let Some(ParamKind::Buffer { written: is_written }) = kind {
+            region.writable = written.contains(&id);
+            *is_written = region.writable;
+        }
+    }
+}
+
+/// The kernel with a variant's facts folded in, from which a back end makes its [`Plan`].
+pub fn specialise(kernel: &Kernel, facts: &Facts) -> Kernel {
+    after("specialise", passes::simplify(&passes::specialise(kernel, facts)))
+}
+
+/// Makes a specialised kernel safe and ready for a back end.
+pub fn prepare(kernel: &Kernel, plan: &Plan, target: Target, checked: bool) -> Result<Kernel, CompileError> {
+    check_memory(kernel, target)?;
+    let kernel = after("global ids", passes::lower_global_ids(kernel, plan.group));
+    let kernel = after("simplify", passes::simplify(&kernel));
+    let kernel = after("clear", passes::clear_arrays(&kernel, !target.is_cpu()));
+    let kernel = after("unroll", passes::simplify(&passes::unroll_partly(&kernel, plan.unrolling)));
+    let kernel = after("poll", passes::insert_polls(&kernel));
+    let kernel = after("guard", passes::guard(&kernel, checked));
+    let kernel = after("converge", passes::converge(&kernel));
+    let mut kernel = after("addresses", passes::canonicalise_addresses(&kernel));
+    if let Some(lanes) = plan.lanes {
+        let tile = [lanes * plan.parts[0], plan.parts[1], plan.parts[2]];
+        kernel = after("collectives", passes::lower_ordered_collectives(&kernel));
+        kernel = after("serialise", passes::simplify(&passes::serialise(&kernel, tile, target.max_group_items())));
+    }
+    if plan.lanes.is_some() || plan.parts != [1; 3] {
+        let packing = Packing { parts: plan.parts, adjacent: plan.adjacent, lanes: plan.lanes.is_some() };
+        kernel = after("pack", passes::pack(&kernel, packing));
+        kernel = after("addresses", passes::canonicalise_addresses(&kernel));
+    }
+    let mut kernel = after("rotate", passes::rotate_loops(&kernel));
+    passes::merge_accesses(&mut kernel);
+    passes::sink(&mut kernel);
+    passes::lay_out_memory(&mut kernel);
+    Ok(after("merge, sink and lay out", kernel))
+}
+
+fn check_memory(kernel: &Kernel, target: Target) -> Result<(), CompileError> {
+    let mut laid_out = kernel.clone();
+    passes::lay_out_memory(&mut laid_out);
+    for (space, name, limit) in [(Space::Local, "local", target.max_local_bytes()), (Space::Private, "private", Target::MAX_PRIVATE_BYTES)] {
+        let bytes = laid_out.space_bytes(space);
+        if bytes > limit.into() {
+            return Err(kernel.unsupported(format!("its {name} arrays take {bytes} bytes, and {target} has {limit}")));
+        }
+    }
+    Ok(())
+}
+
+impl Kernel {
+    pub fn unsupported(&self, reason: String) -> CompileError {
+        CompileError::Unsupported { kernel: self.signature.name.clone(), reason }
+    }
+}

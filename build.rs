@@ -11,13 +11,35 @@ fn main() -> Result<(), String> {
         return Ok(());
     }
     let clang = env::var_os("CRULLER_CLANG").unwrap_or_else(|| "clang-22".into());
-    let output = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?).join("builtins.bc");
+    let output =
+        PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?).join("builtins.bc");
     let status = Command::new(&clang)
-        .args(["-x", "cl", "-cl-std=CL3.0", "-target", "nvptx64--", "-Werror", "-O2", "-fno-strict-aliasing"])
+        .args([
+            "-x",
+            "cl",
+            "-cl-std=CL3.0",
+            "-target",
+            "nvptx64--",
+            "-Werror",
+            "-O2",
+            "-fno-strict-aliasing",
+        ])
         .args(["-Xclang", "-cl-ext=+all", "-Xclang", "-disable-llvm-passes"])
-        .args(["-Xclang", "-disable-lifetime-markers", "-emit-llvm", "-c", "shaders/builtins.cl", "-o"])
+        .args([
+            "-Xclang",
+            "-disable-lifetime-markers",
+            "-emit-llvm",
+            "-c",
+            "shaders/builtins.cl",
+            "-o",
+        ])
         .arg(output)
         .status()
-        .map_err(|error| format!("cannot run {clang:?} ({error}): install clang-22 or set CRULLER_CLANG"))?;
-    status.success().then_some(()).ok_or_else(|| format!("{clang:?} could not compile shaders/builtins.cl"))
+        .map_err(|error| {
+            format!("cannot run {clang:?} ({error}): install clang-22 or set CRULLER_CLANG")
+        })?;
+    status
+        .success()
+        .then_some(())
+        .ok_or_else(|| format!("{clang:?} could not compile shaders/builtins.cl"))
 }

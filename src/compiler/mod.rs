@@ -6,6 +6,7 @@ mod frontend;
 mod lanes;
 
 use crate::binary::{CompiledKernel, Facts, Signature, Target};
+use backend::Variant;
 pub use error::CompileError;
 
 /// OpenCL C source and how to build it.
@@ -50,7 +51,8 @@ pub struct Module {
 impl Module {
     /// Runs the front end.
     pub fn parse(source: Source<'_>, target: Target) -> Result<Self, CompileError> {
-        todo!("{source:?} {target}")
+        let (kernels, warnings) = frontend::parse(source, target)?;
+        Ok(Self { target, kernels, warnings })
     }
 
     /// The kernels' signatures, in source order.
@@ -70,7 +72,7 @@ impl Module {
         facts: &Facts,
         settings: &Settings,
     ) -> Result<CompiledKernel, CompileError> {
-        todo!("{index} {facts:?} {settings:?} {}", self.target)
+        Variant::new(&self.kernels[index], self.target, facts, settings)?.compile()
     }
 
     /// The same variant as [`Module::compile`] gives, as text.
@@ -81,6 +83,10 @@ impl Module {
         settings: &Settings,
         listing: Listing,
     ) -> Result<String, CompileError> {
-        todo!("{index} {facts:?} {settings:?} {listing:?}")
+        let variant = Variant::new(&self.kernels[index], self.target, facts, settings)?;
+        match listing {
+            Listing::Lanes => Ok(variant.kernel.to_string()),
+            Listing::Assembly => variant.assembly(),
+        }
     }
 }

@@ -1,3 +1,87 @@
 //! Code generators, one per kind of device.
 
+mod cpu;
 pub mod genx;
+mod llvm;
+mod ptx;
+mod tiles;
+
+use super::lanes::{self, Kernel, Plan, Space};
+use super::{CompileError, Settings};
+use crate::binary::{CompiledKernel, Facts, Layout, Target, Tiling};
+
+/// One variant of a kernel, as far as the lane IR takes it.
+#[derive(Debug)]
+pub struct Variant<'a> {
+    pub kernel: Kernel,
+    plan: Plan,
+    target: Target,
+    facts: &'a Facts,
+    settings: &'a Settings,
+}
+
+impl<'a> Variant<'a> {
+    pub fn new(
+        source: &Kernel,
+        target: Target,
+        facts: &'a Facts,
+        settings: &'a Settings,
+    ) -> Result<Self, CompileError> {
+        let specialised = lanes::specialise(source, facts);
+        let plan = match target {
+            Target::Gen9 | Target::Gen12Lp => genx::plan(&specialised),
+            Target::Nvidia => ptx::plan(&specialised),
+            _ => cpu::plan(&specialised, target),
+        };
+        let kernel = lanes::prepare(&specialised, &plan, target, !settings.unchecked)?;
+        Ok(Self { kernel, plan, target, facts, settings })
+    }
+
+    pub fn compile(self) -> Result<CompiledKernel, CompileError> {
+        let local_bytes = self.kernel.space_bytes(Space::Local) as u32;
+        let (code, layout, local_bytes) = match self.target {
+            Target::Gen9 | Target::Gen12Lp => {
+                let compiled = genx::compile(&self.kernel, self.target, self.settings)?;
+                (compiled.code, Layout::Gen(compiled.layout), compiled.local_bytes)
+            }
+            Target::Nvidia => (self.through_llvm(true)?, Layout::Nvidia, local_bytes),
+            _ => (
+                self.through_llvm(false)?,
+                Layout::Cpu { workspace_bytes: cpu::workspace_bytes(&self.kernel) },
+                local_bytes,
+            ),
+        };
+        let items_per_thread = if self.target.is_cpu() { [1; 3] } else { self.plan.parts };
+        Ok(CompiledKernel {
+            target: self.target,
+            signature: self.kernel.signature,
+            facts: self.facts.clone(),
+            code,
+            constants: self.kernel.constants,
+            sites: self.kernel.sites,
+            local_bytes,
+            tiling: Tiling { group: self.plan.group, items_per_thread },
+            layout,
+        })
+    }
+
+    pub fn assembly(self) -> Result<String, CompileError> {
+        match self.target {
+            target @ (Target::Gen9 | Target::Gen12Lp) => {
+                Ok(genx::disassemble(&self.compile()?.code, target))
+            }
+            _ => Ok(String::from_utf8_lossy(&self.through_llvm(true)?).into_owned()),
+        }
+    }
+
+    fn through_llvm(&self, as_text: bool) -> Result<Vec<u8>, CompileError> {
+        let (machine, ir) = match self.target {
+            Target::Nvidia => (ptx::MACHINE, ptx::lower(&self.kernel)),
+            target => (cpu::machine(target), cpu::lower(&self.kernel, target)),
+        };
+        machine.generate(&ir, as_text).map_err(|reason| CompileError::Internal {
+            kernel: self.kernel.signature.name.clone(),
+            reason,
+        })
+    }
+}

@@ -45,10 +45,23 @@ impl<'a> Cfg<'a> {
         let order = reverse_postorder(entry);
         let ids: FxHashMap<Item<'a>, BlockId> = order.iter().copied().zip(0..).collect();
         let node = |&block: &Item<'a>| {
-            let (phis, code) = block.instructions().into_iter().partition(|item| item.opcode() == Some(Opcode::LLVMPHI));
-            let mut successors: Vec<BlockId> = successors(block).iter().map(|target| ids[target]).collect();
+            let (phis, code) = block
+                .instructions()
+                .into_iter()
+                .partition(|item| item.opcode() == Some(Opcode::LLVMPHI));
+            let mut successors: Vec<BlockId> =
+                successors(block).iter().map(|target| ids[target]).collect();
             successors.dedup();
-            Node { block, phis, code, successors, entries: 0, children: Vec::new(), innermost: None, repeat: None }
+            Node {
+                block,
+                phis,
+                code,
+                successors,
+                entries: 0,
+                children: Vec::new(),
+                innermost: None,
+                repeat: None,
+            }
         };
         let mut cfg = Self { nodes: order.iter().map(node).collect() };
         let mut predecessors = vec![Vec::new(); order.len()];
@@ -62,7 +75,9 @@ impl<'a> Cfg<'a> {
 
     /// The headers of the loops around a block, innermost first.
     fn loops_around(&self, block: BlockId) -> impl Iterator<Item = BlockId> {
-        std::iter::successors(self.nodes[block].innermost, |&header| self.nodes[header].repeat.as_ref()?.parent)
+        std::iter::successors(self.nodes[block].innermost, |&header| {
+            self.nodes[header].repeat.as_ref()?.parent
+        })
     }
 
     /// The loops that hold `from` and not `to`, innermost first.
@@ -74,13 +89,15 @@ impl<'a> Cfg<'a> {
     /// Outer loops have earlier headers, so each block ends up marked with its innermost one.
     fn find_loops(&mut self, predecessors: &[Vec<BlockId>]) {
         for header in 0..self.nodes.len() {
-            let mut pending: Vec<BlockId> = predecessors[header].iter().copied().filter(|&from| from >= header).collect();
+            let mut pending: Vec<BlockId> =
+                predecessors[header].iter().copied().filter(|&from| from >= header).collect();
             if pending.is_empty() {
                 continue;
             }
             let unroll = pending.iter().any(|&latch| asks_for_unrolling(&self.nodes[latch]));
             let parent = self.nodes[header].innermost.replace(header);
-            self.nodes[header].repeat = Some(NaturalLoop { parent, unroll, ..NaturalLoop::default() });
+            self.nodes[header].repeat =
+                Some(NaturalLoop { parent, unroll, ..NaturalLoop::default() });
             while let Some(block) = pending.pop() {
                 if self.nodes[block].innermost.replace(header) != Some(header) {
                     pending.extend(&predecessors[block]);
@@ -102,13 +119,21 @@ impl<'a> Cfg<'a> {
             let dominator = forward().reduce(common).unwrap_or(0);
             dominators[block] = dominator;
             self.nodes[block].entries = forward().count();
-            match self.loops_left(dominator, block).last().and_then(|&header| self.nodes[header].repeat.as_mut()) {
+            match self
+                .loops_left(dominator, block)
+                .last()
+                .and_then(|&header| self.nodes[header].repeat.as_mut())
+            {
                 Some(outermost) => outermost.children.push(block),
                 None => self.nodes[dominator].children.push(block),
             }
             for &from in &predecessors[block] {
                 for header in self.loops_left(from, block) {
-                    if let Some(left) = self.nodes[header].repeat.as_mut().filter(|left| left.exits.last() != Some(&block)) {
+                    if let Some(left) = self.nodes[header]
+                        .repeat
+                        .as_mut()
+                        .filter(|left| left.exits.last() != Some(&block))
+                    {
                         left.exits.push(block);
                     }
                 }
@@ -140,7 +165,12 @@ fn reverse_postorder(entry: Item<'_>) -> Vec<Item<'_>> {
 }
 
 fn asks_for_unrolling(latch: &Node<'_>) -> bool {
-    let hints = latch.code.last().and_then(|branch| branch.metadata("llvm.loop")).map(Item::operands).unwrap_or_default();
+    let hints = latch
+        .code
+        .last()
+        .and_then(|branch| branch.metadata("llvm.loop"))
+        .map(Item::operands)
+        .unwrap_or_default();
     let mut names = hints.into_iter().filter_map(|hint| hint.operands().first()?.string());
     names.any(|name| name == "llvm.loop.unroll.enable" || name == "llvm.loop.unroll.full")
 }

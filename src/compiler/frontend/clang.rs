@@ -20,12 +20,29 @@ const MAX_MEMORY: u64 = 4 << 30;
 const MAX_SOURCE_BYTES: usize = 16 << 20;
 
 const ARGUMENTS: [&str; 20] = [
-    "-x", "cl", "-cl-std=CL3.0", "-target", "nvptx64--", "-O2", "-g", "-fdebug-compilation-dir=.",
-    "-fno-discard-value-names", "-fno-finite-loops", "-fno-strict-aliasing", "-fno-crash-diagnostics",
-    "-Wno-error=incompatible-pointer-types", "-Wno-error=int-conversion", "-cl-kernel-arg-info",
-    "-U__NVPTX__", "-U__PTX__", "-emit-llvm", "-c", "-o-",
+    "-x",
+    "cl",
+    "-cl-std=CL3.0",
+    "-target",
+    "nvptx64--",
+    "-O2",
+    "-g",
+    "-fdebug-compilation-dir=.",
+    "-fno-discard-value-names",
+    "-fno-finite-loops",
+    "-fno-strict-aliasing",
+    "-fno-crash-diagnostics",
+    "-Wno-error=incompatible-pointer-types",
+    "-Wno-error=int-conversion",
+    "-cl-kernel-arg-info",
+    "-U__NVPTX__",
+    "-U__PTX__",
+    "-emit-llvm",
+    "-c",
+    "-o-",
 ];
-const FRONT_END_ARGUMENTS: [&str; 3] = ["-disable-llvm-passes", "-disable-lifetime-markers", "-debug-info-kind=standalone"];
+const FRONT_END_ARGUMENTS: [&str; 3] =
+    ["-disable-llvm-passes", "-disable-lifetime-markers", "-debug-info-kind=standalone"];
 
 const EXTENSIONS: &str = "-all,+cl_khr_byte_addressable_store,+cl_khr_global_int32_base_atomics,\
     +cl_khr_global_int32_extended_atomics,+cl_khr_local_int32_base_atomics,\
@@ -33,7 +50,8 @@ const EXTENSIONS: &str = "-all,+cl_khr_byte_addressable_store,+cl_khr_global_int
     +__opencl_c_generic_address_space,+__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst,\
     +cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics";
 /// Features that clang leaves to the platform to define.
-const FEATURES: [&str; 2] = ["-D__opencl_c_work_group_collective_functions=1", "-D__opencl_c_atomic_scope_device=1"];
+const FEATURES: [&str; 2] =
+    ["-D__opencl_c_work_group_collective_functions=1", "-D__opencl_c_atomic_scope_device=1"];
 
 /// What clang made of a source that it accepted.
 pub struct Output {
@@ -43,11 +61,18 @@ pub struct Output {
 
 pub fn run(source: Source<'_>, target: Target) -> Result<Output, CompileError> {
     if source.text.len() > MAX_SOURCE_BYTES {
-        return Err(CompileError::Source(format!("{}: the source is larger than {} MiB", source.name, MAX_SOURCE_BYTES >> 20)));
+        return Err(CompileError::Source(format!(
+            "{}: the source is larger than {} MiB",
+            source.name,
+            MAX_SOURCE_BYTES >> 20
+        )));
     }
     let program: OsString = env::var_os("CRULLER_CLANG").unwrap_or_else(|| "clang-22".into());
     let failed = |error: io::Error| {
-        CompileError::Toolchain(format!("cannot run {} ({error}): install clang-22 or set CRULLER_CLANG", program.display()))
+        CompileError::Toolchain(format!(
+            "cannot run {} ({error}): install clang-22 or set CRULLER_CLANG",
+            program.display()
+        ))
     };
     let mut child = command(Command::new(&program), source, target)?.spawn().map_err(failed)?;
     // Without the limit clang still works, so a refusal is no reason to stop.
@@ -58,25 +83,41 @@ pub fn run(source: Source<'_>, target: Target) -> Result<Output, CompileError> {
     let output = communicate(&mut child, format!("#line 1 \"{name}\"\n{text}\n").as_bytes());
     let status = child.wait().map_err(failed)?;
     let Some((bitcode, messages)) = output.map_err(failed)? else {
-        return Err(CompileError::Source(format!("{}: clang did not finish within {DEADLINE:?}", source.name)));
+        return Err(CompileError::Source(format!(
+            "{}: clang did not finish within {DEADLINE:?}",
+            source.name
+        )));
     };
     let messages = String::from_utf8_lossy(&messages).trim_end().to_owned();
     match status.code() {
         Some(0) => Ok(Output { bitcode, warnings: messages }),
         Some(1) => Err(CompileError::Source(messages)),
-        _ => Err(CompileError::Toolchain(format!("clang failed on {} ({status}): {}", source.name, messages.lines().next().unwrap_or("")))),
+        _ => Err(CompileError::Toolchain(format!(
+            "clang failed on {} ({status}): {}",
+            source.name,
+            messages.lines().next().unwrap_or("")
+        ))),
     }
 }
 
-fn command(mut command: Command, source: Source<'_>, target: Target) -> Result<Command, CompileError> {
+fn command(
+    mut command: Command,
+    source: Source<'_>,
+    target: Target,
+) -> Result<Command, CompileError> {
     let doubles = if target.has_double() { ",+cl_khr_fp64,+__opencl_c_fp64" } else { "" };
     let extensions = format!("-cl-ext={EXTENSIONS}{doubles}");
     let passed = FRONT_END_ARGUMENTS.into_iter().chain([extensions.as_str()]);
-    let folder = Path::new(source.name).parent().and_then(Path::to_str).filter(|folder| !folder.is_empty());
-    let kept = ["PATH", "LD_LIBRARY_PATH"].into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
+    let folder =
+        Path::new(source.name).parent().and_then(Path::to_str).filter(|folder| !folder.is_empty());
+    let kept =
+        ["PATH", "LD_LIBRARY_PATH"].into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
     command.env_clear().envs(kept);
     command.args(ARGUMENTS).args(FEATURES).args(passed.flat_map(|argument| ["-Xclang", argument]));
-    command.args(folder.map(include_folder).transpose()?).args(clang_arguments(source.options)?).arg("-");
+    command
+        .args(folder.map(include_folder).transpose()?)
+        .args(clang_arguments(source.options)?)
+        .arg("-");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     Ok(command)
 }
@@ -97,7 +138,9 @@ fn communicate(child: &mut Child, input: &[u8]) -> io::Result<Option<(Vec<u8>, V
             _ = stdin.map(|mut stdin| stdin.write_all(input));
             sender.send(drain(stdout))
         });
-        let Ok(bitcode) = receiver.recv_timeout(DEADLINE) else { return child.kill().map(|()| None) };
+        let Ok(bitcode) = receiver.recv_timeout(DEADLINE) else {
+            return child.kill().map(|()| None);
+        };
         let messages = messages.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         Ok(Some((bitcode?, messages?)))
     })

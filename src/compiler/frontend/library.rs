@@ -35,9 +35,13 @@ impl<'c> Modules<'c> {
 
     pub fn libclc(&self) -> Result<&Module<'c>, CompileError> {
         let open = || {
-            let path: OsString = std::env::var_os("CRULLER_LIBCLC").unwrap_or_else(|| LIBCLC.into());
+            let path: OsString =
+                std::env::var_os("CRULLER_LIBCLC").unwrap_or_else(|| LIBCLC.into());
             let bitcode = std::fs::read(&path).map_err(|error| {
-                CompileError::Toolchain(format!("cannot read {} ({error}): install libclc-22 or set CRULLER_LIBCLC", path.display()))
+                CompileError::Toolchain(format!(
+                    "cannot read {} ({error}): install libclc-22 or set CRULLER_LIBCLC",
+                    path.display()
+                ))
             })?;
             read(self.context, &bitcode, &path.display().to_string())
         };
@@ -46,7 +50,9 @@ impl<'c> Modules<'c> {
 }
 
 fn read<'c>(context: &'c Context, bitcode: &[u8], what: &str) -> Result<Module<'c>, CompileError> {
-    Module::read(context, bitcode).ok_or_else(|| CompileError::Toolchain(format!("{what} is not bitcode that LLVM 22 can read")))
+    Module::read(context, bitcode).ok_or_else(|| {
+        CompileError::Toolchain(format!("{what} is not bitcode that LLVM 22 can read"))
+    })
 }
 
 /// The functions that have been prepared for import.
@@ -55,7 +61,11 @@ pub struct Bodies<'a>(RefCell<FxHashMap<Item<'a>, Option<Rc<Cfg<'a>>>>>);
 
 impl<'a> Bodies<'a> {
     pub fn get(&self, function: Item<'a>) -> Option<Rc<Cfg<'a>>> {
-        self.0.borrow_mut().entry(function).or_insert_with(|| function.prepare().map(|entry| Rc::new(Cfg::of(entry)))).clone()
+        self.0
+            .borrow_mut()
+            .entry(function)
+            .or_insert_with(|| function.prepare().map(|entry| Rc::new(Cfg::of(entry))))
+            .clone()
     }
 }
 

@@ -17,8 +17,11 @@ use inkwell::llvm_sys::error::LLVMConsumeError;
 use inkwell::llvm_sys::prelude::*;
 use inkwell::llvm_sys::target::*;
 use inkwell::llvm_sys::transforms::pass_builder::*;
+pub use inkwell::llvm_sys::{
+    LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as AtomicOp, LLVMIntPredicate as IntTest,
+    LLVMOpcode as Opcode, LLVMRealPredicate as FloatTest,
+};
 use inkwell::llvm_sys::{LLVMOpcode, LLVMTypeKind};
-pub use inkwell::llvm_sys::{LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as AtomicOp, LLVMIntPredicate as IntTest, LLVMOpcode as Opcode, LLVMRealPredicate as FloatTest};
 
 /// LLVM's number for the calling convention of kernels on the target that clang is given.
 const KERNEL_CONVENTION: u32 = 71;
@@ -38,7 +41,8 @@ fn text(start: *const c_char, length: usize) -> String {
         return String::new();
     }
     // SAFETY: LLVM has just returned `length` readable bytes at `start`.
-    String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(start.cast(), length) }).into_owned()
+    String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(start.cast(), length) })
+        .into_owned()
 }
 
 /// A module whose functions are read only when first needed.
@@ -49,7 +53,11 @@ impl<'c> Module<'c> {
         // By default LLVM ends the process when it has an error to report.
         extern "C" fn ignore(_: LLVMDiagnosticInfoRef, _: *mut std::ffi::c_void) {}
         llvm!(LLVMContextSetDiagnosticHandler(context.raw(), Some(ignore), ptr::null_mut()));
-        let buffer = llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(bitcode.as_ptr().cast(), bitcode.len(), c"".as_ptr()));
+        let buffer = llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(
+            bitcode.as_ptr().cast(),
+            bitcode.len(),
+            c"".as_ptr()
+        ));
         let mut module = ptr::null_mut();
         let failed = llvm!(LLVMGetBitcodeModuleInContext2(context.raw(), buffer, &mut module)) != 0;
         // SAFETY: on success the module is new, owns the buffer, and is owned by nobody else.
@@ -59,13 +67,18 @@ impl<'c> Module<'c> {
     /// The function of this name, if the module defines it.
     pub fn function(&self, name: &str) -> Option<Item<'_>> {
         let name = CString::new(name).ok()?;
-        Item::new(llvm!(LLVMGetNamedFunction(self.0.as_mut_ptr(), name.as_ptr()))).filter(|function| function.is_defined())
+        Item::new(llvm!(LLVMGetNamedFunction(self.0.as_mut_ptr(), name.as_ptr())))
+            .filter(|function| function.is_defined())
     }
 
     pub fn kernels(&self) -> Vec<Item<'_>> {
         let first = Item::new(llvm!(LLVMGetFirstFunction(self.0.as_mut_ptr())));
-        let functions = std::iter::successors(first, |function| Item::new(llvm!(LLVMGetNextFunction(function.0))));
-        functions.filter(|f| f.is_defined() && llvm!(LLVMGetFunctionCallConv(f.0)) == KERNEL_CONVENTION).collect()
+        let functions = std::iter::successors(first, |function| {
+            Item::new(llvm!(LLVMGetNextFunction(function.0)))
+        });
+        functions
+            .filter(|f| f.is_defined() && llvm!(LLVMGetFunctionCallConv(f.0)) == KERNEL_CONVENTION)
+            .collect()
     }
 
     pub fn layout(&self) -> Layout<'_> {
@@ -86,7 +99,9 @@ impl Layout<'_> {
     /// The offset of a member of a struct, array or vector.
     pub fn offset(self, ty: Ty<'_>, member: u64) -> u64 {
         match ty.kind() {
-            Kind::Struct(fields) if member < fields.len() as u64 => llvm!(LLVMOffsetOfElement(self.0, ty.0, member as u32)),
+            Kind::Struct(fields) if member < fields.len() as u64 => {
+                llvm!(LLVMOffsetOfElement(self.0, ty.0, member as u32))
+            }
             Kind::Sequence(element, _) => self.size(element).wrapping_mul(member),
             _ => 0,
         }
@@ -122,11 +137,19 @@ impl<'a> Ty<'a> {
             LLVMFloatTypeKind => Kind::Float,
             LLVMDoubleTypeKind => Kind::Double,
             LLVMPointerTypeKind => Kind::Pointer(llvm!(LLVMGetPointerAddressSpace(self.0))),
-            LLVMVectorTypeKind => Kind::Sequence(element(), llvm!(LLVMGetVectorSize(self.0)).into()),
+            LLVMVectorTypeKind => {
+                Kind::Sequence(element(), llvm!(LLVMGetVectorSize(self.0)).into())
+            }
             LLVMArrayTypeKind => Kind::Sequence(element(), llvm!(LLVMGetArrayLength2(self.0))),
             LLVMStructTypeKind => {
                 let fields = 0..llvm!(LLVMCountStructElementTypes(self.0));
-                Kind::Struct(fields.map(|field| Ty(llvm!(LLVMStructGetTypeAtIndex(self.0, field)), PhantomData)).collect())
+                Kind::Struct(
+                    fields
+                        .map(|field| {
+                            Ty(llvm!(LLVMStructGetTypeAtIndex(self.0, field)), PhantomData)
+                        })
+                        .collect(),
+                )
             }
             _ => Kind::Other,
         }
@@ -188,7 +211,11 @@ impl<'a> Item<'a> {
     }
 
     fn of_block(block: LLVMBasicBlockRef) -> Option<Self> {
-        Self::new(if block.is_null() { ptr::null_mut() } else { llvm!(LLVMBasicBlockAsValue(block)) })
+        Self::new(if block.is_null() {
+            ptr::null_mut()
+        } else {
+            llvm!(LLVMBasicBlockAsValue(block))
+        })
     }
 
     kinds! {
@@ -242,7 +269,8 @@ impl<'a> Item<'a> {
 
     pub fn users(self) -> Vec<Self> {
         let present = |raw: LLVMUseRef| (!raw.is_null()).then_some(raw);
-        let first = if self.is_instruction() { present(llvm!(LLVMGetFirstUse(self.0))) } else { None };
+        let first =
+            if self.is_instruction() { present(llvm!(LLVMGetFirstUse(self.0))) } else { None };
         let uses = std::iter::successors(first, |&raw| present(llvm!(LLVMGetNextUse(raw))));
         uses.filter_map(|raw| Self::new(llvm!(LLVMGetUser(raw)))).collect()
     }
@@ -250,7 +278,8 @@ impl<'a> Item<'a> {
     /// The bits of an integer constant of up to 64 bits.
     pub fn integer(self) -> Option<u64> {
         let is_scalar = matches!(self.ty().kind(), Kind::Integer(..=64));
-        (is_scalar && !llvm!(LLVMIsAConstantInt(self.0)).is_null()).then(|| llvm!(LLVMConstIntGetZExtValue(self.0)))
+        (is_scalar && !llvm!(LLVMIsAConstantInt(self.0)).is_null())
+            .then(|| llvm!(LLVMConstIntGetZExtValue(self.0)))
     }
 
     /// The bits of a float constant, NaN payloads included.
@@ -283,7 +312,8 @@ impl<'a> Item<'a> {
 
     /// What a variable that never changes holds.
     pub fn constant_contents(self) -> Option<Self> {
-        (self.is_variable() && llvm!(LLVMIsGlobalConstant(self.0)) != 0).then(|| Self::new(llvm!(LLVMGetInitializer(self.0))))?
+        (self.is_variable() && llvm!(LLVMIsGlobalConstant(self.0)) != 0)
+            .then(|| Self::new(llvm!(LLVMGetInitializer(self.0))))?
     }
 
     /// The path of an `extractvalue` or `insertvalue`.
@@ -298,32 +328,47 @@ impl<'a> Item<'a> {
     pub fn shuffle_mask(self) -> Option<Vec<Option<usize>>> {
         Self::new(llvm!(LLVMIsAShuffleVectorInst(self.0)))?;
         let places = 0..llvm!(LLVMGetNumMaskElements(self.0));
-        Some(places.map(|place| usize::try_from(llvm!(LLVMGetMaskValue(self.0, place))).ok()).collect())
+        Some(
+            places
+                .map(|place| usize::try_from(llvm!(LLVMGetMaskValue(self.0, place))).ok())
+                .collect(),
+        )
     }
 
     /// The value that a `phi` has when it is reached from `block`.
     pub fn incoming(self, block: Self) -> Option<Self> {
         Self::new(llvm!(LLVMIsAPHINode(self.0)))?;
         let mut edges = 0..llvm!(LLVMCountIncoming(self.0));
-        let edge = edges.find(|&edge| Self::of_block(llvm!(LLVMGetIncomingBlock(self.0, edge))) == Some(block))?;
+        let edge = edges.find(|&edge| {
+            Self::of_block(llvm!(LLVMGetIncomingBlock(self.0, edge))) == Some(block)
+        })?;
         Self::new(llvm!(LLVMGetIncomingValue(self.0, edge)))
     }
 
     /// The blocks that a terminator may go to; for a `br`, the one for true comes first.
     pub fn successors(self) -> Vec<Self> {
-        let count = Self::new(llvm!(LLVMIsATerminatorInst(self.0))).map_or(0, |_| llvm!(LLVMGetNumSuccessors(self.0)));
-        (0..count).filter_map(|index| Self::of_block(llvm!(LLVMGetSuccessor(self.0, index)))).collect()
+        let count = Self::new(llvm!(LLVMIsATerminatorInst(self.0)))
+            .map_or(0, |_| llvm!(LLVMGetNumSuccessors(self.0)));
+        (0..count)
+            .filter_map(|index| Self::of_block(llvm!(LLVMGetSuccessor(self.0, index))))
+            .collect()
     }
 
     pub fn instructions(self) -> Vec<Self> {
         assert!(self.is_block());
         let first = Self::new(llvm!(LLVMGetFirstInstruction(LLVMValueAsBasicBlock(self.0))));
-        std::iter::successors(first, |instruction| Self::new(llvm!(LLVMGetNextInstruction(instruction.0)))).collect()
+        std::iter::successors(first, |instruction| {
+            Self::new(llvm!(LLVMGetNextInstruction(instruction.0)))
+        })
+        .collect()
     }
 
     /// The file and line of an instruction.
     pub fn source_line(self) -> Option<(String, u32)> {
-        let line = self.is_instruction().then(|| llvm!(LLVMGetDebugLocLine(self.0))).filter(|&line| line > 0)?;
+        let line = self
+            .is_instruction()
+            .then(|| llvm!(LLVMGetDebugLocLine(self.0)))
+            .filter(|&line| line > 0)?;
         let mut length = 0;
         Some((text(llvm!(LLVMGetDebugLocFilename(self.0, &mut length)), length as usize), line))
     }
@@ -331,14 +376,20 @@ impl<'a> Item<'a> {
     /// The metadata node of this name on an instruction or function.
     pub fn metadata(self, name: &str) -> Option<Self> {
         let context = llvm!(LLVMGetTypeContext(self.ty().0));
-        let kind = llvm!(LLVMGetMDKindIDInContext(context, name.as_ptr().cast(), name.len() as u32));
+        let kind =
+            llvm!(LLVMGetMDKindIDInContext(context, name.as_ptr().cast(), name.len() as u32));
         if !self.is_function() {
-            return self.is_instruction().then(|| Self::new(llvm!(LLVMGetMetadata(self.0, kind))))?;
+            return self
+                .is_instruction()
+                .then(|| Self::new(llvm!(LLVMGetMetadata(self.0, kind))))?;
         }
         let mut count = 0;
         let entries = llvm!(LLVMGlobalCopyAllMetadata(self.0, &mut count));
-        let found = (0..count as u32).find(|&index| llvm!(LLVMValueMetadataEntriesGetKind(entries, index)) == kind);
-        let node = found.map(|index| llvm!(LLVMMetadataAsValue(context, LLVMValueMetadataEntriesGetMetadata(entries, index))));
+        let found = (0..count as u32)
+            .find(|&index| llvm!(LLVMValueMetadataEntriesGetKind(entries, index)) == kind);
+        let node = found.map(|index| {
+            llvm!(LLVMMetadataAsValue(context, LLVMValueMetadataEntriesGetMetadata(entries, index)))
+        });
         llvm!(LLVMDisposeValueMetadataEntries(entries));
         Self::new(node?)
     }
@@ -355,7 +406,13 @@ impl<'a> Item<'a> {
         use LLVMMetadataKind::*;
         let node = self.is_node().then(|| llvm!(LLVMValueAsMetadata(self.0)))?;
         let kind = llvm!(LLVMGetMetadataKind(node));
-        let is_type = matches!(kind, LLVMDIBasicTypeMetadataKind | LLVMDIDerivedTypeMetadataKind | LLVMDICompositeTypeMetadataKind | LLVMDISubroutineTypeMetadataKind);
+        let is_type = matches!(
+            kind,
+            LLVMDIBasicTypeMetadataKind
+                | LLVMDIDerivedTypeMetadataKind
+                | LLVMDICompositeTypeMetadataKind
+                | LLVMDISubroutineTypeMetadataKind
+        );
         let mut length = 0;
         is_type.then(|| DebugType {
             tag: llvm!(LLVMGetDINodeTag(node)),
@@ -367,7 +424,11 @@ impl<'a> Item<'a> {
     }
 
     pub fn is_tuple(self) -> bool {
-        self.is_node() && matches!(llvm!(LLVMGetMetadataKind(LLVMValueAsMetadata(self.0))), LLVMMetadataKind::LLVMMDTupleMetadataKind)
+        self.is_node()
+            && matches!(
+                llvm!(LLVMGetMetadataKind(LLVMValueAsMetadata(self.0))),
+                LLVMMetadataKind::LLVMMDTupleMetadataKind
+            )
     }
 
     pub fn is_defined(self) -> bool {
@@ -376,7 +437,9 @@ impl<'a> Item<'a> {
 
     pub fn params(self) -> Vec<Self> {
         assert!(self.is_function());
-        (0..llvm!(LLVMCountParams(self.0))).filter_map(|index| Self::new(llvm!(LLVMGetParam(self.0, index)))).collect()
+        (0..llvm!(LLVMCountParams(self.0)))
+            .filter_map(|index| Self::new(llvm!(LLVMGetParam(self.0, index))))
+            .collect()
     }
 
     pub fn return_type(self) -> Ty<'a> {
@@ -397,12 +460,14 @@ impl<'a> Item<'a> {
 
     /// The alignment that a function or call states for a pointer.
     pub fn param_alignment(self, param: usize) -> u32 {
-        self.attribute(param, "align").map_or(1, |attribute| llvm!(LLVMGetEnumAttributeValue(attribute)) as u32)
+        self.attribute(param, "align")
+            .map_or(1, |attribute| llvm!(LLVMGetEnumAttributeValue(attribute)) as u32)
     }
 
     /// The type of a parameter that is passed as a pointer to a copy.
     pub fn param_by_value(self, param: usize) -> Option<Ty<'a>> {
-        self.attribute(param, "byval").map(|attribute| Ty(llvm!(LLVMGetTypeAttributeValue(attribute)), PhantomData))
+        self.attribute(param, "byval")
+            .map(|attribute| Ty(llvm!(LLVMGetTypeAttributeValue(attribute)), PhantomData))
     }
 
     /// Reads a defined function's body, which nothing may have looked at yet, and returns its entry
@@ -418,7 +483,8 @@ impl<'a> Item<'a> {
         self.zero_variables(entry);
         let options = llvm!(LLVMCreatePassBuilderOptions());
         let passes = c"unreachableblockelim,mem2reg,lower-switch,fix-irreducible,lcssa";
-        let error = llvm!(LLVMRunPassesOnFunction(self.0, passes.as_ptr(), ptr::null_mut(), options));
+        let error =
+            llvm!(LLVMRunPassesOnFunction(self.0, passes.as_ptr(), ptr::null_mut(), options));
         llvm!(LLVMDisposePassBuilderOptions(options));
         if !error.is_null() {
             llvm!(LLVMConsumeError(error));
@@ -430,9 +496,14 @@ impl<'a> Item<'a> {
     fn zero_variables(self, entry: Self) {
         let builder = llvm!(LLVMCreateBuilderInContext(LLVMGetTypeContext(self.ty().0)));
         let instructions = entry.instructions();
-        for pair in instructions.windows(2).filter(|pair| pair[0].opcode() == Some(Opcode::LLVMAlloca)) {
+        for pair in
+            instructions.windows(2).filter(|pair| pair[0].opcode() == Some(Opcode::LLVMAlloca))
+        {
             let ty = llvm!(LLVMGetAllocatedType(pair[0].0));
-            if !matches!(llvm!(LLVMGetTypeKind(ty)), LLVMTypeKind::LLVMArrayTypeKind | LLVMTypeKind::LLVMStructTypeKind) {
+            if !matches!(
+                llvm!(LLVMGetTypeKind(ty)),
+                LLVMTypeKind::LLVMArrayTypeKind | LLVMTypeKind::LLVMStructTypeKind
+            ) {
                 llvm!(LLVMPositionBuilderBefore(builder, pair[1].0));
                 llvm!(LLVMBuildStore(builder, LLVMConstNull(ty), pair[0].0));
             }

@@ -4,15 +4,30 @@ use crate::compiler::CompileError;
 
 /// Options that change how the source is read.
 const PASSED_ON: [&str; 8] = [
-    "-w", "-Werror", "-cl-single-precision-constant", "-cl-std=CL1.0", "-cl-std=CL1.1", "-cl-std=CL1.2",
-    "-cl-std=CL2.0", "-cl-std=CL3.0",
+    "-w",
+    "-Werror",
+    "-cl-single-precision-constant",
+    "-cl-std=CL1.0",
+    "-cl-std=CL1.1",
+    "-cl-std=CL1.2",
+    "-cl-std=CL2.0",
+    "-cl-std=CL3.0",
 ];
 
 /// Options that permit something, which we need not do.
 const PERMISSIONS: [&str; 12] = [
-    "-g", "-cl-denorms-are-zero", "-cl-finite-math-only", "-cl-kernel-arg-info", "-cl-mad-enable",
-    "-cl-no-signed-zeros", "-cl-no-subgroup-ifp", "-cl-opt-disable", "-cl-strict-aliasing",
-    "-cl-uniform-work-group-size", "-cl-unsafe-math-optimizations", "-cl-fast-relaxed-math",
+    "-g",
+    "-cl-denorms-are-zero",
+    "-cl-finite-math-only",
+    "-cl-kernel-arg-info",
+    "-cl-mad-enable",
+    "-cl-no-signed-zeros",
+    "-cl-no-subgroup-ifp",
+    "-cl-opt-disable",
+    "-cl-strict-aliasing",
+    "-cl-uniform-work-group-size",
+    "-cl-unsafe-math-optimizations",
+    "-cl-fast-relaxed-math",
 ];
 
 /// clang's arguments for the user's `options`.
@@ -21,14 +36,17 @@ pub fn clang_arguments(options: &[String]) -> Result<Vec<String>, CompileError> 
     let mut words = options.iter();
     while let Some(word) = words.next() {
         if let Some((flag @ ("-D" | "-I"), joined)) = word.split_at_checked(2) {
-            let value = if joined.is_empty() { words.next().map_or("", String::as_str) } else { joined };
+            let value =
+                if joined.is_empty() { words.next().map_or("", String::as_str) } else { joined };
             arguments.push(if flag == "-D" { definition(value)? } else { include_folder(value)? });
         } else if PASSED_ON.contains(&word.as_str()) {
             arguments.push(word.clone());
         } else if word == "-cl-fast-relaxed-math" {
             arguments.push("-D__FAST_RELAXED_MATH__=1".to_owned());
         } else if !PERMISSIONS.contains(&word.as_str()) {
-            return Err(CompileError::Option(format!("`{word}` is not a supported OpenCL build option")));
+            return Err(CompileError::Option(format!(
+                "`{word}` is not a supported OpenCL build option"
+            )));
         }
     }
     Ok(arguments)
@@ -37,7 +55,9 @@ pub fn clang_arguments(options: &[String]) -> Result<Vec<String>, CompileError> 
 fn definition(text: &str) -> Result<String, CompileError> {
     let is_name = text.starts_with(|first: char| first.is_alphabetic() || first == '_');
     if !is_name || text.contains(['\0', '\n', '\r']) {
-        return Err(CompileError::Option(format!("`-D {text}` needs a macro name, and a value on one line")));
+        return Err(CompileError::Option(format!(
+            "`-D {text}` needs a macro name, and a value on one line"
+        )));
     }
     Ok(format!("-D{text}"))
 }
@@ -67,7 +87,15 @@ mod tests {
 
     #[test]
     fn other_flags_are_refused() {
-        for given in [&["-MF", "out"][..], &["-D", "@file"], &["@file"], &["-Xclang"], &["-D"], &["-I"], &["é"]] {
+        for given in [
+            &["-MF", "out"][..],
+            &["-D", "@file"],
+            &["@file"],
+            &["-Xclang"],
+            &["-D"],
+            &["-I"],
+            &["é"],
+        ] {
             assert!(matches!(arguments(given), Err(CompileError::Option(_))), "{given:?}");
         }
     }

@@ -27,24 +27,48 @@ const MAX_FIELDS: usize = 4096;
 /// The signature of a prepared kernel, or what it takes that is not supported.
 pub fn signature(kernel: Item<'_>) -> Result<Signature, String> {
     let strings = |key: &str| -> Vec<String> {
-        kernel.metadata(key).map(Item::operands).unwrap_or_default().into_iter().filter_map(Item::string).collect()
+        kernel
+            .metadata(key)
+            .map(Item::operands)
+            .unwrap_or_default()
+            .into_iter()
+            .filter_map(Item::string)
+            .collect()
     };
-    let (names, base_types, qualifiers) = (strings("kernel_arg_name"), strings("kernel_arg_base_type"), strings("kernel_arg_type_qual"));
+    let (names, base_types, qualifiers) = (
+        strings("kernel_arg_name"),
+        strings("kernel_arg_base_type"),
+        strings("kernel_arg_type_qual"),
+    );
     let function_type = kernel.metadata("dbg").and_then(base).and_then(list);
     let types = function_type.map(Item::optional_operands).unwrap_or_default();
     let mut params = Vec::new();
     for (position, value) in kernel.params().into_iter().enumerate() {
-        let described = (names.get(position), base_types.get(position), qualifiers.get(position), types.get(position + 1));
+        let described = (
+            names.get(position),
+            base_types.get(position),
+            qualifiers.get(position),
+            types.get(position + 1),
+        );
         let (Some(name), Some(base_type), Some(qualifier), Some(&node)) = described else {
-            return Err(format!("parameter {position} has no type information (is the kernel marked `nodebug`?)"));
+            return Err(format!(
+                "parameter {position} has no type information (is the kernel marked `nodebug`?)"
+            ));
         };
-        if base_type.starts_with("image") && base_type.ends_with("_t") || base_type == "sampler_t" || qualifier.contains("pipe") {
-            return Err(format!("parameter `{name}` is an image, sampler or pipe, and those are not supported"));
+        if base_type.starts_with("image") && base_type.ends_with("_t")
+            || base_type == "sampler_t"
+            || qualifier.contains("pipe")
+        {
+            return Err(format!(
+                "parameter `{name}` is an image, sampler or pipe, and those are not supported"
+            ));
         }
         let kind = match value.ty().kind() {
             Kind::Pointer(_) if kernel.param_by_value(position).is_some() => ParamKind::Value,
             Kind::Pointer(space::LOCAL) => ParamKind::Local,
-            Kind::Pointer(space::GLOBAL) if !qualifier.contains("const") => ParamKind::Buffer { written: true },
+            Kind::Pointer(space::GLOBAL) if !qualifier.contains("const") => {
+                ParamKind::Buffer { written: true }
+            }
             Kind::Pointer(_) => ParamKind::ReadOnly,
             _ => ParamKind::Value,
         };
@@ -56,7 +80,13 @@ pub fn signature(kernel: Item<'_>) -> Result<Signature, String> {
         params.push(Param { name: name.clone(), kind, data });
     }
     let required_group = kernel.metadata("reqd_work_group_size").and_then(|node| {
-        node.operands().into_iter().filter_map(Item::integer).map(|side| side as u32).collect::<Vec<u32>>().try_into().ok()
+        node.operands()
+            .into_iter()
+            .filter_map(Item::integer)
+            .map(|side| side as u32)
+            .collect::<Vec<u32>>()
+            .try_into()
+            .ok()
     });
     Ok(Signature { name: kernel.name(), params, required_group })
 }
@@ -76,46 +106,69 @@ fn list(node: Item<'_>) -> Option<Item<'_>> {
 }
 
 fn pointee(node: Item<'_>) -> Option<Item<'_>> {
-    let pointer = std::iter::successors(Some(node), |&node| base(node)).find(|node| node.debug_type().is_some_and(|ty| ty.tag == tag::POINTER));
+    let pointer = std::iter::successors(Some(node), |&node| base(node))
+        .find(|node| node.debug_type().is_some_and(|ty| ty.tag == tag::POINTER));
     base(pointer?)
 }
 
 fn data_type(node: Option<Item<'_>>, budget: &mut usize) -> DataType {
-    let opaque = |name: &str, size: u32, align: u32| DataType { name: name.to_owned(), size: size.max(1), align, shape: Shape::Opaque };
-    let Some((node, described)) = node.and_then(|node| Some((node, node.debug_type()?))) else { return opaque("void", 1, 1) };
+    let opaque = |name: &str, size: u32, align: u32| DataType {
+        name: name.to_owned(),
+        size: size.max(1),
+        align,
+        shape: Shape::Opaque,
+    };
+    let Some((node, described)) = node.and_then(|node| Some((node, node.debug_type()?))) else {
+        return opaque("void", 1, 1);
+    };
     let size = u32::try_from(described.bytes).unwrap_or(u32::MAX);
     match described.tag {
         tag::BASE => match scalar(&described.name) {
-            Some(scalar) => DataType { name: scalar.name().to_owned(), size, align: size, shape: Shape::Vector(scalar, 1) },
+            Some(scalar) => DataType {
+                name: scalar.name().to_owned(),
+                size,
+                align: size,
+                shape: Shape::Vector(scalar, 1),
+            },
             None => opaque(&described.name, size, size),
         },
         tag::POINTER => opaque("pointer", size, size),
         tag::ARRAY => sequence(data_type(base(node), budget), node, size, described.is_vector),
         tag::STRUCT | tag::UNION => {
             let members = list(node).map(Item::operands).unwrap_or_default();
-            let Some(left) = budget.checked_sub(members.len()) else { return opaque(&described.name, size, 1) };
+            let Some(left) = budget.checked_sub(members.len()) else {
+                return opaque(&described.name, size, 1);
+            };
             *budget = left;
-            let field = |member: Item<'_>| Some((member.debug_type()?.offset as u32, data_type(base(member), budget)));
+            let field = |member: Item<'_>| {
+                Some((member.debug_type()?.offset as u32, data_type(base(member), budget)))
+            };
             let fields: Vec<(u32, DataType)> = members.into_iter().filter_map(field).collect();
             let align = fields.iter().map(|(_, field)| field.align).max().unwrap_or(1);
-            let shape = if described.tag == tag::STRUCT { Shape::Struct(fields) } else { Shape::Opaque };
+            let shape =
+                if described.tag == tag::STRUCT { Shape::Struct(fields) } else { Shape::Opaque };
             DataType { shape, ..opaque(&described.name, size, align) }
         }
         // A typedef, a qualifier or an enum.
         _ => {
             let inner = data_type(base(node), budget);
-            let is_renamed = described.tag == tag::TYPEDEF && !matches!(inner.shape, Shape::Vector(..));
+            let is_renamed =
+                described.tag == tag::TYPEDEF && !matches!(inner.shape, Shape::Vector(..));
             DataType { name: if is_renamed { described.name } else { inner.name }, ..inner }
         }
     }
 }
 
 fn sequence(element: DataType, node: Item<'_>, size: u32, is_vector: bool) -> DataType {
-    let dimension = list(node).and_then(|list| list.operands().first()?.operands().first()?.integer());
+    let dimension =
+        list(node).and_then(|list| list.operands().first()?.operands().first()?.integer());
     match (&element.shape, dimension) {
-        (&Shape::Vector(scalar, 1), Some(width)) if is_vector => {
-            DataType { name: format!("{}{width}", scalar.name()), size, align: size, shape: Shape::Vector(scalar, width as u8) }
-        }
+        (&Shape::Vector(scalar, 1), Some(width)) if is_vector => DataType {
+            name: format!("{}{width}", scalar.name()),
+            size,
+            align: size,
+            shape: Shape::Vector(scalar, width as u8),
+        },
         _ => {
             let length = size / element.size.max(1);
             let (name, align) = (format!("{}[{length}]", element.name), element.align);

@@ -238,10 +238,11 @@ pub enum Stmt {
     /// Orders this item's earlier accesses before its later ones, as the whole device sees them.
     Fence,
     Collective(Collective),
-    /// NVIDIA only: `result` (`I32`) is `operand` in another lane of the warp. All lanes reach it.
+    /// NVIDIA only: `result` (`I32`) is `operand` in the lane `distance` below this one in the
+    /// warp, or in this one if there is none. All lanes reach it.
     Shuffle {
         operand: Value,
-        lane: Value,
+        distance: Value,
         result: Value,
     },
 }

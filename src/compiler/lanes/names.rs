@@ -11,7 +11,9 @@ pub fn word(item: &impl Debug) -> String {
         match letter {
             '(' => word.push('.'),
             ')' => {}
-            _ if letter.is_uppercase() && word.ends_with(char::is_alphanumeric) => word.extend(['_', letter.to_ascii_lowercase()]),
+            _ if letter.is_uppercase() && word.ends_with(char::is_alphanumeric) => {
+                word.extend(['_', letter.to_ascii_lowercase()])
+            }
             _ => word.push(letter.to_ascii_lowercase()),
         }
     }
@@ -31,13 +33,55 @@ const COMBINES: [Combine; 8] = {
 pub fn operation(name: &str) -> Option<Op> {
     use {Compare::*, Op::*};
     let plain = [
-        Rsqrt, NativeExp2, NativeLog2, NativeSin, NativeCos, MulHigh, MulHighUnsigned, LeadingZeros, PopCount,
-        Add, Sub, Mul, Div, DivUnsigned, Rem, RemUnsigned, Min, Max, MinUnsigned, MaxUnsigned, Abs, Neg, And,
-        Or, Xor, Not, Shl, Shr, ShrUnsigned, RotateLeft, Fma, Sqrt, Floor, Ceil, Trunc, Round, Select, Convert,
-        ConvertUnsigned, Bitcast, Address, RegionOf, OffsetOf, AnyLane,
+        Rsqrt,
+        NativeExp2,
+        NativeLog2,
+        NativeSin,
+        NativeCos,
+        MulHigh,
+        MulHighUnsigned,
+        LeadingZeros,
+        PopCount,
+        Add,
+        Sub,
+        Mul,
+        Div,
+        DivUnsigned,
+        Rem,
+        RemUnsigned,
+        Min,
+        Max,
+        MinUnsigned,
+        MaxUnsigned,
+        Abs,
+        Neg,
+        And,
+        Or,
+        Xor,
+        Not,
+        Shl,
+        Shr,
+        ShrUnsigned,
+        RotateLeft,
+        Fma,
+        Sqrt,
+        Floor,
+        Ceil,
+        Trunc,
+        Round,
+        Select,
+        Convert,
+        ConvertUnsigned,
+        Bitcast,
+        Address,
+        RegionOf,
+        OffsetOf,
+        AnyLane,
     ];
-    let number = name.split_once('.').and_then(|(_, number)| number.parse::<u32>().ok()).unwrap_or(0);
-    let numbered = [Launch(number), LocalId(number as u8), GroupId(number as u8), GlobalId(number as u8)];
+    let number =
+        name.split_once('.').and_then(|(_, number)| number.parse::<u32>().ok()).unwrap_or(0);
+    let numbered =
+        [Launch(number), LocalId(number as u8), GroupId(number as u8), GlobalId(number as u8)];
     find(name, plain.into_iter().chain(numbered).chain([Eq, Ne, Lt, Le, Below, BelowEq].map(Cmp)))
 }
 

@@ -10,7 +10,7 @@ use crate::compiler::CompileError;
 pub struct Plan {
     /// The group size to run in, for a kernel that cannot observe its groups.
     pub group: Option<[u32; 3]>,
-    /// For a CPU: the tile that stands in for a group, and how many of its items are vector lanes.
+    /// For a CPU: the lanes of a vector. With the parts, they make the tile that runs each group.
     pub lanes: Option<u32>,
     /// The work-items that one lane runs along each axis.
     pub parts: [u32; 3],
@@ -39,7 +39,12 @@ pub fn settle(imported: &Kernel, target: Target) -> Result<Kernel, CompileError>
     let kernel = after("resolve pointers", passes::resolve_pointers(&kernel));
     let mut kernel = after("simplify", passes::simplify_source(&kernel));
     note_written_buffers(&mut kernel);
-    let is_double = |stmt: &Stmt| stmt.results().iter().chain(&stmt.operands(&kernel)).any(|&value| kernel.ty(value) == Type::F64);
+    let is_double = |stmt: &Stmt| {
+        stmt.results()
+            .iter()
+            .chain(&stmt.operands(&kernel))
+            .any(|&value| kernel.ty(value) == Type::F64)
+    };
     if !target.has_double() && kernel.body.any(&mut |stmt| is_double(stmt)) {
         return Err(kernel.unsupported(format!("it needs `double`, which {target} does not have")));
     }
@@ -47,10 +52,12 @@ pub fn settle(imported: &Kernel, target: Target) -> Result<Kernel, CompileError>
 }
 
 fn note_written_buffers(kernel: &mut Kernel) {
-    let stores = kernel.body.accesses().into_iter().filter(|access| access.kind != AccessKind::Load);
+    let stores =
+        kernel.body.accesses().into_iter().filter(|access| access.kind != AccessKind::Load);
     let written: Vec<usize> = stores.map(|access| access.region.index()).collect();
     for (id, region) in kernel.regions.iter_mut().enumerate() {
-        let kind = region.param.map(|position| &mut kernel.signature.params[position as usize].kind);
+        let kind =
+            region.param.map(|position| &mut kernel.signature.params[position as usize].kind);
         if let Some(ParamKind::Buffer { written: is_written }) = kind {
             region.writable = written.contains(&id);
             *is_written = region.writable;
@@ -64,7 +71,12 @@ pub fn specialise(kernel: &Kernel, facts: &Facts) -> Kernel {
 }
 
 /// Makes a specialised kernel safe and ready for a back end.
-pub fn prepare(kernel: &Kernel, plan: &Plan, target: Target, checked: bool) -> Result<Kernel, CompileError> {
+pub fn prepare(
+    kernel: &Kernel,
+    plan: &Plan,
+    target: Target,
+    checked: bool,
+) -> Result<Kernel, CompileError> {
     check_memory(kernel, target)?;
     let kernel = after("global ids", passes::lower_global_ids(kernel, plan.group));
     let kernel = after("simplify", passes::simplify(&kernel));
@@ -74,13 +86,21 @@ pub fn prepare(kernel: &Kernel, plan: &Plan, target: Target, checked: bool) -> R
     let kernel = after("guard", passes::guard(&kernel, checked));
     let kernel = after("converge", passes::converge(&kernel));
     let mut kernel = after("addresses", passes::canonicalise_addresses(&kernel));
+    if target == Target::Nvidia && kernel.body.any(&mut |stmt| matches!(stmt, Stmt::Collective(_)))
+    {
+        kernel = after("collectives", passes::simplify(&passes::lower_warp_collectives(&kernel)));
+    }
     if let Some(lanes) = plan.lanes {
         let tile = [lanes * plan.parts[0], plan.parts[1], plan.parts[2]];
         kernel = after("collectives", passes::lower_ordered_collectives(&kernel));
-        kernel = after("serialise", passes::simplify(&passes::serialise(&kernel, tile, target.max_group_items())));
+        kernel = after(
+            "serialise",
+            passes::simplify(&passes::serialise(&kernel, tile, target.max_group_items())),
+        );
     }
     if plan.lanes.is_some() || plan.parts != [1; 3] {
-        let packing = Packing { parts: plan.parts, adjacent: plan.adjacent, lanes: plan.lanes.is_some() };
+        let packing =
+            Packing { parts: plan.parts, adjacent: plan.adjacent, lanes: plan.lanes.is_some() };
         kernel = after("pack", passes::pack(&kernel, packing));
         kernel = after("addresses", passes::canonicalise_addresses(&kernel));
     }
@@ -94,10 +114,15 @@ pub fn prepare(kernel: &Kernel, plan: &Plan, target: Target, checked: bool) -> R
 fn check_memory(kernel: &Kernel, target: Target) -> Result<(), CompileError> {
     let mut laid_out = kernel.clone();
     passes::lay_out_memory(&mut laid_out);
-    for (space, name, limit) in [(Space::Local, "local", target.max_local_bytes()), (Space::Private, "private", Target::MAX_PRIVATE_BYTES)] {
+    for (space, name, limit) in [
+        (Space::Local, "local", target.max_local_bytes()),
+        (Space::Private, "private", Target::MAX_PRIVATE_BYTES),
+    ] {
         let bytes = laid_out.space_bytes(space);
         if bytes > limit.into() {
-            return Err(kernel.unsupported(format!("its {name} arrays take {bytes} bytes, and {target} has {limit}")));
+            return Err(kernel.unsupported(format!(
+                "its {name} arrays take {bytes} bytes, and {target} has {limit}"
+            )));
         }
     }
     Ok(())

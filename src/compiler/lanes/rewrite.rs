@@ -53,7 +53,8 @@ impl<'a> Rewriter<'a> {
 
     /// Whether [`Self::get`] has a value for `old` that may be used here.
     pub fn has(&self, old: Value) -> bool {
-        self.map[old.index()].map_or(self.old.constant(old).is_some(), |new| self.new.is_visible(new))
+        self.map[old.index()]
+            .map_or(self.old.constant(old).is_some(), |new| self.new.is_visible(new))
     }
 
     pub fn get_all(&mut self, old: &[Value]) -> Values {
@@ -116,9 +117,9 @@ impl<'a> Rewriter<'a> {
                 let result = self.new.collective(old.kind, old.combine, operand, old.location);
                 self.set(old.result, result);
             }
-            Stmt::Shuffle { operand, lane, result } => {
-                let (operand, lane) = (self.get(*operand), self.get(*lane));
-                let new = self.new.shuffle(operand, lane);
+            Stmt::Shuffle { operand, distance, result } => {
+                let (operand, distance) = (self.get(*operand), self.get(*distance));
+                let new = self.new.shuffle(operand, distance);
                 self.set(*result, new);
             }
         }

@@ -11,7 +11,12 @@ use super::{Access, AccessKind, Block, Compare, Def, Kernel, Op, Stmt, Type, Val
 /// The first broken invariant, naming the value or statement that breaks it.
 pub fn verify(kernel: &Kernel) -> Result<(), String> {
     let count = kernel.values.len();
-    Verifier { kernel, visible: vec![false; count], defined: vec![false; count] }.block(&kernel.body, &[], &[], None)
+    Verifier { kernel, visible: vec![false; count], defined: vec![false; count] }.block(
+        &kernel.body,
+        &[],
+        &[],
+        None,
+    )
 }
 
 struct Verifier<'a> {
@@ -27,21 +32,35 @@ fn require(holds: bool, complaint: impl FnOnce() -> String) -> Result<(), String
 impl Verifier<'_> {
     fn define(&mut self, value: Value) -> Result<(), String> {
         self.visible[value.index()] = true;
-        require(!std::mem::replace(&mut self.defined[value.index()], true), || format!("%{} is defined twice", value.0))
+        require(!std::mem::replace(&mut self.defined[value.index()], true), || {
+            format!("%{} is defined twice", value.0)
+        })
     }
 
     fn uses(&self, values: &[Value]) -> Result<(), String> {
-        let hidden = values.iter().find(|&&value| !self.visible[value.index()] && self.kernel.constant(value).is_none());
+        let hidden = values
+            .iter()
+            .find(|&&value| !self.visible[value.index()] && self.kernel.constant(value).is_none());
         hidden.map_or(Ok(()), |value| Err(format!("%{} is used where it is not visible", value.0)))
     }
 
     fn flows(&self, sources: &[Value], targets: &[Value]) -> Result<(), String> {
-        let types = |values: &[Value]| values.iter().map(|&value| self.kernel.ty(value)).collect::<Vec<Type>>();
-        require(types(sources) == types(targets), || format!("{sources:?} cannot become {targets:?}"))
+        let types = |values: &[Value]| {
+            values.iter().map(|&value| self.kernel.ty(value)).collect::<Vec<Type>>()
+        };
+        require(types(sources) == types(targets), || {
+            format!("{sources:?} cannot become {targets:?}")
+        })
     }
 
     /// `exits` are the results of the loop whose body this is.
-    fn block(&mut self, block: &Block, params: &[Value], targets: &[Value], exits: Option<&[Value]>) -> Result<(), String> {
+    fn block(
+        &mut self,
+        block: &Block,
+        params: &[Value],
+        targets: &[Value],
+        exits: Option<&[Value]>,
+    ) -> Result<(), String> {
         params.iter().try_for_each(|&param| self.define(param))?;
         for stmt in &block.stmts {
             self.uses(&stmt.operands(self.kernel))?;
@@ -57,8 +76,12 @@ impl Verifier<'_> {
 
     fn stmt(&mut self, stmt: &Stmt, exits: Option<&[Value]>) -> Result<(), String> {
         match stmt {
-            Stmt::Let(value) => require(self.is_well_typed(*value), || format!("%{} is ill-typed: {:?}", value.0, self.kernel.def(*value))),
-            Stmt::Access(access) => require(self.is_well_formed(access), || format!("{access:?} is ill-formed")),
+            Stmt::Let(value) => require(self.is_well_typed(*value), || {
+                format!("%{} is ill-typed: {:?}", value.0, self.kernel.def(*value))
+            }),
+            Stmt::Access(access) => {
+                require(self.is_well_formed(access), || format!("{access:?} is ill-formed"))
+            }
             Stmt::If(branch) => {
                 self.flows(&[branch.condition], &[Value::TRUE])?;
                 stmt.blocks().try_for_each(|block| self.block(block, &[], &branch.results, None))
@@ -69,10 +92,17 @@ impl Verifier<'_> {
             }
             Stmt::Break(exit) => {
                 self.flows(&[exit.condition], &[Value::TRUE])?;
-                self.flows(&exit.values, exits.ok_or_else(|| format!("the break on %{} is not directly in a loop", exit.condition.0))?)
+                self.flows(
+                    &exit.values,
+                    exits.ok_or_else(|| {
+                        format!("the break on %{} is not directly in a loop", exit.condition.0)
+                    })?,
+                )
             }
             Stmt::Collective(collective) => self.flows(&[collective.operand], &[collective.result]),
-            Stmt::Shuffle { operand, lane, result } => self.flows(&[*operand, *lane], &[*result; 2]),
+            Stmt::Shuffle { operand, distance, result } => {
+                self.flows(&[*operand, *distance], &[*result; 2])
+            }
             Stmt::Barrier { .. } | Stmt::Fence => Ok(()),
         }
     }
@@ -82,12 +112,17 @@ impl Verifier<'_> {
         let Def::Op(op, operands) = self.kernel.def(value) else { return false };
         let ty = self.kernel.ty(value);
         let types: Vec<Type> = operands.iter().map(|&operand| self.kernel.ty(operand)).collect();
-        let takes = |count: usize| types.len() == count && types.iter().all(|&operand| operand == ty);
+        let takes =
+            |count: usize| types.len() == count && types.iter().all(|&operand| operand == ty);
         match (op, &types[..]) {
             (Launch(_), []) => ty != Bool,
             (LocalId(..3) | GroupId(..3) | GlobalId(..3), []) => ty == I32,
             (Add | Sub | Mul | Div | Min | Max, _) => takes(2) && ty != Bool,
-            (MulHigh | MulHighUnsigned | DivUnsigned | Rem | RemUnsigned | MinUnsigned | MaxUnsigned | Shl | Shr | ShrUnsigned | RotateLeft, _) => takes(2) && ty.is_integer(),
+            (
+                MulHigh | MulHighUnsigned | DivUnsigned | Rem | RemUnsigned | MinUnsigned
+                | MaxUnsigned | Shl | Shr | ShrUnsigned | RotateLeft,
+                _,
+            ) => takes(2) && ty.is_integer(),
             (And | Or | Xor, _) => takes(2) && !ty.is_float(),
             (Not, _) => takes(1) && !ty.is_float(),
             (Abs, _) => takes(1) && ty != Bool,
@@ -96,7 +131,9 @@ impl Verifier<'_> {
             (LeadingZeros | PopCount, [I32]) | (RegionOf, [I64]) => ty == I32,
             (Address, [I32, I64]) | (OffsetOf, [I64]) => ty == I64,
             (Fma, _) => takes(3) && ty.is_float(),
-            (Cmp(Compare::Below | Compare::BelowEq), &[a, b]) => ty == Bool && a == b && a.is_integer(),
+            (Cmp(Compare::Below | Compare::BelowEq), &[a, b]) => {
+                ty == Bool && a == b && a.is_integer()
+            }
             (Cmp(_), &[a, b]) => ty == Bool && a == b && a != Bool,
             (Select, &[Bool, a, b]) => a == ty && b == ty,
             (Convert | ConvertUnsigned, &[from]) => from != ty && from != Bool && ty != Bool,
@@ -107,11 +144,16 @@ impl Verifier<'_> {
     }
 
     fn is_well_formed(&self, access: &Access) -> bool {
-        let values: Vec<Type> = access.data.iter().chain(&access.results).map(|&value| self.kernel.ty(value)).collect();
-        let fits = |ty: &Type| *ty == values[0] && if access.width < 4 { *ty == Type::I32 } else { ty.bits() == 8 * access.width };
+        let values: Vec<Type> =
+            access.data.iter().chain(&access.results).map(|&value| self.kernel.ty(value)).collect();
+        let fits = |ty: &Type| {
+            *ty == values[0]
+                && if access.width < 4 { *ty == Type::I32 } else { ty.bits() == 8 * access.width }
+        };
         let counts_match = match (access.kind, access.data.len(), access.results.len()) {
             (AccessKind::Load, 0, 1..) | (AccessKind::Store, 1.., 0) => true,
-            (AccessKind::Atomic(_) | AccessKind::Exchange, 1, 0 | 1) | (AccessKind::CompareExchange, 2, 0 | 1) => access.width >= 4,
+            (AccessKind::Atomic(_) | AccessKind::Exchange, 1, 0 | 1)
+            | (AccessKind::CompareExchange, 2, 0 | 1) => access.width >= 4,
             _ => false,
         };
         counts_match

@@ -19,7 +19,7 @@ impl Stmt {
             Self::Loop(repeat) => repeat.initial.as_slice().into(),
             Self::Break(exit) => exit.values.iter().copied().chain([exit.condition]).collect(),
             Self::Collective(collective) => [collective.operand].into_iter().collect(),
-            Self::Shuffle { operand, lane, .. } => [*operand, *lane].into_iter().collect(),
+            Self::Shuffle { operand, distance, .. } => [*operand, *distance].into_iter().collect(),
             Self::Barrier { .. } | Self::Fence => SmallVec::new(),
         }
     }

@@ -11,6 +11,7 @@
 mod finish;
 mod isa;
 mod lower;
+mod plan;
 mod program;
 mod regalloc;
 mod select;
@@ -19,6 +20,7 @@ use crate::binary::{GenLayout, Target};
 use crate::compiler::lanes::{Kernel, Space};
 use crate::compiler::{CompileError, Settings};
 use isa::Generation;
+pub use plan::plan;
 use regalloc::Spilling;
 use select::{Appetite, Selection};
 

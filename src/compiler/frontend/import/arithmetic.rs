@@ -7,7 +7,8 @@ use crate::compiler::lanes::{Compare, Op, Type, Value, Values};
 impl<'a> Importer<'a, '_> {
     /// The low `bits` of an integer, in the form that integers of that width are kept in.
     pub(super) fn fit(&mut self, value: Value, bits: u32) -> Value {
-        let resized = self.new.convert_unsigned(value, if bits > 32 { Type::I64 } else { Type::I32 });
+        let resized =
+            self.new.convert_unsigned(value, if bits > 32 { Type::I64 } else { Type::I32 });
         let masked = self.new.binary_int(Op::And, resized, (u64::MAX >> (64 - bits)) as i64);
         if bits == 1 { self.new.cmp_int(Compare::Ne, masked, 0) } else { masked }
     }
@@ -16,7 +17,8 @@ impl<'a> Importer<'a, '_> {
     pub(super) fn widen(&mut self, value: Value, bits: u32, signed: bool) -> Value {
         let ty = self.new.ty(value);
         if ty == Type::Bool {
-            let (set, clear) = (self.new.int(Type::I32, if signed { -1 } else { 1 }), self.new.word(0));
+            let (set, clear) =
+                (self.new.int(Type::I32, if signed { -1 } else { 1 }), self.new.word(0));
             return self.new.select(value, set, clear);
         }
         let spare = if signed { i64::from(ty.bits() - bits) } else { 0 };
@@ -30,7 +32,8 @@ impl<'a> Importer<'a, '_> {
             return self.new.binary(op, operands[0], operands[1]);
         }
         let signed = matches!(op, Op::Div | Op::Rem | Op::Shr | Op::Min | Op::Max | Op::Abs);
-        let widened: Values = operands.iter().map(|&operand| self.widen(operand, bits, signed)).collect();
+        let widened: Values =
+            operands.iter().map(|&operand| self.widen(operand, bits, signed)).collect();
         let result = self.new.op(op, self.new.ty(widened[0]), &widened);
         self.fit(result, bits)
     }
@@ -41,20 +44,38 @@ impl<'a> Importer<'a, '_> {
         for &operand in operands {
             let parts = self.get(operand)?;
             let is_pointer = matches!(operand.ty().element().kind(), Kind::Pointer(_));
-            lists.push(if is_pointer { parts.chunks(2).map(|pointer| self.address(pointer)).collect() } else { parts });
+            lists.push(if is_pointer {
+                parts.chunks(2).map(|pointer| self.address(pointer)).collect()
+            } else {
+                parts
+            });
         }
-        Ok((0..lists.first().map_or(0, Values::len)).map(|place| lists.iter().map(|list| list[place]).collect()).collect())
+        Ok((0..lists.first().map_or(0, Values::len))
+            .map(|place| lists.iter().map(|list| list[place]).collect())
+            .collect())
     }
 
     fn number_type(&self, ty: Ty<'a>) -> Result<(Type, u32)> {
-        if matches!(ty.element().kind(), Kind::Pointer(_)) { Ok((Type::I64, 64)) } else { self.scalar_type(ty.element()) }
+        if matches!(ty.element().kind(), Kind::Pointer(_)) {
+            Ok((Type::I64, 64))
+        } else {
+            self.scalar_type(ty.element())
+        }
     }
 
     /// Arithmetic, comparisons and conversions.
-    pub(super) fn elementwise(&mut self, item: Item<'a>, opcode: Opcode, operands: &[Item<'a>]) -> Result<Values> {
+    pub(super) fn elementwise(
+        &mut self,
+        item: Item<'a>,
+        opcode: Opcode,
+        operands: &[Item<'a>],
+    ) -> Result<Values> {
         use Opcode::*;
-        let Some(first) = operands.first() else { return self.refuse(format_args!("{opcode:?} is not supported")) };
-        let ((ty, bits), (_, from_bits)) = (self.number_type(item.ty())?, self.number_type(first.ty())?);
+        let Some(first) = operands.first() else {
+            return self.refuse(format_args!("{opcode:?} is not supported"));
+        };
+        let ((ty, bits), (_, from_bits)) =
+            (self.number_type(item.ty())?, self.number_type(first.ty())?);
         let is_half = |item: Item<'a>| item.ty().element().kind() == Kind::Half;
         if (is_half(item) || is_half(*first)) && !matches!(opcode, LLVMFPExt | LLVMFPTrunc) {
             return self.refuse("arithmetic on `half` is not supported");
@@ -65,19 +86,24 @@ impl<'a> Importer<'a, '_> {
             let result = match opcode {
                 LLVMICmp => self.compare_integers(item.int_test(), a, values[1], from_bits),
                 LLVMFCmp => self.compare_floats(item.float_test(), a, values[1]),
-                LLVMTrunc | LLVMZExt | LLVMSExt | LLVMPtrToInt | LLVMIntToPtr | LLVMSIToFP | LLVMUIToFP => {
+                LLVMTrunc | LLVMZExt | LLVMSExt | LLVMPtrToInt | LLVMIntToPtr | LLVMSIToFP
+                | LLVMUIToFP => {
                     let signed = matches!(opcode, LLVMSExt | LLVMSIToFP);
                     let whole = self.widen(a, from_bits, signed);
                     let op = if signed { Op::Convert } else { Op::ConvertUnsigned };
-                    let converted = self.new.op(op, if ty == Type::Bool { Type::I32 } else { ty }, &[whole]);
+                    let converted =
+                        self.new.op(op, if ty == Type::Bool { Type::I32 } else { ty }, &[whole]);
                     if ty.is_float() { converted } else { self.fit(converted, bits) }
                 }
                 LLVMFPToSI | LLVMFPToUI => {
                     let op = if opcode == LLVMFPToSI { Op::Convert } else { Op::ConvertUnsigned };
-                    let converted = self.new.op(op, if bits > 32 { Type::I64 } else { Type::I32 }, &[a]);
+                    let converted =
+                        self.new.op(op, if bits > 32 { Type::I64 } else { Type::I32 }, &[a]);
                     self.fit(converted, bits)
                 }
-                LLVMFPTrunc if is_half(item) => self.builtin("to_half", if from_bits == 64 { "double" } else { "float" }, a)?,
+                LLVMFPTrunc if is_half(item) => {
+                    self.builtin("to_half", if from_bits == 64 { "double" } else { "float" }, a)?
+                }
                 LLVMFPExt if is_half(*first) => {
                     let float = self.builtin("from_half", "ushort", a)?;
                     self.new.convert(float, ty)
@@ -86,10 +112,17 @@ impl<'a> Importer<'a, '_> {
                 _ => match operation(opcode) {
                     Some(op) if ty.is_float() => self.new.op(op, ty, &values),
                     Some(op) => self.integer(op, &values, bits),
-                    None => return self.refuse(format_args!("the operation {opcode:?} is not supported")),
+                    None => {
+                        return self
+                            .refuse(format_args!("the operation {opcode:?} is not supported"));
+                    }
                 },
             };
-            results.extend(if opcode == LLVMIntToPtr { self.pointer(result) } else { Values::from_elem(result, 1) });
+            results.extend(if opcode == LLVMIntToPtr {
+                self.pointer(result)
+            } else {
+                Values::from_elem(result, 1)
+            });
         }
         Ok(results)
     }
@@ -108,7 +141,8 @@ impl<'a> Importer<'a, '_> {
             LLVMIntSGT => (Compare::Lt, b, a),
             LLVMIntSGE => (Compare::Le, b, a),
         };
-        let [a, b] = [a, b].map(|value| self.widen(value, bits, matches!(test, Compare::Lt | Compare::Le)));
+        let [a, b] =
+            [a, b].map(|value| self.widen(value, bits, matches!(test, Compare::Lt | Compare::Le)));
         self.new.cmp(test, a, b)
     }
 
@@ -132,24 +166,42 @@ impl<'a> Importer<'a, '_> {
                 new.and(first, second)
             }
         };
-        let is_negated = matches!(test, LLVMRealPredicateTrue | LLVMRealUGE | LLVMRealUGT | LLVMRealULE | LLVMRealULT | LLVMRealUEQ | LLVMRealUNO);
+        let is_negated = matches!(
+            test,
+            LLVMRealPredicateTrue
+                | LLVMRealUGE
+                | LLVMRealUGT
+                | LLVMRealULE
+                | LLVMRealULT
+                | LLVMRealUEQ
+                | LLVMRealUNO
+        );
         if is_negated { new.not(ordered) } else { ordered }
     }
 
     pub(super) fn choose(&mut self, operands: &[Item<'a>]) -> Result<Values> {
-        let (conditions, a, b) = (self.get(operands[0])?, self.get(operands[1])?, self.get(operands[2])?);
+        let (conditions, a, b) =
+            (self.get(operands[0])?, self.get(operands[1])?, self.get(operands[2])?);
         let condition = |part: usize| conditions[part * conditions.len() / a.len()];
         Ok((0..a.len()).map(|part| self.new.select(condition(part), a[part], b[part])).collect())
     }
 
     /// Picks or replaces elements of vectors. A run-time index past the end picks zero.
-    pub(super) fn rearrange(&mut self, item: Item<'a>, opcode: Opcode, operands: &[Item<'a>]) -> Result<Values> {
+    pub(super) fn rearrange(
+        &mut self,
+        item: Item<'a>,
+        opcode: Opcode,
+        operands: &[Item<'a>],
+    ) -> Result<Values> {
         let (mut vector, second) = (self.get(operands[0])?, self.get(operands[1])?);
         let element_type = self.scalar_type(operands[0].ty().element())?.0;
         let mut picked = self.new.constant(element_type, 0);
         if let Some(mask) = item.shuffle_mask() {
             vector.extend(second);
-            return Ok(mask.into_iter().map(|place| place.map_or(picked, |place| vector[place])).collect());
+            return Ok(mask
+                .into_iter()
+                .map(|place| place.map_or(picked, |place| vector[place]))
+                .collect());
         }
         let index = self.get(operands[operands.len() - 1])?[0];
         let index = self.widen(index, 1, false);
@@ -181,13 +233,20 @@ impl<'a> Importer<'a, '_> {
 
     /// The same bits as another type.
     pub(super) fn reinterpret(&mut self, operand: Item<'a>, ty: Ty<'a>) -> Result<Values> {
-        let ((_, from_bits), (to_type, to_bits)) = (self.scalar_type(operand.ty().element())?, self.scalar_type(ty.element())?);
+        let ((_, from_bits), (to_type, to_bits)) =
+            (self.scalar_type(operand.ty().element())?, self.scalar_type(ty.element())?);
         let pieces = self.get(operand)?;
         Ok(self.regroup(&pieces, from_bits, to_type, to_bits))
     }
 
     /// Cuts the bits of `pieces`, lowest first, into values of another width.
-    pub(super) fn regroup(&mut self, pieces: &[Value], from_bits: u32, ty: Type, bits: u32) -> Values {
+    pub(super) fn regroup(
+        &mut self,
+        pieces: &[Value],
+        from_bits: u32,
+        ty: Type,
+        bits: u32,
+    ) -> Values {
         let wide = if bits.max(from_bits) > 32 { Type::I64 } else { Type::I32 };
         let mut results = Values::new();
         for start in (0..pieces.len() as u32 * from_bits).step_by(bits as usize) {
@@ -198,7 +257,11 @@ impl<'a> Importer<'a, '_> {
                 let piece = self.widen(piece, from_bits, false);
                 let piece = self.new.convert_unsigned(piece, wide);
                 let shift = i64::from(place * from_bits) - i64::from(start);
-                let placed = self.new.binary_int(if shift < 0 { Op::ShrUnsigned } else { Op::Shl }, piece, shift.abs());
+                let placed = self.new.binary_int(
+                    if shift < 0 { Op::ShrUnsigned } else { Op::Shl },
+                    piece,
+                    shift.abs(),
+                );
                 joined = self.new.or(joined, placed);
             }
             let fitted = self.fit(joined, bits);

@@ -46,20 +46,40 @@ impl<'a> Importer<'a, '_> {
         }
         // clang names a function's variable `function.variable`, and numbers any namesakes.
         let symbol = variable.name();
-        let name = symbol.rsplit('.').find(|part| !part.starts_with(|first: char| first.is_ascii_digit())).unwrap_or(&symbol);
+        let name = symbol
+            .rsplit('.')
+            .find(|part| !part.starts_with(|first: char| first.is_ascii_digit()))
+            .unwrap_or(&symbol);
         let is_local = variable.ty().kind() == Kind::Pointer(space::LOCAL);
-        let (Some(ty), contents) = (variable.pointee(), variable.constant_contents()) else { unreachable!("a variable has a type") };
+        let (Some(ty), contents) = (variable.pointee(), variable.constant_contents()) else {
+            unreachable!("a variable has a type")
+        };
         if !is_local && contents.is_none() {
             return self.refuse(format_args!("`{name}` is a program-scope variable that is not a defined constant, which is not supported"));
         }
-        let (size, offset) = (self.layout.size(ty), (self.new.kernel.constants.len() as u64).next_multiple_of(ARRAY_ALIGN.into()));
-        let (what, used, limit) = if is_local { ("local", 0, self.target.max_local_bytes().into()) } else { ("constant", offset, MAX_CONSTANT_BYTES) };
+        let (size, offset) = (
+            self.layout.size(ty),
+            (self.new.kernel.constants.len() as u64).next_multiple_of(ARRAY_ALIGN.into()),
+        );
+        let (what, used, limit) = if is_local {
+            ("local", 0, self.target.max_local_bytes().into())
+        } else {
+            ("constant", offset, MAX_CONSTANT_BYTES)
+        };
         if size.saturating_add(used) > limit {
-            return self.refuse(format_args!("`{name}` takes {size} bytes, and {what} memory has {limit}"));
+            return self.refuse(format_args!(
+                "`{name}` takes {size} bytes, and {what} memory has {limit}"
+            ));
         }
         let mut region = self.array(name, Space::Local, ty);
         if !is_local {
-            region = Region { space: Space::Global, slot: Some(block::CONSTANTS), offset, writable: false, ..region };
+            region = Region {
+                space: Space::Global,
+                slot: Some(block::CONSTANTS),
+                offset,
+                writable: false,
+                ..region
+            };
             self.new.kernel.constants.resize((offset + size) as usize, 0);
         }
         let id = self.new.kernel.add_region(region);
@@ -77,17 +97,27 @@ impl<'a> Importer<'a, '_> {
         }
         if let Some(count) = ty.member_count() {
             let mut members = (0..count).filter_map(|index| Some((contents.member(index)?, index)));
-            return members.try_for_each(|(member, index)| self.write_table(member, offset + self.layout.offset(ty, index)));
+            return members.try_for_each(|(member, index)| {
+                self.write_table(member, offset + self.layout.offset(ty, index))
+            });
         }
         let parts = self.constant(contents)?;
-        let bits: Option<Vec<u64>> = parts.iter().map(|&part| self.new.kernel.constant(part)).collect();
+        let bits: Option<Vec<u64>> =
+            parts.iter().map(|&part| self.new.kernel.constant(part)).collect();
         let bits = match bits.as_deref() {
             Some(&[bits]) => bits,
-            Some(&[region, offset]) => synthetic_address(RegionId(region as u32)).wrapping_add(offset),
-            _ => return self.refuse("a constant table holds a value that is not known until the kernel runs"),
+            Some(&[region, offset]) => {
+                synthetic_address(RegionId(region as u32)).wrapping_add(offset)
+            }
+            _ => {
+                return self.refuse(
+                    "a constant table holds a value that is not known until the kernel runs",
+                );
+            }
         };
         let size = self.layout.size(ty) as usize;
-        self.new.kernel.constants[offset as usize..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+        self.new.kernel.constants[offset as usize..][..size]
+            .copy_from_slice(&bits.to_le_bytes()[..size]);
         Ok(())
     }
 }

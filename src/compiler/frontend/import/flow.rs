@@ -32,7 +32,10 @@ type Body<'b> = Option<&'b Bundle>;
 
 impl Bundle {
     fn types(&self) -> Vec<Type> {
-        self.0.iter().flat_map(|(_, types)| [Type::Bool].into_iter().chain(types.iter().copied())).collect()
+        self.0
+            .iter()
+            .flat_map(|(_, types)| [Type::Bool].into_iter().chain(types.iter().copied()))
+            .collect()
     }
 
     fn pack(&self, importer: &mut Importer<'_, '_>, jumps: &[Jump]) -> Values {
@@ -43,7 +46,11 @@ impl Bundle {
                     packed.push(if jumps.len() == 1 { Value::TRUE } else { jump.taken });
                     packed.extend_from_slice(&jump.values);
                 }
-                None => packed.extend([Value::FALSE].into_iter().chain(types.iter().map(|&ty| importer.new.unused(ty)))),
+                None => packed.extend(
+                    [Value::FALSE]
+                        .into_iter()
+                        .chain(types.iter().map(|&ty| importer.new.unused(ty))),
+                ),
             }
         }
         packed
@@ -52,7 +59,11 @@ impl Bundle {
     fn unpack(&self, packed: Values) -> Vec<Jump> {
         let mut packed = packed.into_iter();
         let mut jump = |(target, types): &(BlockId, Vec<Type>)| {
-            Some(Jump { target: *target, taken: packed.next()?, values: packed.by_ref().take(types.len()).collect() })
+            Some(Jump {
+                target: *target,
+                taken: packed.next()?,
+                values: packed.by_ref().take(types.len()).collect(),
+            })
         };
         self.0.iter().filter_map(&mut jump).filter(|jump| jump.taken != Value::FALSE).collect()
     }
@@ -62,10 +73,16 @@ impl<'a> Importer<'a, '_> {
     /// Emits the body of `function` here, and returns its result.
     pub(super) fn inline(&mut self, function: Item<'a>, arguments: Vec<Values>) -> Result<Values> {
         if self.calls.iter().any(|call| call.function == function) {
-            return self.refuse(format_args!("`{}` calls itself, and recursion is not supported", function.name()));
+            return self.refuse(format_args!(
+                "`{}` calls itself, and recursion is not supported",
+                function.name()
+            ));
         }
-        let Some(cfg) = self.bodies.get(function) else { return self.refuse(format_args!("`{}` cannot be read", function.name())) };
-        let values: FxHashMap<Item<'a>, Values> = function.params().into_iter().zip(arguments).collect();
+        let Some(cfg) = self.bodies.get(function) else {
+            return self.refuse(format_args!("`{}` cannot be read", function.name()));
+        };
+        let values: FxHashMap<Item<'a>, Values> =
+            function.params().into_iter().zip(arguments).collect();
         self.calls.push(Call { function, values });
         let mut jumps = self.enter(&cfg, 0, Values::new(), None)?;
         self.calls.pop();
@@ -76,9 +93,16 @@ impl<'a> Importer<'a, '_> {
     }
 
     /// Emits a block, or the loop that it heads, and everything that it dominates.
-    fn enter(&mut self, cfg: &Cfg<'a>, block: BlockId, values: Values, body: Body<'_>) -> Result<Vec<Jump>> {
+    fn enter(
+        &mut self,
+        cfg: &Cfg<'a>,
+        block: BlockId,
+        values: Values,
+        body: Body<'_>,
+    ) -> Result<Vec<Jump>> {
         if self.new.nesting().max(self.calls.len()) > MAX_NESTING {
-            return self.refuse(format_args!("branches or calls are nested more than {MAX_NESTING} deep"));
+            return self
+                .refuse(format_args!("branches or calls are nested more than {MAX_NESTING} deep"));
         }
         let (jumps, children) = match &cfg.nodes[block].repeat {
             Some(repeat) => (self.repeat(cfg, block, repeat, &values)?, &repeat.children),
@@ -87,17 +111,25 @@ impl<'a> Importer<'a, '_> {
         self.follow(cfg, children, jumps, body)
     }
 
-    fn repeat(&mut self, cfg: &Cfg<'a>, header: BlockId, repeat: &NaturalLoop, initial: &[Value]) -> Result<Vec<Jump>> {
+    fn repeat(
+        &mut self,
+        cfg: &Cfg<'a>,
+        header: BlockId,
+        repeat: &NaturalLoop,
+        initial: &[Value],
+    ) -> Result<Vec<Jump>> {
         let mut exits = Bundle(Vec::new());
         for &exit in &repeat.exits {
-            let types: Result<Vec<Vec<Type>>> = cfg.nodes[exit].phis.iter().map(|phi| self.lane_types(phi.ty())).collect();
+            let types: Result<Vec<Vec<Type>>> =
+                cfg.nodes[exit].phis.iter().map(|phi| self.lane_types(phi.ty())).collect();
             exits.0.push((exit, types?.concat()));
         }
         let params = self.new.open_loop(initial, &[]);
         let jumps = self.straight(cfg, header, params.clone())?;
         let again = self.follow(cfg, &cfg.nodes[header].children, jumps, Some(&exits))?.pop();
         let notes = LoopNotes { max_trips: None, unroll: repeat.unroll };
-        let results = self.new.close_loop(&again.map_or(params, |jump| jump.values), &exits.types(), notes);
+        let results =
+            self.new.close_loop(&again.map_or(params, |jump| jump.values), &exits.types(), notes);
         Ok(exits.unpack(results))
     }
 
@@ -114,8 +146,16 @@ impl<'a> Importer<'a, '_> {
             match instruction.opcode() {
                 Some(Opcode::LLVMBr) => return self.jumps(cfg, block, instruction),
                 Some(Opcode::LLVMRet) => {
-                    let values = instruction.operands().first().map(|&result| self.get(result)).transpose()?;
-                    return Ok(vec![Jump { target: RETURN, taken: Value::TRUE, values: values.unwrap_or_default() }]);
+                    let values = instruction
+                        .operands()
+                        .first()
+                        .map(|&result| self.get(result))
+                        .transpose()?;
+                    return Ok(vec![Jump {
+                        target: RETURN,
+                        taken: Value::TRUE,
+                        values: values.unwrap_or_default(),
+                    }]);
                 }
                 Some(Opcode::LLVMUnreachable) | None => {}
                 Some(opcode) => {
@@ -129,12 +169,21 @@ impl<'a> Importer<'a, '_> {
 
     fn jumps(&mut self, cfg: &Cfg<'a>, block: BlockId, branch: Item<'a>) -> Result<Vec<Jump>> {
         let node = &cfg.nodes[block];
-        let condition = if node.successors.len() == 2 { self.get(branch.operands()[0])?[0] } else { Value::TRUE };
-        let condition = self.new.range(condition).single().map_or(condition, |truth| self.new.int(Type::Bool, truth));
+        let condition = if node.successors.len() == 2 {
+            self.get(branch.operands()[0])?[0]
+        } else {
+            Value::TRUE
+        };
+        let condition = self
+            .new
+            .range(condition)
+            .single()
+            .map_or(condition, |truth| self.new.int(Type::Bool, truth));
         let mut jumps = Vec::new();
         for (&target, taken) in node.successors.iter().zip([condition, self.new.not(condition)]) {
             let mut values = Values::new();
-            for incoming in cfg.nodes[target].phis.iter().filter_map(|phi| phi.incoming(node.block)) {
+            for incoming in cfg.nodes[target].phis.iter().filter_map(|phi| phi.incoming(node.block))
+            {
                 values.extend(self.get(incoming)?);
             }
             jumps.extend((taken != Value::FALSE).then_some(Jump { target, taken, values }));
@@ -143,18 +192,30 @@ impl<'a> Importer<'a, '_> {
     }
 
     /// Emits each of `children` that a pending jump leads to, and returns the jumps left.
-    fn follow(&mut self, cfg: &Cfg<'a>, children: &[BlockId], mut jumps: Vec<Jump>, body: Body<'_>) -> Result<Vec<Jump>> {
+    fn follow(
+        &mut self,
+        cfg: &Cfg<'a>,
+        children: &[BlockId],
+        mut jumps: Vec<Jump>,
+        body: Body<'_>,
+    ) -> Result<Vec<Jump>> {
         for &child in children {
             self.leave(&mut jumps, body);
-            let Some(position) = jumps.iter().position(|jump| jump.target == child) else { continue };
+            let Some(position) = jumps.iter().position(|jump| jump.target == child) else {
+                continue;
+            };
             let jump = jumps.remove(position);
             if jumps.is_empty() {
                 jumps = self.enter(cfg, child, jump.values, body)?;
                 continue;
             }
-            let is_else = |other: &Jump| children.contains(&other.target) && cfg.nodes[other.target].entries == 1;
+            let is_else = |other: &Jump| {
+                children.contains(&other.target) && cfg.nodes[other.target].entries == 1
+            };
             jumps = match &jumps[..] {
-                [other] if is_else(other) => self.fork(cfg, &jump, |importer| importer.enter(cfg, other.target, other.values.clone(), None))?,
+                [other] if is_else(other) => self.fork(cfg, &jump, |importer| {
+                    importer.enter(cfg, other.target, other.values.clone(), None)
+                })?,
                 _ => self.fork(cfg, &jump, |_| Ok(jumps.clone()))?,
             };
         }
@@ -165,7 +226,9 @@ impl<'a> Importer<'a, '_> {
     /// Breaks if one of the jumps out of the current loop was taken.
     fn leave(&mut self, jumps: &mut Vec<Jump>, body: Body<'_>) {
         let Some(exits) = body else { return };
-        let leaving: Vec<Jump> = jumps.extract_if(.., |jump| exits.0.iter().any(|(exit, _)| *exit == jump.target)).collect();
+        let leaving: Vec<Jump> = jumps
+            .extract_if(.., |jump| exits.0.iter().any(|(exit, _)| *exit == jump.target))
+            .collect();
         if !leaving.is_empty() {
             let taken = leaving.iter().fold(Value::FALSE, |any, jump| self.new.or(any, jump.taken));
             let values = exits.pack(self, &leaving);
@@ -174,8 +237,15 @@ impl<'a> Importer<'a, '_> {
     }
 
     /// Emits an `if` that follows `jump` on one side, and returns what is pending after either.
-    fn fork(&mut self, cfg: &Cfg<'a>, jump: &Jump, otherwise: impl FnOnce(&mut Self) -> Result<Vec<Jump>>) -> Result<Vec<Jump>> {
-        let carried = |jumps: &[Jump]| jumps.iter().flat_map(|jump| jump.values.iter().copied().chain([jump.taken])).collect();
+    fn fork(
+        &mut self,
+        cfg: &Cfg<'a>,
+        jump: &Jump,
+        otherwise: impl FnOnce(&mut Self) -> Result<Vec<Jump>>,
+    ) -> Result<Vec<Jump>> {
+        let carried = |jumps: &[Jump]| {
+            jumps.iter().flat_map(|jump| jump.values.iter().copied().chain([jump.taken])).collect()
+        };
         self.new.open_branch(jump.taken, true, false);
         let first = self.enter(cfg, jump.target, jump.values.clone(), None)?;
         let mut then = self.new.close_branch(carried(&first));
@@ -183,7 +253,9 @@ impl<'a> Importer<'a, '_> {
         let second = otherwise(self)?;
         let mut other = self.new.close_branch(carried(&second));
 
-        let described = |jump: &Jump| (jump.target, jump.values.iter().map(|&value| self.new.ty(value)).collect());
+        let described = |jump: &Jump| {
+            (jump.target, jump.values.iter().map(|&value| self.new.ty(value)).collect())
+        };
         let mut bundle = Bundle(first.iter().chain(&second).map(described).collect());
         bundle.0.sort_unstable();
         bundle.0.dedup();

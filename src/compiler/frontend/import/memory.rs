@@ -4,7 +4,8 @@ use super::{Importer, Result};
 use crate::binary::Target;
 use crate::compiler::frontend::llvm::{AtomicOp, Item, Kind, Opcode, Ordering, Ty};
 use crate::compiler::lanes::{
-    Access, AccessKind, Combine, Compare, LoopNotes, Op, Region, RegionId, Space, Type, Value, Values,
+    Access, AccessKind, Combine, Compare, LoopNotes, Op, Region, RegionId, Space, Type, Value,
+    Values,
 };
 
 /// The alignment of every array that we place, which is enough for any access.
@@ -29,7 +30,12 @@ impl<'a> Importer<'a, '_> {
     }
 
     pub(super) fn pointer(&mut self, address: Value) -> Values {
-        [self.new.op(Op::RegionOf, Type::I32, &[address]), self.new.op(Op::OffsetOf, Type::I64, &[address])].as_slice().into()
+        [
+            self.new.op(Op::RegionOf, Type::I32, &[address]),
+            self.new.op(Op::OffsetOf, Type::I64, &[address]),
+        ]
+        .as_slice()
+        .into()
     }
 
     pub(super) fn array(&self, name: &str, space: Space, ty: Ty<'a>) -> Region {
@@ -45,7 +51,9 @@ impl<'a> Importer<'a, '_> {
     pub(super) fn private(&mut self, name: &str, ty: Ty<'a>) -> Result<Values> {
         let (size, limit) = (self.layout.size(ty), Target::MAX_PRIVATE_BYTES);
         if size > limit.into() {
-            return self.refuse(format_args!("`{name}` takes {size} bytes, and private memory has {limit}"));
+            return self.refuse(format_args!(
+                "`{name}` takes {size} bytes, and private memory has {limit}"
+            ));
         }
         let region = self.new.kernel.add_region(self.array(name, Space::Private, ty));
         self.declared.insert(region, ty);
@@ -55,7 +63,8 @@ impl<'a> Importer<'a, '_> {
     pub(super) fn variable(&mut self, alloca: Item<'a>, count: Item<'a>) -> Result<Values> {
         match (alloca.pointee(), count.integer()) {
             (Some(ty), Some(1)) => self.private(alloca.name().trim_end_matches(".addr"), ty),
-            _ => self.refuse("`alloca` and arrays of a size not known when compiling are not supported"),
+            _ => self
+                .refuse("`alloca` and arrays of a size not known when compiling are not supported"),
         }
     }
 
@@ -64,20 +73,29 @@ impl<'a> Importer<'a, '_> {
         let copy = self.private(name, ty)?;
         let size = self.layout.size(ty);
         for (offset, width) in self.words(&copy, size, 4) {
-            let word = self.new.launch(if width == 8 { Type::I64 } else { Type::I32 }, slot + (offset as u32 & !3));
+            let word = self.new.launch(
+                if width == 8 { Type::I64 } else { Type::I32 },
+                slot + (offset as u32 & !3),
+            );
             let part = self.new.binary_int(Op::ShrUnsigned, word, 8 * (offset as i64 & 3));
             self.write(&copy, offset, &[part], width, false);
         }
         Ok(copy)
     }
 
-    pub(super) fn element_pointer(&mut self, item: Item<'a>, operands: &[Item<'a>]) -> Result<Values> {
+    pub(super) fn element_pointer(
+        &mut self,
+        item: Item<'a>,
+        operands: &[Item<'a>],
+    ) -> Result<Values> {
         let mut pointer = self.get(operands[0])?;
         let (Some(mut ty), Kind::Pointer(_)) = (item.pointee(), item.ty().kind()) else {
             return self.refuse("vectors of pointers are not supported");
         };
         for (level, &index) in operands[1..].iter().enumerate() {
-            let step = if let (1.., Kind::Struct(fields), Some(field)) = (level, ty.kind(), index.integer()) {
+            let step = if let (1.., Kind::Struct(fields), Some(field)) =
+                (level, ty.kind(), index.integer())
+            {
                 let offset = self.layout.offset(ty, field);
                 ty = fields[field as usize];
                 self.new.constant(Type::I64, offset)
@@ -93,19 +111,48 @@ impl<'a> Importer<'a, '_> {
         Ok(pointer)
     }
 
-    fn access(&mut self, kind: AccessKind, pointer: &[Value], offset: u64, width: u32, volatile: bool) -> Access {
+    fn access(
+        &mut self,
+        kind: AccessKind,
+        pointer: &[Value],
+        offset: u64,
+        width: u32,
+        volatile: bool,
+    ) -> Access {
         let moved = self.new.binary_int(Op::Add, pointer[1], offset as i64);
         let address = self.address(&[pointer[0], moved]);
-        Access { scale: 1, volatile, location: self.location, ..Access::new(kind, RegionId::UNRESOLVED, address, width) }
+        Access {
+            scale: 1,
+            volatile,
+            location: self.location,
+            ..Access::new(kind, RegionId::UNRESOLVED, address, width)
+        }
     }
 
-    fn read(&mut self, pointer: &[Value], offset: u64, (ty, count): (Type, usize), width: u32, volatile: bool) -> Values {
+    fn read(
+        &mut self,
+        pointer: &[Value],
+        offset: u64,
+        (ty, count): (Type, usize),
+        width: u32,
+        volatile: bool,
+    ) -> Values {
         let load = self.access(AccessKind::Load, pointer, offset, width, volatile);
         self.new.access(load, ty, count)
     }
 
-    fn write(&mut self, pointer: &[Value], offset: u64, data: &[Value], width: u32, volatile: bool) {
-        let store = Access { data: data.into(), ..self.access(AccessKind::Store, pointer, offset, width, volatile) };
+    fn write(
+        &mut self,
+        pointer: &[Value],
+        offset: u64,
+        data: &[Value],
+        width: u32,
+        volatile: bool,
+    ) {
+        let store = Access {
+            data: data.into(),
+            ..self.access(AccessKind::Store, pointer, offset, width, volatile)
+        };
         self.new.access(store, Type::I32, 0);
     }
 
@@ -113,23 +160,32 @@ impl<'a> Importer<'a, '_> {
     fn runs(&self, ty: Ty<'a>) -> Result<Vec<(u64, Ty<'a>, usize)>> {
         let scalars = self.scalars(ty)?;
         Ok(match scalars.first() {
-            Some(&(_, scalar)) if !ty.is_array() && scalar == ty.element() => vec![(0, scalar, scalars.len())],
+            Some(&(_, scalar)) if !ty.is_array() && scalar == ty.element() => {
+                vec![(0, scalar, scalars.len())]
+            }
             _ => scalars.into_iter().map(|(offset, scalar)| (offset, scalar, 1)).collect(),
         })
     }
 
     /// The lane type, bits and bytes of a scalar in memory.
     fn stored_type(&self, scalar: Ty<'a>) -> Result<(Type, u32, u32)> {
-        let (ty, bits) = if matches!(scalar.kind(), Kind::Pointer(_)) { (Type::I64, 64) } else { self.scalar_type(scalar)? };
+        let (ty, bits) = if matches!(scalar.kind(), Kind::Pointer(_)) {
+            (Type::I64, 64)
+        } else {
+            self.scalar_type(scalar)?
+        };
         match bits.div_ceil(8) {
-            bytes @ (1 | 2 | 4 | 8) => Ok((if ty == Type::Bool { Type::I32 } else { ty }, bits, bytes)),
+            bytes @ (1 | 2 | 4 | 8) => {
+                Ok((if ty == Type::Bool { Type::I32 } else { ty }, bits, bytes))
+            }
             _ => self.refuse(format_args!("{bits}-bit integers in memory are not supported")),
         }
     }
 
     pub(super) fn load(&mut self, item: Item<'a>, pointer: Item<'a>) -> Result<Values> {
         let (pointer, mut results) = (self.get(pointer)?, Values::new());
-        let volatile = item.volatility() != 0 || item.ordering() != Ordering::LLVMAtomicOrderingNotAtomic;
+        let volatile =
+            item.volatility() != 0 || item.ordering() != Ordering::LLVMAtomicOrderingNotAtomic;
         // clang moves a 3-vector as four elements, but the fourth is not the kernel's to touch.
         let is_three = matches!(&item.users()[..], [user] if user.shuffle_mask() == Some(vec![Some(0), Some(1), Some(2)]));
         for (offset, scalar, whole) in self.runs(item.ty())? {
@@ -137,8 +193,18 @@ impl<'a> Importer<'a, '_> {
             let count = if is_three && whole == 4 { 3 } else { whole };
             let width = bytes.min(1 << (u64::from(item.alignment()) | offset).trailing_zeros());
             let piece = if width == bytes { ty } else { Type::I32 };
-            let pieces = self.read(&pointer, offset, (piece, count * (bytes / width) as usize), width, volatile);
-            let mut values = if width == bytes { pieces } else { self.regroup(&pieces, 8 * width, ty, 8 * bytes) };
+            let pieces = self.read(
+                &pointer,
+                offset,
+                (piece, count * (bytes / width) as usize),
+                width,
+                volatile,
+            );
+            let mut values = if width == bytes {
+                pieces
+            } else {
+                self.regroup(&pieces, 8 * width, ty, 8 * bytes)
+            };
             values.resize(whole, values[0]);
             for value in values {
                 match scalar.kind() {
@@ -151,9 +217,15 @@ impl<'a> Importer<'a, '_> {
         Ok(results)
     }
 
-    pub(super) fn store(&mut self, item: Item<'a>, value: Item<'a>, pointer: Item<'a>) -> Result<()> {
+    pub(super) fn store(
+        &mut self,
+        item: Item<'a>,
+        value: Item<'a>,
+        pointer: Item<'a>,
+    ) -> Result<()> {
         let (pointer, mut parts) = (self.get(pointer)?, self.get(value)?.into_iter());
-        let volatile = item.volatility() != 0 || item.ordering() != Ordering::LLVMAtomicOrderingNotAtomic;
+        let volatile =
+            item.volatility() != 0 || item.ordering() != Ordering::LLVMAtomicOrderingNotAtomic;
         let is_three = is_padded_three(value);
         self.fence_if(item.ordering());
         for (offset, scalar, count) in self.runs(value.ty())? {
@@ -162,7 +234,13 @@ impl<'a> Importer<'a, '_> {
             for _ in 0..count {
                 let is_pointer = matches!(scalar.kind(), Kind::Pointer(_));
                 let part: Values = parts.by_ref().take(1 + usize::from(is_pointer)).collect();
-                data.push(if is_pointer { self.address(&part) } else if bits == 1 { self.widen(part[0], 1, false) } else { part[0] });
+                data.push(if is_pointer {
+                    self.address(&part)
+                } else if bits == 1 {
+                    self.widen(part[0], 1, false)
+                } else {
+                    part[0]
+                });
             }
             data.truncate(if is_three && count == 4 { 3 } else { count });
             let width = bytes.min(1 << (u64::from(item.alignment()) | offset).trailing_zeros());
@@ -184,7 +262,8 @@ impl<'a> Importer<'a, '_> {
         use AtomicOp::*;
         let is_swap = item.opcode() == Some(Opcode::LLVMAtomicCmpXchg);
         let (pointer, mut data) = (self.get(operands[0])?, self.get(operands[1])?);
-        let (Kind::Integer(bits @ (32 | 64)), ty) = (operands[1].ty().kind(), self.new.ty(data[0])) else {
+        let (Kind::Integer(bits @ (32 | 64)), ty) = (operands[1].ty().kind(), self.new.ty(data[0]))
+        else {
             return self.refuse("atomics are supported on 32-bit and 64-bit values only");
         };
         let kind = match (!is_swap).then(|| item.atomic_op()) {
@@ -206,9 +285,12 @@ impl<'a> Importer<'a, '_> {
             Some(LLVMAtomicRMWBinOpMax) => AccessKind::Atomic(Combine::Max),
             Some(LLVMAtomicRMWBinOpUMin) => AccessKind::Atomic(Combine::MinUnsigned),
             Some(LLVMAtomicRMWBinOpUMax) => AccessKind::Atomic(Combine::MaxUnsigned),
-            Some(other) => return self.refuse(format_args!("the atomic operation {other:?} is not supported")),
+            Some(other) => {
+                return self.refuse(format_args!("the atomic operation {other:?} is not supported"));
+            }
         };
-        let (ordering, expected) = (if is_swap { item.swap_ordering() } else { item.ordering() }, data[0]);
+        let (ordering, expected) =
+            (if is_swap { item.swap_ordering() } else { item.ordering() }, data[0]);
         self.fence_if(ordering);
         let access = Access { data, ..self.access(kind, &pointer, 0, bits / 8, false) };
         let mut results = self.new.access(access, ty, 1);
@@ -223,17 +305,21 @@ impl<'a> Importer<'a, '_> {
     /// fields stay whole, so that its pointers are still recognised after a copy.
     fn words(&self, pointer: &[Value], size: u64, align: u32) -> Vec<(u64, u32)> {
         let constant = |value: Value| self.new.kernel.constant(value);
-        let declared = constant(pointer[0]).and_then(|id| self.declared.get(&RegionId(id as u32))).zip(constant(pointer[1]));
+        let declared = constant(pointer[0])
+            .and_then(|id| self.declared.get(&RegionId(id as u32)))
+            .zip(constant(pointer[1]));
         let fields = declared.and_then(|(&ty, start)| Some((self.scalars(ty).ok()?, start)));
         let is_wide = |offset: u64| {
             fields.as_ref().is_some_and(|(fields, start)| {
                 let at = start.wrapping_add(offset);
-                at % 8 == 0 && fields.iter().any(|&(field, ty)| field == at && self.layout.size(ty) == 8)
+                at % 8 == 0
+                    && fields.iter().any(|&(field, ty)| field == at && self.layout.size(ty) == 8)
             })
         };
         let (mut words, mut offset) = (Vec::new(), 0);
         while offset < size {
-            let widest = if align >= 8 && offset % 8 == 0 && is_wide(offset) { 8 } else { align.min(4) };
+            let widest =
+                if align >= 8 && offset % 8 == 0 && is_wide(offset) { 8 } else { align.min(4) };
             let width = widest.min(1 << (size - offset).ilog2());
             words.push((offset, width));
             offset += u64::from(width);
@@ -242,23 +328,45 @@ impl<'a> Importer<'a, '_> {
     }
 
     /// `memcpy` or `memset`, where both pointers are aligned to `align`.
-    pub(super) fn fill(&mut self, target: &[Value], contents: Contents<'_>, size: Value, align: u32) {
+    pub(super) fn fill(
+        &mut self,
+        target: &[Value],
+        contents: Contents<'_>,
+        size: Value,
+        align: u32,
+    ) {
         if let Some(size) = self.new.kernel.constant(size).filter(|&size| size <= MAX_INLINE_COPY) {
             let mut words = self.words(target, size, align);
             if let Contents::From(source) = contents {
-                words = [words, self.words(source, size, align)].into_iter().min_by_key(Vec::len).unwrap_or_default();
+                words = [words, self.words(source, size, align)]
+                    .into_iter()
+                    .min_by_key(Vec::len)
+                    .unwrap_or_default();
             }
-            let values: Values = words.iter().map(|&(offset, width)| self.word_of(contents, offset, width)).collect();
-            return words.into_iter().zip(values).for_each(|((offset, width), value)| self.write(target, offset, &[value], width, false));
+            let values: Values = words
+                .iter()
+                .map(|&(offset, width)| self.word_of(contents, offset, width))
+                .collect();
+            return words.into_iter().zip(values).for_each(|((offset, width), value)| {
+                self.write(target, offset, &[value], width, false)
+            });
         }
         let width = align.min(4).min(1 << self.new.range(size).zeros);
         let (size, zero) = (self.new.convert_unsigned(size, Type::I64), self.new.int(Type::I64, 0));
         let offset = self.new.open_loop(&[zero], &[])[0];
         let done = self.new.cmp(Compare::BelowEq, size, offset);
         self.new.break_if(done, &[]);
-        let mut moved = |pointer: &[Value]| [pointer[0], self.new.binary(Op::Add, pointer[1], offset)];
-        let (target, source) = (moved(target), if let Contents::From(source) = contents { Some(moved(source)) } else { None });
-        let value = self.word_of(source.as_ref().map_or(contents, |source| Contents::From(source)), 0, width);
+        let mut moved =
+            |pointer: &[Value]| [pointer[0], self.new.binary(Op::Add, pointer[1], offset)];
+        let (target, source) = (
+            moved(target),
+            if let Contents::From(source) = contents { Some(moved(source)) } else { None },
+        );
+        let value = self.word_of(
+            source.as_ref().map_or(contents, |source| Contents::From(source)),
+            0,
+            width,
+        );
         self.write(&target, 0, &[value], width, false);
         let next = self.new.binary_int(Op::Add, offset, width.into());
         self.new.close_loop(&[next], &[], LoopNotes::default());
@@ -280,7 +388,9 @@ impl<'a> Importer<'a, '_> {
 fn is_padded_three(value: Item<'_>) -> bool {
     match (value.shuffle_mask().as_deref(), &value.operands()[..]) {
         (Some(&[.., last]), &[three, padding]) => {
-            three.ty().member_count() == Some(3) && padding.is_undefined() && last.is_none_or(|place| place >= 3)
+            three.ty().member_count() == Some(3)
+                && padding.is_undefined()
+                && last.is_none_or(|place| place >= 3)
         }
         _ => value.member(3).is_some_and(Item::is_undefined),
     }

@@ -18,7 +18,9 @@ use super::signature::signature;
 use crate::binary::block::{self, Slots};
 use crate::binary::{Param, ParamKind, Target};
 use crate::compiler::CompileError;
-use crate::compiler::lanes::{Builder, Kernel, Location, Op, Region, RegionId, Space, Type, Value, Values};
+use crate::compiler::lanes::{
+    Builder, Kernel, Location, Op, Region, RegionId, Space, Type, Value, Values,
+};
 
 /// Inlining can double a kernel with each line of source, so it has a limit.
 const MAX_INSTRUCTIONS: usize = 2_000_000;
@@ -49,13 +51,24 @@ struct Call<'a> {
     values: FxHashMap<Item<'a>, Values>,
 }
 
-pub fn kernel<'a>(modules: &'a Modules<'_>, bodies: &'a Bodies<'a>, function: Item<'a>, target: Target) -> Result<Kernel> {
+pub fn kernel<'a>(
+    modules: &'a Modules<'_>,
+    bodies: &'a Bodies<'a>,
+    function: Item<'a>,
+    target: Target,
+) -> Result<Kernel> {
     let refuse = |reason: String| CompileError::Unsupported { kernel: function.name(), reason };
     bodies.get(function);
     let signature = signature(function).map_err(refuse)?;
-    let is_huge = signature.params.iter().any(|param| param.kind == ParamKind::Value && param.data.size > block::MAX_BYTES);
+    let is_huge = signature
+        .params
+        .iter()
+        .any(|param| param.kind == ParamKind::Value && param.data.size > block::MAX_BYTES);
     if is_huge || Slots::of(&signature).bytes > block::MAX_BYTES {
-        return Err(refuse(format!("its arguments take more than {} bytes", block::MAX_BYTES - block::HEADER_BYTES)));
+        return Err(refuse(format!(
+            "its arguments take more than {} bytes",
+            block::MAX_BYTES - block::HEADER_BYTES
+        )));
     }
     let mut new = Builder::new(&Kernel::new(signature.clone()));
     new.fold_approximate = true;
@@ -72,7 +85,9 @@ pub fn kernel<'a>(modules: &'a Modules<'_>, bodies: &'a Bodies<'a>, function: It
         instructions: 0,
     };
     let mut arguments = Vec::new();
-    for (position, (param, slot)) in signature.params.iter().zip(Slots::of(&signature).offsets).enumerate() {
+    for (position, (param, slot)) in
+        signature.params.iter().zip(Slots::of(&signature).offsets).enumerate()
+    {
         arguments.push(importer.argument(function, position, param, slot)?);
     }
     importer.inline(function, arguments)?;
@@ -82,11 +97,23 @@ pub fn kernel<'a>(modules: &'a Modules<'_>, bodies: &'a Bodies<'a>, function: It
 impl<'a> Importer<'a, '_> {
     fn refuse<T>(&self, reason: impl std::fmt::Display) -> Result<T> {
         let kernel = &self.new.kernel;
-        let place = kernel.files.get(self.location.file as usize).map(|file| format!("{file}:{}: ", self.location.line));
-        Err(CompileError::Unsupported { kernel: kernel.signature.name.clone(), reason: format!("{}{reason}", place.unwrap_or_default()) })
+        let place = kernel
+            .files
+            .get(self.location.file as usize)
+            .map(|file| format!("{file}:{}: ", self.location.line));
+        Err(CompileError::Unsupported {
+            kernel: kernel.signature.name.clone(),
+            reason: format!("{}{reason}", place.unwrap_or_default()),
+        })
     }
 
-    fn argument(&mut self, function: Item<'a>, position: usize, param: &Param, slot: u32) -> Result<Values> {
+    fn argument(
+        &mut self,
+        function: Item<'a>,
+        position: usize,
+        param: &Param,
+        slot: u32,
+    ) -> Result<Values> {
         if param.kind != ParamKind::Value {
             let is_local = param.kind == ParamKind::Local;
             let region = self.new.kernel.add_region(Region {
@@ -106,7 +133,10 @@ impl<'a> Importer<'a, '_> {
             return self.struct_argument(&param.name, ty, slot);
         }
         let scalars = self.scalars(function.params()[position].ty())?;
-        scalars.into_iter().map(|(offset, ty)| self.launch_scalar(slot + offset as u32, ty)).collect()
+        scalars
+            .into_iter()
+            .map(|(offset, ty)| self.launch_scalar(slot + offset as u32, ty))
+            .collect()
     }
 
     fn launch_scalar(&mut self, offset: u32, ty: Ty<'a>) -> Result<Value> {
@@ -128,7 +158,9 @@ impl<'a> Importer<'a, '_> {
             Kind::Half => (Type::I32, 16),
             Kind::Float => (Type::F32, 32),
             Kind::Double => (Type::F64, 64),
-            Kind::Integer(bits) => return self.refuse(format_args!("{bits}-bit integers are not supported")),
+            Kind::Integer(bits) => {
+                return self.refuse(format_args!("{bits}-bit integers are not supported"));
+            }
             _ => return self.refuse("a type used here is not supported"),
         })
     }
@@ -141,7 +173,9 @@ impl<'a> Importer<'a, '_> {
         let mut scalars = Vec::new();
         for (index, member) in (0..count).filter_map(|index| Some((index, ty.member(index)?))) {
             let start = self.layout.offset(ty, index);
-            scalars.extend(self.scalars(member)?.into_iter().map(|(offset, scalar)| (start + offset, scalar)));
+            scalars.extend(
+                self.scalars(member)?.into_iter().map(|(offset, scalar)| (start + offset, scalar)),
+            );
             if count.max(scalars.len() as u64) > MAX_PARTS {
                 return self.refuse(format_args!("a value has more than {MAX_PARTS} elements"));
             }
@@ -188,7 +222,9 @@ impl<'a> Importer<'a, '_> {
         }
         self.instructions += 1;
         if self.instructions.max(self.new.kernel.values.len()) > MAX_INSTRUCTIONS {
-            return self.refuse(format_args!("it has more than {MAX_INSTRUCTIONS} instructions once its calls are inlined"));
+            return self.refuse(format_args!(
+                "it has more than {MAX_INSTRUCTIONS} instructions once its calls are inlined"
+            ));
         }
         Ok(())
     }
@@ -210,7 +246,9 @@ impl<'a> Importer<'a, '_> {
             }
             LLVMFreeze | LLVMAddrSpaceCast => self.get(operands[0]),
             LLVMSelect => self.choose(&operands),
-            LLVMExtractElement | LLVMInsertElement | LLVMShuffleVector => self.rearrange(item, opcode, &operands),
+            LLVMExtractElement | LLVMInsertElement | LLVMShuffleVector => {
+                self.rearrange(item, opcode, &operands)
+            }
             LLVMExtractValue | LLVMInsertValue => self.member(item, &operands),
             LLVMBitCast => self.reinterpret(operands[0], item.ty()),
             _ => self.elementwise(item, opcode, &operands),

@@ -238,24 +238,45 @@ impl Builder {
     }
 
     /// Appends `for (i = start; i < end; i += step) body(i)`, on `I32`s far from overflow.
-    pub fn count(&mut self, start: Value, end: Value, step: Value, body: impl FnOnce(&mut Self, Value)) {
+    pub fn count(
+        &mut self,
+        start: Value,
+        end: Value,
+        step: Value,
+        body: impl FnOnce(&mut Self, Value),
+    ) {
         Self::count_in(self, |builder| builder, [start, end, step], body);
     }
 
     /// The same, for a builder that is part of `owner`.
-    pub fn count_in<T>(owner: &mut T, builder: impl Fn(&mut T) -> &mut Self, [start, end, step]: [Value; 3], body: impl FnOnce(&mut T, Value)) {
+    pub fn count_in<T>(
+        owner: &mut T,
+        builder: impl Fn(&mut T) -> &mut Self,
+        [start, end, step]: [Value; 3],
+        body: impl FnOnce(&mut T, Value),
+    ) {
         let new = builder(owner);
         let (first, last, stride) = (new.range(start), new.range(end), new.range(step));
-        let max_trips = (last.hi.saturating_sub(first.lo).max(0) as u64).div_ceil(stride.lo.max(1) as u64);
+        let max_trips =
+            (last.hi.saturating_sub(first.lo).max(0) as u64).div_ceil(stride.lo.max(1) as u64);
         if max_trips == 1 && first.hi < last.lo {
             return body(owner, start);
         }
-        let reach = Range::wrapped(Type::I32, first.lo.into(), first.wide().1.max(last.wide().1 + stride.wide().1), 0);
+        let reach = Range::wrapped(
+            Type::I32,
+            first.lo.into(),
+            first.wide().1.max(last.wide().1 + stride.wide().1),
+            0,
+        );
         let index = new.open_loop(&[start], &[Some(reach)])[0];
         let done = new.cmp(Compare::Le, end, index);
         new.break_if(done, &[]);
         body(owner, index);
         let next = builder(owner).binary(Op::Add, index, step);
-        builder(owner).close_loop(&[next], &[], LoopNotes { max_trips: Some(max_trips), unroll: false });
+        builder(owner).close_loop(
+            &[next],
+            &[],
+            LoopNotes { max_trips: Some(max_trips), unroll: false },
+        );
     }
 }

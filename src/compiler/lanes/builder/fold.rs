@@ -121,7 +121,9 @@ impl Builder {
 
     fn offsets_in_one_region(&self, a: Value, b: Value) -> Option<(Value, Value)> {
         match (self.kernel.op(a)?, self.kernel.op(b)?) {
-            ((Op::Address, &[first, x]), (Op::Address, &[second, y])) if first == second => Some((x, y)),
+            ((Op::Address, &[first, x]), (Op::Address, &[second, y])) if first == second => {
+                Some((x, y))
+            }
             _ => None,
         }
     }
@@ -246,7 +248,9 @@ impl Builder {
         }
         match op {
             Op::Sub | Op::Xor if a == b => return Some(self.int(ty, 0)),
-            Op::Sub if let Some((x, y)) = self.offsets_in_one_region(a, b) => return Some(self.binary(Op::Sub, x, y)),
+            Op::Sub if let Some((x, y)) = self.offsets_in_one_region(a, b) => {
+                return Some(self.binary(Op::Sub, x, y));
+            }
             Op::And | Op::Or if a == b => return Some(a),
             _ => {}
         }

@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Builder, Home};
 use crate::compiler::lanes::{
-    Access, AccessKind, Collective, CollectiveKind, Combine, Compare, Def, Location, Op, Range, RegionId,
-    Space, Stmt, Type, Value, ValueInfo, Values,
+    Access, AccessKind, Collective, CollectiveKind, Combine, Compare, Def, Location, Op, Range,
+    RegionId, Space, Stmt, Type, Value, ValueInfo, Values,
 };
 
 /// One element of memory, at one time.
@@ -90,7 +90,11 @@ impl Builder {
             }
             _ => operand,
         };
-        self.access(Access { kind: AccessKind::Store, data: Values::from_elem(after, 1), ..atomic }, ty, 0);
+        self.access(
+            Access { kind: AccessKind::Store, data: Values::from_elem(after, 1), ..atomic },
+            ty,
+            0,
+        );
         Values::from_elem(before, count)
     }
 
@@ -128,9 +132,9 @@ impl Builder {
         result
     }
 
-    pub fn shuffle(&mut self, operand: Value, lane: Value) -> Value {
+    pub fn shuffle(&mut self, operand: Value, distance: Value) -> Value {
         let result = self.result(Type::I32, Range::full(Type::I32));
-        self.push(Stmt::Shuffle { operand, lane, result });
+        self.push(Stmt::Shuffle { operand, distance, result });
         result
     }
 

@@ -40,9 +40,15 @@ impl Sum {
                 add(a, factor);
                 add(b, if op == Op::Add { factor } else { factor.wrapping_neg() });
             }
-            Some((Op::Mul, &[a, b])) if let Some(by) = kernel.constant(b) => add(a, factor.wrapping_mul(by as i32)),
-            Some((Op::Shl, &[a, b])) if let Some(count @ ..32) = kernel.constant(b) => add(a, factor << count),
-            Some((Op::Convert | Op::ConvertUnsigned, &[a])) if kernel.ty(a).is_integer() => add(a, factor),
+            Some((Op::Mul, &[a, b])) if let Some(by) = kernel.constant(b) => {
+                add(a, factor.wrapping_mul(by as i32))
+            }
+            Some((Op::Shl, &[a, b])) if let Some(count @ ..32) = kernel.constant(b) => {
+                add(a, factor << count)
+            }
+            Some((Op::Convert | Op::ConvertUnsigned, &[a])) if kernel.ty(a).is_integer() => {
+                add(a, factor)
+            }
             _ => match self.terms.iter_mut().find(|(term, _)| *term == value) {
                 Some((_, total)) => *total = total.wrapping_add(factor),
                 None => self.terms.push((value, factor)),
@@ -76,7 +82,8 @@ impl Addresses {
     fn reorder(&self, cx: &mut Rewriter<'_>, old: &Access, access: &mut Access) {
         let mut sum = Sum::default();
         sum.add(cx.old, old.index, 1, SEARCH_DEPTH);
-        let displacement = i64::from(access.displacement) + i64::from(sum.constant) * i64::from(access.scale);
+        let displacement =
+            i64::from(access.displacement) + i64::from(sum.constant) * i64::from(access.scale);
         let rest = if displacement.abs() <= Builder::MAX_DISPLACEMENT {
             access.displacement = displacement as i32;
             0
@@ -94,7 +101,11 @@ impl Addresses {
         let total = |new: &mut Builder, shift: u32| {
             let mut total = new.int(Type::I32, (rest >> shift).into());
             for &(.., value, factor) in &terms {
-                let (op, factor) = if factor < 0 { (Op::Sub, (factor >> shift).wrapping_neg()) } else { (Op::Add, factor >> shift) };
+                let (op, factor) = if factor < 0 {
+                    (Op::Sub, (factor >> shift).wrapping_neg())
+                } else {
+                    (Op::Add, factor >> shift)
+                };
                 let term = new.binary_int(Op::Mul, value, factor.into());
                 total = new.binary(op, total, term);
             }

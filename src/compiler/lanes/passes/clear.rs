@@ -4,13 +4,19 @@ use std::collections::BTreeSet;
 
 use super::first_writes::is_written_before_read;
 use crate::binary::block;
-use crate::compiler::lanes::{AccessKind, Builder, Kernel, Location, Op, RegionId, Rewriter, Space, Type, Unchanged, Value};
+use crate::compiler::lanes::{
+    AccessKind, Builder, Kernel, Location, Op, RegionId, Rewriter, Space, Type, Unchanged, Value,
+};
 
 /// Clears private arrays, and local ones too if `local` is set. Sizes are rounded up to whole
 /// words, which the alignment of whatever follows leaves room for.
 pub fn clear_arrays(kernel: &Kernel, local: bool) -> Kernel {
     let accesses = kernel.body.accesses();
-    let mut regions: BTreeSet<RegionId> = accesses.iter().filter(|access| access.kind != AccessKind::Store).map(|access| access.region).collect();
+    let mut regions: BTreeSet<RegionId> = accesses
+        .iter()
+        .filter(|access| access.kind != AccessKind::Store)
+        .map(|access| access.region)
+        .collect();
     regions.retain(|&id| match kernel.region(id).space {
         Space::Private => true,
         Space::Local => local && !is_written_before_read(kernel, id),
@@ -36,6 +42,7 @@ fn clear(new: &mut Builder, id: RegionId) {
     };
     let rounded = new.binary_int(Op::Add, bytes, 3);
     let (words, zero) = (new.binary_int(Op::ShrUnsigned, rounded, 2), new.word(0));
-    let (first, step) = if is_shared { (new.linear_local_id(), new.group_items()) } else { (zero, new.word(1)) };
+    let (first, step) =
+        if is_shared { (new.linear_local_id(), new.group_items()) } else { (zero, new.word(1)) };
     new.count(first, words, step, |new, index| new.store(id, index, zero, Value::TRUE));
 }

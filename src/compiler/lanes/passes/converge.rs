@@ -7,8 +7,8 @@
 use super::faults::{Fault, report};
 use crate::binary::SiteKind;
 use crate::compiler::lanes::{
-    Block, Builder, CollectiveKind, Combine, Compare, If, Kernel, Location, Loop, Pass, Rewriter, Scope, Stmt,
-    Unchanged, Value, Values, Variance, rewrite,
+    Block, Builder, CollectiveKind, Combine, Compare, If, Kernel, Location, Loop, Pass, Rewriter,
+    Scope, Stmt, Unchanged, Value, Values, Variance, rewrite,
 };
 
 pub fn converge(kernel: &Kernel) -> Kernel {
@@ -24,7 +24,11 @@ impl Pass for Converge {
             Stmt::Loop(repeat) => self.0.exit_axes(repeat) != 0,
             _ => false,
         };
-        if diverges && stmt.synchronises() { Masked(Value::TRUE).stmt(cx, stmt) } else { cx.copy(self, stmt) }
+        if diverges && stmt.synchronises() {
+            Masked(Value::TRUE).stmt(cx, stmt)
+        } else {
+            cx.copy(self, stmt)
+        }
     }
 }
 
@@ -34,7 +38,9 @@ struct Masked(Value);
 impl Pass for Masked {
     fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
         match stmt {
-            Stmt::Let(_) | Stmt::Fence | Stmt::Shuffle { .. } | Stmt::Break(_) => cx.copy(self, stmt),
+            Stmt::Let(_) | Stmt::Fence | Stmt::Shuffle { .. } | Stmt::Break(_) => {
+                cx.copy(self, stmt)
+            }
             Stmt::Barrier { location, .. } => self.meet(cx, stmt, *location),
             Stmt::Collective(collective) => self.meet(cx, stmt, collective.location),
             Stmt::If(branch) if stmt.synchronises() => self.branch(cx, branch),
@@ -68,7 +74,10 @@ impl Masked {
     fn meet(&self, cx: &mut Rewriter<'_>, stmt: &Stmt, location: Location) {
         let ballot = vote(&mut cx.new, self.0, location);
         let failed = cx.new.cmp_int(Compare::Eq, ballot, 3);
-        report(&mut cx.new, &[Fault { failed, kind: SiteKind::DivergentBarrier, location, access: None }]);
+        report(
+            &mut cx.new,
+            &[Fault { failed, kind: SiteKind::DivergentBarrier, location, access: None }],
+        );
         cx.copy(&mut Unchanged, stmt);
     }
 
@@ -79,8 +88,10 @@ impl Masked {
     fn branch(&self, cx: &mut Rewriter<'_>, old: &If) {
         let condition = cx.get(old.condition);
         let inverse = cx.new.not(condition);
-        let (then, otherwise) = (self.side(cx, condition, &old.then), self.side(cx, inverse, &old.otherwise));
-        let results: Values = then.iter().zip(otherwise).map(|(&a, b)| cx.new.select(condition, a, b)).collect();
+        let (then, otherwise) =
+            (self.side(cx, condition, &old.then), self.side(cx, inverse, &old.otherwise));
+        let results: Values =
+            then.iter().zip(otherwise).map(|(&a, b)| cx.new.select(condition, a, b)).collect();
         cx.set_all(&old.results, &results);
     }
 

@@ -2,7 +2,9 @@
 
 use crate::binary::block::status;
 use crate::binary::{Site, SiteKind};
-use crate::compiler::lanes::{Access, AccessKind, Builder, Compare, Location, RegionId, Type, Value};
+use crate::compiler::lanes::{
+    Access, AccessKind, Builder, Compare, Location, RegionId, Type, Value,
+};
 
 /// A check that may have failed.
 #[derive(Debug)]
@@ -32,12 +34,17 @@ pub(super) fn report(new: &mut Builder, faults: &[Fault]) {
                 Some(access) => new.byte_offset(access),
                 None => new.int(Type::I64, 0),
             };
-            (state, offset) = (new.select(fault.failed, site, state), new.select(fault.failed, at, offset));
+            (state, offset) =
+                (new.select(fault.failed, site, state), new.select(fault.failed, at, offset));
         }
         let running = new.word(status::RUNNING);
-        let claim = Access { data: [running, state].as_slice().into(), ..state_access(new, AccessKind::CompareExchange) };
+        let claim = Access {
+            data: [running, state].as_slice().into(),
+            ..state_access(new, AccessKind::CompareExchange)
+        };
         let before = new.access(claim, Type::I32, 1)[0];
-        let (is_first, index) = (new.cmp(Compare::Eq, before, running), new.word(status::OFFSET / 8));
+        let (is_first, index) =
+            (new.cmp(Compare::Eq, before, running), new.word(status::OFFSET / 8));
         new.store(RegionId::STATUS, index, offset, is_first);
     });
 }

@@ -2,14 +2,22 @@
 //!
 //! Each item is run as far as its first barrier, with only its local id known.
 
-use crate::compiler::lanes::{Access, AccessKind, Block, Kernel, Op, RegionId, Stmt, Value, evaluate};
+use crate::compiler::lanes::{
+    Access, AccessKind, Block, Kernel, Op, RegionId, Stmt, Value, evaluate,
+};
 
 /// The most statements that one item is followed for.
 const FUEL: usize = 2000;
 
 pub(super) fn is_written_before_read(kernel: &Kernel, region: RegionId) -> bool {
-    let (Some([width, height, depth]), Some(size)) = (kernel.group, kernel.region(region).size) else { return false };
-    let ids = || (0..width * height * depth).map(|item| [item % width, item / width % height, item / width / height]);
+    let (Some([width, height, depth]), Some(size)) = (kernel.group, kernel.region(region).size)
+    else {
+        return false;
+    };
+    let ids = || {
+        (0..width * height * depth)
+            .map(|item| [item % width, item / width % height, item / width / height])
+    };
     let mut written = vec![false; size as usize];
     let mut run = Run { kernel, region, id: [0; 3], known: Vec::new(), fuel: 0 };
     for id in ids() {
@@ -26,7 +34,11 @@ pub(super) fn is_written_before_read(kernel: &Kernel, region: RegionId) -> bool 
     reads.retain(|access| access.region == region && access.kind != AccessKind::Store);
     ids().all(|id| {
         run.start(id);
-        reads.iter().all(|read| run.span(read).and_then(|span| written.get(span)).is_some_and(|bytes| bytes.iter().all(|&byte| byte)))
+        reads.iter().all(|read| {
+            run.span(read)
+                .and_then(|span| written.get(span))
+                .is_some_and(|bytes| bytes.iter().all(|&byte| byte))
+        })
     })
 }
 
@@ -64,7 +76,8 @@ impl Run<'_> {
                     *bits = self.value(operand)?;
                 }
                 let ty = self.kernel.ty(value);
-                evaluate(op, ty, self.kernel.ty(*operands.first()?), &bits[..operands.len()]).filter(|_| !ty.is_float())
+                evaluate(op, ty, self.kernel.ty(*operands.first()?), &bits[..operands.len()])
+                    .filter(|_| !ty.is_float())
             }
             None => self.kernel.constant(value).or(self.known[value.index()]),
         }
@@ -77,7 +90,10 @@ impl Run<'_> {
 
     fn span(&mut self, access: &Access) -> Option<std::ops::Range<usize>> {
         let index = self.kernel.ty(access.index).signed(self.value(access.index)?);
-        let start = usize::try_from(index.checked_mul(access.scale.into())?.checked_add(access.displacement.into())?).ok()?;
+        let start = usize::try_from(
+            index.checked_mul(access.scale.into())?.checked_add(access.displacement.into())?,
+        )
+        .ok()?;
         Some(start..start + access.bytes() as usize)
     }
 
@@ -95,7 +111,9 @@ impl Run<'_> {
         match stmt {
             Stmt::Barrier { .. } => Flow::Barrier,
             Stmt::Access(_) if matters(stmt) => Flow::GiveUp,
-            Stmt::Access(access) if access.region == region && self.value(access.mask) == Some(1) => {
+            Stmt::Access(access)
+                if access.region == region && self.value(access.mask) == Some(1) =>
+            {
                 if let Some(bytes) = self.span(access).and_then(|span| written.get_mut(span)) {
                     bytes.fill(true);
                 }

@@ -6,8 +6,8 @@
 use super::faults::{Fault, report};
 use crate::binary::{SiteKind, block};
 use crate::compiler::lanes::{
-    Access, Block, Builder, Compare, Def, Kernel, Op, Pass, RegionId, Rewriter, Space, Stmt, Type, Value,
-    Values,
+    Access, Block, Builder, Compare, Def, Kernel, Op, Pass, RegionId, Rewriter, Space, Stmt, Type,
+    Value, Values,
 };
 
 /// One branch reports this many checks; more would keep too many indices alive.
@@ -31,7 +31,8 @@ impl Pass for Guard {
     fn block(&mut self, cx: &mut Rewriter<'_>, block: &Block) -> Values {
         let mut faults = Vec::new();
         for stmt in &block.stmts {
-            if faults.len() >= FAULTS_PER_REPORT || !matches!(stmt, Stmt::Let(_) | Stmt::Access(_)) {
+            if faults.len() >= FAULTS_PER_REPORT || !matches!(stmt, Stmt::Let(_) | Stmt::Access(_))
+            {
                 report(&mut cx.new, &std::mem::take(&mut faults));
             }
             match stmt {
@@ -55,7 +56,12 @@ impl Guard {
             let failed = new.and_not(access.mask, holds);
             access.mask = new.and(access.mask, holds);
             if failed != Value::FALSE {
-                faults.push(Fault { failed, kind, location: access.location, access: Some(access.clone()) });
+                faults.push(Fault {
+                    failed,
+                    kind,
+                    location: access.location,
+                    access: Some(access.clone()),
+                });
             }
         };
         if access.region == RegionId::NOWHERE {
@@ -65,7 +71,11 @@ impl Guard {
             return require(new, access, Value::FALSE, SiteKind::ReadOnly);
         }
         if self.checked && !new.is_in_bounds(access) {
-            let kind = if access.writes() { SiteKind::StoreOutOfBounds } else { SiteKind::LoadOutOfBounds };
+            let kind = if access.writes() {
+                SiteKind::StoreOutOfBounds
+            } else {
+                SiteKind::LoadOutOfBounds
+            };
             let holds = in_bounds(new, access);
             require(new, access, holds, kind);
         }
@@ -82,7 +92,9 @@ fn in_bounds(new: &mut Builder, access: &Access) -> Value {
     let (scale, displacement) = (i64::from(access.scale), i64::from(access.displacement));
     let is_small = new.kernel.facts.small || region.space != Space::Global;
     let size = match (region.size, region.slot) {
-        (None, Some(slot)) => new.launch(if is_small { Type::I32 } else { Type::I64 }, slot + block::SLOT_SIZE),
+        (None, Some(slot)) => {
+            new.launch(if is_small { Type::I32 } else { Type::I64 }, slot + block::SLOT_SIZE)
+        }
         (size, _) => new.constant(Type::I64, size.unwrap_or(0)),
     };
     let first = -displacement.div_euclid(scale);

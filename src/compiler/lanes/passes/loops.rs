@@ -1,8 +1,8 @@
 //! Reshapes loops: several trips at a time, and the test at the bottom.
 
 use crate::compiler::lanes::{
-    Block, Break, Compare, Kernel, Loop, LoopNotes, Op, Pass, Range, Rewriter, Scope, Stmt, Unchanged, Value,
-    Values, Variance, rewrite,
+    Block, Break, Compare, Kernel, Loop, LoopNotes, Op, Pass, Range, Rewriter, Scope, Stmt,
+    Unchanged, Value, Values, Variance, rewrite,
 };
 
 /// The most pure work that is repeated to move a loop's test to the bottom.
@@ -49,12 +49,21 @@ struct Counted {
 
 fn counted(kernel: &Kernel, repeat: &Loop) -> Option<Counted> {
     let (head, exit, _) = split_at_test(repeat)?;
-    let (Op::Cmp(test @ (Compare::Le | Compare::BelowEq)), &[limit, index]) = kernel.op(exit.condition)? else { return None };
+    let (Op::Cmp(test @ (Compare::Le | Compare::BelowEq)), &[limit, index]) =
+        kernel.op(exit.condition)?
+    else {
+        return None;
+    };
     let counter = repeat.params.iter().position(|&param| param == index)?;
     let (Op::Add, &[from, step]) = kernel.op(repeat.body.yields[counter])? else { return None };
     let step = kernel.signed_constant(step).filter(|step| (1..1 << 20).contains(step))?;
     let is_fixed = !repeat.params.contains(&limit) && !head.contains(&Stmt::Let(limit));
-    (from == index && is_fixed && repeat.breaks().count() == 1).then_some(Counted { counter, test, limit, step })
+    (from == index && is_fixed && repeat.breaks().count() == 1).then_some(Counted {
+        counter,
+        test,
+        limit,
+        step,
+    })
 }
 
 impl Pass for UnrollPartly {
@@ -92,12 +101,18 @@ fn unroll(cx: &mut Rewriter<'_>, old: &Loop, form: &Counted, factor: i64) {
         work.for_each(|stmt| cx.copy(&mut Unchanged, stmt));
         state = cx.get_all(&old.body.yields);
     }
-    let notes = LoopNotes { max_trips: old.notes.max_trips.map(|trips| trips / factor as u64), unroll: false };
+    let notes = LoopNotes {
+        max_trips: old.notes.max_trips.map(|trips| trips / factor as u64),
+        unroll: false,
+    };
     let state = cx.new.close_loop(&state, &cx.types(&old.params), notes);
 
     let known = |value: Value| cx.new.kernel.signed_constant(value).filter(|&number| number >= 0);
-    let distance = known(limit).zip(known(initial[form.counter])).map(|(limit, start)| (limit - start).max(0));
-    let left_over = distance.map_or(factor - 1, |distance| (distance.saturating_add(form.step - 1) / form.step) % factor);
+    let distance =
+        known(limit).zip(known(initial[form.counter])).map(|(limit, start)| (limit - start).max(0));
+    let left_over = distance.map_or(factor - 1, |distance| {
+        (distance.saturating_add(form.step - 1) / form.step) % factor
+    });
     let Some((head, exit, _)) = split_at_test(old) else { return };
     let results = if left_over == 0 {
         cx.set_all(&old.params, &state);
@@ -135,7 +150,14 @@ impl Pass for Rotate {
 }
 
 impl Rotate {
-    fn rotate(&mut self, cx: &mut Rewriter<'_>, old: &Loop, head: &[Stmt], exit: &Break, rest: &[Stmt]) {
+    fn rotate(
+        &mut self,
+        cx: &mut Rewriter<'_>,
+        old: &Loop,
+        head: &[Stmt],
+        exit: &Break,
+        rest: &[Stmt],
+    ) {
         let computed: Values = head.iter().flat_map(Stmt::results).copied().collect();
         let run_head = |cx: &mut Rewriter<'_>, state: &[Value]| {
             cx.set_all(&old.params, state);

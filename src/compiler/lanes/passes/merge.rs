@@ -2,7 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::compiler::lanes::{Access, AccessKind, Block, Kernel, RegionId, Space, Stmt, Type, Value};
+use crate::compiler::lanes::{
+    Access, AccessKind, Block, Kernel, RegionId, Space, Stmt, Type, Value,
+};
 
 const MAX_ELEMENTS: usize = 4;
 
@@ -25,7 +27,9 @@ pub fn merge_accesses(kernel: &mut Kernel) {
 }
 
 fn may_alias(kernel: &Kernel, a: RegionId, b: RegionId) -> bool {
-    let is_argument = |id: RegionId| kernel.region(id).space == Space::Global && kernel.region(id).param.is_some();
+    let is_argument = |id: RegionId| {
+        kernel.region(id).space == Space::Global && kernel.region(id).param.is_some()
+    };
     a == b || (!kernel.facts.distinct && is_argument(a) && is_argument(b))
 }
 
@@ -40,9 +44,12 @@ fn merge_block(kernel: &Kernel, block: &mut Block) {
             Stmt::Access(access) => {
                 let own = family(kernel, access);
                 let conflicts = |other: &Family, members: &mut Vec<(i32, usize)>| {
-                    let overlaps = |&(at, _): &(i32, usize)| at.abs_diff(access.displacement) < access.width;
+                    let overlaps =
+                        |&(at, _): &(i32, usize)| at.abs_diff(access.displacement) < access.width;
                     let is_ordered = access.writes() || other.kind == AccessKind::Store;
-                    is_ordered && may_alias(kernel, access.region, other.region) && (own != Some(*other) || members.iter().any(overlaps))
+                    is_ordered
+                        && may_alias(kernel, access.region, other.region)
+                        && (own != Some(*other) || members.iter().any(overlaps))
                 };
                 closed.extend(open.extract_if(conflicts).map(|(_, members)| members));
                 if let Some(own) = own {
@@ -53,7 +60,8 @@ fn merge_block(kernel: &Kernel, block: &mut Block) {
         }
     }
     closed.extend(open.into_values());
-    let mut stmts: Vec<Option<Stmt>> = std::mem::take(&mut block.stmts).into_iter().map(Some).collect();
+    let mut stmts: Vec<Option<Stmt>> =
+        std::mem::take(&mut block.stmts).into_iter().map(Some).collect();
     for mut members in closed {
         members.sort_unstable();
         join_family(&mut stmts, &members);
@@ -63,7 +71,9 @@ fn merge_block(kernel: &Kernel, block: &mut Block) {
 
 fn family(kernel: &Kernel, access: &Access) -> Option<Family> {
     let Access { kind, region, index, scale, mask, width, .. } = *access;
-    let is_plain = matches!(kind, AccessKind::Load | AccessKind::Store) && !access.volatile && access.count() == 1;
+    let is_plain = matches!(kind, AccessKind::Load | AccessKind::Store)
+        && !access.volatile
+        && access.count() == 1;
     let ty = kernel.ty(*access.results.iter().chain(&access.data).next()?);
     is_plain.then_some(Family { kind, region, index, scale, mask, width, ty })
 }

@@ -19,6 +19,7 @@ mod serialise;
 mod simplify;
 mod sink;
 mod specialise;
+mod warp_collectives;
 
 pub use addresses::canonicalise_addresses;
 pub use clear::clear_arrays;
@@ -36,3 +37,4 @@ pub use serialise::serialise;
 pub use simplify::{simplify, simplify_source};
 pub use sink::sink;
 pub use specialise::{lower_global_ids, observes_groups, specialise};
+pub use warp_collectives::lower_warp_collectives;

@@ -2,8 +2,8 @@
 //! linear ids. An atomic on one shared cell then gives each item what those before it combined.
 
 use crate::compiler::lanes::{
-    Access, AccessKind, Builder, Collective, CollectiveKind, Kernel, Location, Pass, Region, RegionId, Rewriter,
-    Space, Stmt, Value, Values,
+    Access, AccessKind, Builder, Collective, CollectiveKind, Kernel, Location, Pass, Region,
+    RegionId, Rewriter, Space, Stmt, Value, Values,
 };
 
 pub fn lower_ordered_collectives(kernel: &Kernel) -> Kernel {

@@ -5,8 +5,8 @@
 //! that differs within the tile becomes masks, so every branch that is left is taken by all of it.
 
 use crate::compiler::lanes::{
-    ALL_AXES, Access, AccessKind, Axes, Block, Builder, If, Kernel, Loop, Op, Scope, Stmt, Type, Value, Values,
-    Variance,
+    ALL_AXES, Access, AccessKind, Axes, Block, Builder, If, Kernel, Loop, Op, Scope, Stmt, Type,
+    Value, Values, Variance,
 };
 
 /// A masked block larger than this is worth a branch around it.
@@ -72,7 +72,9 @@ impl Packer<'_> {
     /// The first part that is the same as `part` for anything that varies only along `axes`.
     fn leader(&self, part: usize, axes: Axes) -> usize {
         let place = self.place(part);
-        (0..3).rev().fold(0, |index, axis| index * self.packing.parts[axis] + place[axis] * u32::from(axes >> axis & 1)) as usize
+        (0..3).rev().fold(0, |index, axis| {
+            index * self.packing.parts[axis] + place[axis] * u32::from(axes >> axis & 1)
+        }) as usize
     }
 
     fn leaders(&self, axes: Axes) -> Vec<usize> {
@@ -81,13 +83,16 @@ impl Packer<'_> {
 
     /// Each distinct copy of `values`, as the position in `values` and the part.
     fn slots(&self, values: &[Value]) -> Vec<(usize, usize)> {
-        let copies = |(position, &value): (usize, &Value)| self.leaders(self.variance.axes(value)).into_iter().map(move |part| (position, part));
+        let copies = |(position, &value): (usize, &Value)| {
+            self.leaders(self.variance.axes(value)).into_iter().map(move |part| (position, part))
+        };
         values.iter().enumerate().flat_map(copies).collect()
     }
 
     fn get(&mut self, value: Value, part: usize) -> Value {
         let leader = self.leader(part, self.variance.axes(value));
-        self.copies[value.index() * self.count + leader].unwrap_or_else(|| self.new.copy_constant(self.old, value))
+        self.copies[value.index() * self.count + leader]
+            .unwrap_or_else(|| self.new.copy_constant(self.old, value))
     }
 
     fn set(&mut self, value: Value, part: usize, copy: Value) {
@@ -99,7 +104,10 @@ impl Packer<'_> {
     }
 
     fn scatter(&mut self, values: &[Value], slots: &[(usize, usize)], copies: &[Value]) {
-        slots.iter().zip(copies).for_each(|(&(position, part), &copy)| self.set(values[position], part, copy));
+        slots
+            .iter()
+            .zip(copies)
+            .for_each(|(&(position, part), &copy)| self.set(values[position], part, copy));
     }
 
     fn unused(&mut self, like: &[Value], slots: &[(usize, usize)]) -> Values {
@@ -134,12 +142,16 @@ impl Packer<'_> {
         match stmt {
             Stmt::Let(value) => self.operation(*value),
             Stmt::Access(access) => self.access(access, active),
-            Stmt::If(branch) if self.variance.axes(branch.condition) & self.tile_axes == 0 => self.uniform_if(branch, active),
+            Stmt::If(branch) if self.variance.axes(branch.condition) & self.tile_axes == 0 => {
+                self.uniform_if(branch, active)
+            }
             Stmt::If(branch) => self.masked_if(branch, active),
             Stmt::Loop(repeat) => self.repeat(repeat, active),
             Stmt::Barrier { global, location } => self.new.barrier(*global, *location),
             Stmt::Fence => self.new.fence(),
-            Stmt::Break(_) | Stmt::Collective(_) | Stmt::Shuffle { .. } => unreachable!("{stmt:?} cannot be packed"),
+            Stmt::Break(_) | Stmt::Collective(_) | Stmt::Shuffle { .. } => {
+                unreachable!("{stmt:?} cannot be packed")
+            }
         }
     }
 
@@ -149,7 +161,8 @@ impl Packer<'_> {
             let copy = if let Op::LocalId(axis) = op {
                 self.local_id(axis.into(), part)
             } else {
-                let operands: Values = operands.iter().map(|&operand| self.get(operand, part)).collect();
+                let operands: Values =
+                    operands.iter().map(|&operand| self.get(operand, part)).collect();
                 self.new.op(op, self.old.ty(value), &operands)
             };
             self.set(value, part, copy);
@@ -171,24 +184,40 @@ impl Packer<'_> {
     fn access(&mut self, old: &Access, active: &Active) {
         let operands = old.data.iter().chain([&old.index, &old.mask]);
         let axes = match old.kind {
-            AccessKind::Load | AccessKind::Store => operands.fold(0, |axes, &value| axes | self.variance.axes(value)),
+            AccessKind::Load | AccessKind::Store => {
+                operands.fold(0, |axes, &value| axes | self.variance.axes(value))
+            }
             _ => ALL_AXES,
         };
         for part in self.leaders(axes) {
             let data = old.data.iter().map(|&value| self.get(value, part)).collect();
-            let mut access = Access { index: self.get(old.index, part), mask: self.get(old.mask, part), data, ..old.clone() };
+            let mut access = Access {
+                index: self.get(old.index, part),
+                mask: self.get(old.mask, part),
+                data,
+                ..old.clone()
+            };
             let is_harmless = !old.writes() && self.new.is_proven(&access);
             if !is_harmless && !(active.some && axes & self.tile_axes == 0) {
                 let wanted = self.wanted(active, part, axes);
                 access.mask = self.new.and(wanted, access.mask);
             }
-            let results = self.new.access(access, self.old.result_type(&old.results), old.results.len());
-            old.results.iter().zip(results).for_each(|(&result, copy)| self.set(result, part, copy));
+            let results =
+                self.new.access(access, self.old.result_type(&old.results), old.results.len());
+            old.results
+                .iter()
+                .zip(results)
+                .for_each(|(&result, copy)| self.set(result, part, copy));
         }
     }
 
     /// A real branch. Nothing is assumed in it but its condition, which holds for the whole tile.
-    fn branch(&mut self, condition: Value, cold: bool, mut build: impl FnMut(&mut Self, bool) -> Values) -> Values {
+    fn branch(
+        &mut self,
+        condition: Value,
+        cold: bool,
+        mut build: impl FnMut(&mut Self, bool) -> Values,
+    ) -> Values {
         Builder::branch_in(self, |packer| &mut packer.new, condition, cold, &mut build)
     }
 
@@ -219,8 +248,17 @@ impl Packer<'_> {
         }
     }
 
-    fn masked_side(&mut self, side: &Block, masks: Vec<Value>, cold: bool, slots: &[(usize, usize)]) -> Values {
-        let is_worth_skipping = cold || side.has_loop() || side.size(self.old) * self.count > SKIP_SIZE || side.accesses().iter().any(|access| access.writes());
+    fn masked_side(
+        &mut self,
+        side: &Block,
+        masks: Vec<Value>,
+        cold: bool,
+        slots: &[(usize, usize)],
+    ) -> Values {
+        let is_worth_skipping = cold
+            || side.has_loop()
+            || side.size(self.old) * self.count > SKIP_SIZE
+            || side.accesses().iter().any(|access| access.writes());
         let needed = if is_worth_skipping { self.any(&masks) } else { Value::TRUE };
         let active = Active { masks, some: is_worth_skipping };
         self.branch(needed, cold, |packer, truth| {
@@ -275,7 +313,8 @@ impl Packer<'_> {
         if diverges {
             yields.extend(results.into_iter().chain(active.masks));
         }
-        let types: Vec<Type> = result_slots.iter().map(|&(position, _)| self.old.ty(old.results[position])).collect();
+        let types: Vec<Type> =
+            result_slots.iter().map(|&(position, _)| self.old.ty(old.results[position])).collect();
         let results = self.new.close_loop(&yields, &types, old.notes);
         self.scatter(&old.results, &result_slots, &results);
     }

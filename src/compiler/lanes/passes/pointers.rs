@@ -9,8 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::binary::block;
 use crate::compiler::lanes::{
-    Access, Builder, Compare, Def, Kernel, Op, Pass, RegionId, Rewriter, Space, Stmt, Type, Value, Values,
-    rewrite,
+    Access, Builder, Compare, Def, Kernel, Op, Pass, RegionId, Rewriter, Space, Stmt, Type, Value,
+    Values, rewrite,
 };
 
 /// Each region that is not a buffer gets addresses of its own, far above any real one.
@@ -32,12 +32,17 @@ pub(super) struct Origins<'a> {
 
 impl<'a> Origins<'a> {
     pub fn of(kernel: &'a Kernel) -> Self {
-        let (mut sources, mut address_regions) = (FxHashMap::<Value, Values>::default(), Vec::new());
+        let (mut sources, mut address_regions) =
+            (FxHashMap::<Value, Values>::default(), Vec::new());
         let mut flow = |into: &[Value], from: &[Value]| {
-            into.iter().zip(from).for_each(|(&into, &from)| sources.entry(into).or_default().push(from));
+            into.iter()
+                .zip(from)
+                .for_each(|(&into, &from)| sources.entry(into).or_default().push(from));
         };
         kernel.body.walk(&mut |stmt| match stmt {
-            Stmt::If(branch) => stmt.blocks().for_each(|block| flow(&branch.results, &block.yields)),
+            Stmt::If(branch) => {
+                stmt.blocks().for_each(|block| flow(&branch.results, &block.yields))
+            }
             Stmt::Loop(repeat) => {
                 flow(&repeat.params, &repeat.initial);
                 flow(&repeat.params, &repeat.body.yields);
@@ -79,7 +84,10 @@ impl<'a> Origins<'a> {
 pub fn resolve_pointers(kernel: &Kernel) -> Kernel {
     let origins = Origins::of(kernel);
     let mut reachable = origins.addressed();
-    let is_named = |id: &RegionId| kernel.region(*id).space == Space::Global && kernel.region(*id).slot.is_some_and(|slot| slot != block::STATUS);
+    let is_named = |id: &RegionId| {
+        kernel.region(*id).space == Space::Global
+            && kernel.region(*id).slot.is_some_and(|slot| slot != block::STATUS)
+    };
     reachable.extend((0..kernel.regions.len() as u32).map(RegionId).filter(is_named));
     reachable.insert(RegionId::NOWHERE);
     rewrite(kernel, &mut Resolve { origins, reachable })
@@ -98,7 +106,9 @@ impl Pass for Resolve<'_> {
                 Some(new) => cx.set(*value, new),
                 None => cx.copy(self, stmt),
             },
-            Stmt::Access(access) if access.region == RegionId::UNRESOLVED => self.dispatch(cx, access),
+            Stmt::Access(access) if access.region == RegionId::UNRESOLVED => {
+                self.dispatch(cx, access)
+            }
             _ => cx.copy(self, stmt),
         }
     }
@@ -114,7 +124,9 @@ impl Resolve<'_> {
     }
 
     fn lower(&self, cx: &mut Rewriter<'_>, value: Value) -> Option<Value> {
-        let (op @ (Op::Address | Op::RegionOf | Op::OffsetOf), old) = cx.old.op(value)? else { return None };
+        let (op @ (Op::Address | Op::RegionOf | Op::OffsetOf), old) = cx.old.op(value)? else {
+            return None;
+        };
         let operands = cx.get_all(old);
         let new = &mut cx.new;
         if op == Op::Address {
@@ -129,7 +141,8 @@ impl Resolve<'_> {
     /// The number of the region that holds `address`. Later tests win: an address inside a buffer
     /// over one just past the end of another, and a writable buffer over a read-only alias.
     fn locate(&self, new: &mut Builder, address: Value) -> Value {
-        let mut regions: Vec<RegionId> = self.reachable.iter().copied().filter(|&id| id != RegionId::NOWHERE).collect();
+        let mut regions: Vec<RegionId> =
+            self.reachable.iter().copied().filter(|&id| id != RegionId::NOWHERE).collect();
         regions.sort_by_key(|&id| new.kernel.region(id).writable);
         let mut number = new.word(RegionId::NOWHERE.0);
         for test in [Compare::BelowEq, Compare::Below] {
@@ -139,12 +152,14 @@ impl Resolve<'_> {
                 let inside = match buffer_slot(&new.kernel, id) {
                     Some(slot) => {
                         let size = new.launch(Type::I64, slot + block::SLOT_SIZE);
-                        let (fits, is_real) = (new.cmp(test, offset, size), new.cmp_int(Compare::Ne, start, 0));
+                        let (fits, is_real) =
+                            (new.cmp(test, offset, size), new.cmp_int(Compare::Ne, start, 0));
                         new.and(fits, is_real)
                     }
                     None if test == Compare::Below => continue,
                     None => {
-                        let centred = new.binary_int(Op::Add, offset, 1 << (SYNTHETIC_SPAN_BITS - 1));
+                        let centred =
+                            new.binary_int(Op::Add, offset, 1 << (SYNTHETIC_SPAN_BITS - 1));
                         new.cmp_int(Compare::Below, centred, 1 << SYNTHETIC_SPAN_BITS)
                     }
                 };
@@ -164,9 +179,17 @@ impl Resolve<'_> {
         let mut results = Values::from_elem(cx.new.unused(ty), count);
         let (candidates, number) = (self.candidates(number), cx.get(number));
         for &region in &candidates {
-            let is_here = if candidates.len() == 1 { Value::TRUE } else { cx.new.cmp_int(Compare::Eq, number, region.0.into()) };
+            let is_here = if candidates.len() == 1 {
+                Value::TRUE
+            } else {
+                cx.new.cmp_int(Compare::Eq, number, region.0.into())
+            };
             results = cx.new.branch(is_here, false, |new, truth| {
-                if truth { new.access(Access { region, ..access.clone() }, ty, count) } else { results.clone() }
+                if truth {
+                    new.access(Access { region, ..access.clone() }, ty, count)
+                } else {
+                    results.clone()
+                }
             });
         }
         cx.set_all(&old.results, &results);
@@ -187,7 +210,11 @@ fn base(new: &mut Builder, id: RegionId) -> Value {
 }
 
 /// The address of the region with this number, which is one of `candidates`.
-fn base_of(new: &mut Builder, number: Value, candidates: impl IntoIterator<Item = RegionId>) -> Value {
+fn base_of(
+    new: &mut Builder,
+    number: Value,
+    candidates: impl IntoIterator<Item = RegionId>,
+) -> Value {
     let mut address = new.unused(Type::I64);
     for id in candidates {
         let (is_this, start) = (new.cmp_int(Compare::Eq, number, id.0.into()), base(new, id));

@@ -3,8 +3,8 @@
 use super::faults::state_access;
 use crate::binary::block::status;
 use crate::compiler::lanes::{
-    AccessKind, Block, Builder, CollectiveKind, Combine, Compare, Kernel, Location, Loop, Op, Pass, Rewriter,
-    Scope, Stmt, Type, Value, Values, Variance, rewrite,
+    AccessKind, Block, Builder, CollectiveKind, Combine, Compare, Kernel, Location, Loop, Op, Pass,
+    Rewriter, Scope, Stmt, Type, Value, Values, Variance, rewrite,
 };
 
 /// A loop polls if one item may make more trips than this through it and the loops within.
@@ -47,7 +47,9 @@ impl Pass for Poll {
             _ => true,
         };
         match stmt {
-            Stmt::Loop(repeat) if bounded_trips(repeat, unpolled_trips(&repeat.body)).is_none() => self.polled(cx, repeat),
+            Stmt::Loop(repeat) if bounded_trips(repeat, unpolled_trips(&repeat.body)).is_none() => {
+                self.polled(cx, repeat)
+            }
             _ => cx.copy(self, stmt),
         }
         self.converged = outside;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::pointers::Origins;
 use crate::compiler::lanes::{
-    Access, AccessKind, Builder, If, Kernel, Loop, Op, Pass, RegionId, Rewriter, Space, Stmt, Type, Value,
-    Values, rewrite,
+    Access, AccessKind, Builder, If, Kernel, Loop, Op, Pass, RegionId, Rewriter, Space, Stmt, Type,
+    Value, Values, rewrite,
 };
 
 /// Larger arrays would only be spilled again.
@@ -19,7 +19,10 @@ pub(super) fn is_small_private(kernel: &Kernel, id: RegionId) -> bool {
 /// The byte offset of an access, if it is constant and in bounds.
 pub(super) fn constant_offset(kernel: &Kernel, access: &Access) -> Option<u64> {
     let index = kernel.signed_constant(access.index)?;
-    let offset = u64::try_from(index.checked_mul(access.scale.into())?.checked_add(access.displacement.into())?).ok()?;
+    let offset = u64::try_from(
+        index.checked_mul(access.scale.into())?.checked_add(access.displacement.into())?,
+    )
+    .ok()?;
     (offset + u64::from(access.bytes()) <= kernel.region(access.region).size?).then_some(offset)
 }
 
@@ -43,7 +46,8 @@ pub fn promote(kernel: &Kernel) -> Option<Kernel> {
     }
     let mut blocked = Origins::of(kernel).addressed();
     for access in &accesses {
-        let is_plain = matches!(access.kind, AccessKind::Load | AccessKind::Store) && access.mask == Value::TRUE;
+        let is_plain = matches!(access.kind, AccessKind::Load | AccessKind::Store)
+            && access.mask == Value::TRUE;
         if !is_plain || kernel.constant(access.index).is_none() {
             blocked.insert(access.region);
         }
@@ -62,7 +66,10 @@ fn cut_into_cells(kernel: &Kernel, accesses: &[&Access]) -> BTreeMap<Place, Cell
             elements.push(((access.region, start + index as u64 * width), width, kernel.ty(value)));
         }
     }
-    let cuts: BTreeSet<Place> = elements.iter().flat_map(|&((region, at), width, _)| [(region, at), (region, at + width)]).collect();
+    let cuts: BTreeSet<Place> = elements
+        .iter()
+        .flat_map(|&((region, at), width, _)| [(region, at), (region, at + width)])
+        .collect();
     let mut cells = BTreeMap::new();
     for ((region, at), width, ty) in elements {
         let inside: Vec<&Place> = cuts.range((region, at)..=(region, at + width)).collect();
@@ -100,18 +107,24 @@ impl Pass for Promote {
 impl Promote {
     /// Where a promoted access starts. One that is out of bounds stays, to be reported.
     fn start(&self, kernel: &Kernel, access: &Access) -> Option<u64> {
-        let is_promoted = is_small_private(kernel, access.region) && !self.blocked.contains(&access.region);
+        let is_promoted =
+            is_small_private(kernel, access.region) && !self.blocked.contains(&access.region);
         constant_offset(kernel, access).filter(|_| is_promoted)
     }
 
     fn within(&self, region: RegionId, start: u64, bytes: u32) -> Vec<Place> {
-        self.cells.range((region, start)..(region, start + u64::from(bytes))).map(|(&place, _)| place).collect()
+        self.cells
+            .range((region, start)..(region, start + u64::from(bytes)))
+            .map(|(&place, _)| place)
+            .collect()
     }
 
     /// The cells that a statement may store to.
     fn written(&self, kernel: &Kernel, stmt: &Stmt) -> Vec<Place> {
         let mut written = BTreeSet::new();
-        for access in stmt.blocks().flat_map(|block| block.accesses()).filter(|access| access.writes()) {
+        for access in
+            stmt.blocks().flat_map(|block| block.accesses()).filter(|access| access.writes())
+        {
             if let Some(start) = self.start(kernel, access) {
                 written.extend(self.within(access.region, start, access.bytes()));
             }
@@ -139,7 +152,10 @@ impl Promote {
             let (places, ty) = (self.within(access.region, at, access.width), cx.old.ty(old));
             if access.writes() {
                 let value = cx.get(old);
-                let pieces: Values = places.iter().map(|place| extract(&mut cx.new, value, place.1 - at, self.cells[place])).collect();
+                let pieces: Values = places
+                    .iter()
+                    .map(|place| extract(&mut cx.new, value, place.1 - at, self.cells[place]))
+                    .collect();
                 self.write(&places, &pieces);
             } else {
                 let mut bits = cx.new.int(ty.integer(), 0);

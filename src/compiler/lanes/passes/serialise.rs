@@ -8,8 +8,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::compiler::lanes::{
-    Access, AccessKind, Block, Builder, Compare, If, Kernel, Loop, Op, Pass, Region, RegionId, Rewriter, Scope,
-    Space, Stmt, Type, Value, Values, Variance,
+    Access, AccessKind, Block, Builder, Compare, If, Kernel, Loop, Op, Pass, Region, RegionId,
+    Rewriter, Scope, Space, Stmt, Type, Value, Values, Variance,
 };
 
 /// The most work that is repeated in place of keeping a value.
@@ -30,7 +30,18 @@ pub fn serialise(kernel: &Kernel, tile: [u32; 3], max_items: u32) -> Kernel {
     };
     let variance = Variance::of(kernel, Scope::Group);
     let (id, tile_number) = ([Value::FALSE; 3], Value::FALSE);
-    let mut pass = Serialise { tile, tiles, size, id, tile_number, variance, recompute: FxHashMap::default(), kept: FxHashSet::default(), slots: FxHashMap::default(), granules: FxHashMap::default() };
+    let mut pass = Serialise {
+        tile,
+        tiles,
+        size,
+        id,
+        tile_number,
+        variance,
+        recompute: FxHashMap::default(),
+        kept: FxHashSet::default(),
+        slots: FxHashMap::default(),
+        granules: FxHashMap::default(),
+    };
     pass.move_private_arrays(&mut cx);
     pass.plan(kernel, &kernel.body);
     pass.outer(&mut cx, &kernel.body, &[], &[]);
@@ -70,7 +81,9 @@ fn note_definitions(stmt: &Stmt, defined: &mut FxHashSet<Value>) {
 impl Pass for Serialise {
     fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
         match stmt {
-            Stmt::Let(value) if let Some((Op::LocalId(axis), _)) = cx.old.op(*value) => cx.set(*value, self.id[usize::from(axis)]),
+            Stmt::Let(value) if let Some((Op::LocalId(axis), _)) = cx.old.op(*value) => {
+                cx.set(*value, self.id[usize::from(axis)])
+            }
             Stmt::Access(old) if self.granules.contains_key(&old.region) => {
                 let whole = cx.translate(old);
                 for element in 0..whole.count() {
@@ -89,14 +102,25 @@ impl Serialise {
     }
 
     fn move_private_arrays(&mut self, cx: &mut Rewriter<'_>) {
-        for access in cx.old.body.accesses().into_iter().filter(|access| cx.old.region(access.region).space == Space::Private) {
+        for access in cx
+            .old
+            .body
+            .accesses()
+            .into_iter()
+            .filter(|access| cx.old.region(access.region).space == Space::Private)
+        {
             let granule = self.granules.entry(access.region).or_insert(1);
             *granule = access.width.max(*granule);
         }
         for (id, &granule) in &self.granules {
             let region = &mut cx.new.kernel.regions[id.index()];
             let bytes = region.size.unwrap_or(0).next_multiple_of(granule.into());
-            *region = Region::array(&region.name, Space::Workspace, bytes * u64::from(self.tile_items() * self.tiles), WORKSPACE_ALIGN);
+            *region = Region::array(
+                &region.name,
+                Space::Workspace,
+                bytes * u64::from(self.tile_items() * self.tiles),
+                WORKSPACE_ALIGN,
+            );
         }
     }
 
@@ -107,7 +131,11 @@ impl Serialise {
         let (index, scale) = (new.convert(access.index, Type::I32), new.word(access.scale));
         let displacement = new.int(Type::I32, access.displacement.into());
         let offset = new.multiply_add(index, scale, displacement);
-        let within = if i64::from(access.width) == granule { new.word(0) } else { new.binary_int(Op::And, offset, granule - 1) };
+        let within = if i64::from(access.width) == granule {
+            new.word(0)
+        } else {
+            new.binary_int(Op::And, offset, granule - 1)
+        };
         let row = new.binary(Op::Sub, offset, within);
         let (items, item) = (new.word(self.tile_items()), new.linear_local_id());
         let (tile_bytes, granule) = (new.word(tile_bytes as u32), new.word(granule as u32));
@@ -150,26 +178,34 @@ impl Serialise {
 
     fn price(&mut self, kernel: &Kernel, value: Value) {
         let Some((op, operands)) = kernel.op(value) else { return };
+        let is_uniform = self.variance.is_uniform(value);
         let mut cost = Some(op.cost(kernel.ty(value)));
         for operand in operands.iter().filter(|&&operand| !self.variance.is_uniform(operand)) {
-            cost = cost.zip(self.recompute.get(operand)).map(|(sum, cost)| sum + cost);
+            // A uniform value may be needed between segments, where no item's values are.
+            let operand_cost = self.recompute.get(operand).filter(|_| !is_uniform);
+            cost = cost.zip(operand_cost).map(|(sum, cost)| sum + cost);
         }
-        if let Some(cost) = cost.filter(|&cost| cost <= RECOMPUTE_COST || self.variance.is_uniform(value)) {
+        if let Some(cost) = cost.filter(|&cost| cost <= RECOMPUTE_COST || is_uniform) {
             self.recompute.insert(value, cost);
         }
     }
 
     fn need(&mut self, kernel: &Kernel, value: Value) {
-        if kernel.constant(value).is_none() && self.kept.insert(value) && self.recompute.contains_key(&value) {
+        if kernel.constant(value).is_none()
+            && self.kept.insert(value)
+            && self.recompute.contains_key(&value)
+        {
             Stmt::Let(value).for_each_use(kernel, &mut |operand| self.need(kernel, operand));
         }
     }
 
     /// An access to the place where `value` is kept: one per item, or one for all if it is uniform.
     fn slot(&mut self, cx: &mut Rewriter<'_>, value: Value, kind: AccessKind) -> Access {
-        let (width, is_uniform) = (cx.old.ty(value).bits().max(32) / 8, self.variance.is_uniform(value));
+        let (width, is_uniform) =
+            (cx.old.ty(value).bits().max(32) / 8, self.variance.is_uniform(value));
         let copies = if is_uniform { 1 } else { self.tile_items() * self.tiles };
-        let region = || Region::array("kept", Space::Workspace, (width * copies).into(), WORKSPACE_ALIGN);
+        let region =
+            || Region::array("kept", Space::Workspace, (width * copies).into(), WORKSPACE_ALIGN);
         let region = *self.slots.entry(value).or_insert_with(|| cx.new.kernel.add_region(region()));
         let access = Access::new(kind, region, cx.new.word(0), width);
         if is_uniform {
@@ -184,7 +220,8 @@ impl Serialise {
             let (one, zero) = (cx.new.word(1), cx.new.word(0));
             value = cx.new.select(value, one, zero);
         }
-        let store = Access { data: Values::from_elem(value, 1), ..self.slot(cx, old, AccessKind::Store) };
+        let store =
+            Access { data: Values::from_elem(value, 1), ..self.slot(cx, old, AccessKind::Store) };
         cx.new.access(store, Type::I32, 0);
     }
 
@@ -200,7 +237,8 @@ impl Serialise {
         } else {
             let (load, ty) = (self.slot(cx, old, AccessKind::Load), cx.old.ty(old));
             let value = cx.new.access(load, if ty == Type::Bool { Type::I32 } else { ty }, 1)[0];
-            let value = if ty == Type::Bool { cx.new.cmp_int(Compare::Ne, value, 0) } else { value };
+            let value =
+                if ty == Type::Bool { cx.new.cmp_int(Compare::Ne, value, 0) } else { value };
             cx.set(old, value);
         }
         cx.get(old)
@@ -221,35 +259,60 @@ impl Serialise {
             stmts.iter().for_each(|stmt| pass.stmt(cx, stmt));
             for &old in stmts.iter().flat_map(Stmt::results) {
                 let value = cx.get(old);
-                if pass.kept.contains(&old) && !pass.recompute.contains_key(&old) && !cx.new.outlives(value, outside) {
+                if pass.kept.contains(&old)
+                    && !pass.recompute.contains_key(&old)
+                    && !cx.new.outlives(value, outside)
+                {
                     pass.keep(cx, old, value);
                 }
             }
             let values: Values = assignments.iter().map(|&(_, source)| cx.get(source)).collect();
-            assignments.iter().zip(values).for_each(|(&(target, _), value)| pass.keep(cx, target, value));
+            assignments
+                .iter()
+                .zip(values)
+                .for_each(|(&(target, _), value)| pass.keep(cx, target, value));
         });
     }
 
     /// Loops over the tiles along the first `axes` axes, skipping items past the group's edge.
-    fn for_each_tile(&mut self, cx: &mut Rewriter<'_>, axes: usize, body: &mut dyn FnMut(&mut Self, &mut Rewriter<'_>)) {
+    fn for_each_tile(
+        &mut self,
+        cx: &mut Rewriter<'_>,
+        axes: usize,
+        body: &mut dyn FnMut(&mut Self, &mut Rewriter<'_>),
+    ) {
         let Some(axis) = axes.checked_sub(1) else { return body(self, cx) };
         let (size, side) = (self.size[axis], i64::from(self.tile[axis]));
-        let outer_number = if axes == 3 || self.tiles == 1 { cx.new.word(0) } else { self.tile_number };
+        let outer_number =
+            if axes == 3 || self.tiles == 1 { cx.new.word(0) } else { self.tile_number };
         let rounded = cx.new.binary_int(Op::Add, size, side - 1);
         let count = cx.new.binary_int(Op::DivUnsigned, rounded, side);
         let (zero, one) = (cx.new.word(0), cx.new.word(1));
-        Builder::count_in(cx, |cx| &mut cx.new, [zero, count, one], |cx, index| {
-            let (side, lane) = (cx.new.word(self.tile[axis]), cx.new.local_id(axis));
-            self.id[axis] = cx.new.multiply_add(index, side, lane);
-            self.tile_number = if self.tiles == 1 { zero } else { cx.new.multiply_add(outer_number, count, index) };
-            let inside = if self.tile[axis] == 1 { Value::TRUE } else { cx.new.cmp(Compare::Lt, self.id[axis], size) };
-            cx.branch(inside, false, |cx, truth| {
-                if truth {
-                    self.for_each_tile(cx, axis, body);
-                }
-                Values::new()
-            });
-        });
+        Builder::count_in(
+            cx,
+            |cx| &mut cx.new,
+            [zero, count, one],
+            |cx, index| {
+                let (side, lane) = (cx.new.word(self.tile[axis]), cx.new.local_id(axis));
+                self.id[axis] = cx.new.multiply_add(index, side, lane);
+                self.tile_number = if self.tiles == 1 {
+                    zero
+                } else {
+                    cx.new.multiply_add(outer_number, count, index)
+                };
+                let inside = if self.tile[axis] == 1 {
+                    Value::TRUE
+                } else {
+                    cx.new.cmp(Compare::Lt, self.id[axis], size)
+                };
+                cx.branch(inside, false, |cx, truth| {
+                    if truth {
+                        self.for_each_tile(cx, axis, body);
+                    }
+                    Values::new()
+                });
+            },
+        );
     }
 
     /// The assignments that hand `sources` to those of `targets` that differ between items.
@@ -261,29 +324,48 @@ impl Serialise {
     /// Those of `sources` whose `targets` are uniform, and so pass through real control flow.
     fn uniform(&self, targets: &[Value], sources: &[Value]) -> Values {
         let pairs = targets.iter().zip(sources);
-        pairs.filter(|(target, _)| self.variance.is_uniform(**target)).map(|(_, &source)| source).collect()
+        pairs
+            .filter(|(target, _)| self.variance.is_uniform(**target))
+            .map(|(_, &source)| source)
+            .collect()
     }
 
-    fn fetch_uniform(&mut self, cx: &mut Rewriter<'_>, targets: &[Value], sources: &[Value]) -> Values {
+    fn fetch_uniform(
+        &mut self,
+        cx: &mut Rewriter<'_>,
+        targets: &[Value],
+        sources: &[Value],
+    ) -> Values {
         self.uniform(targets, sources).into_iter().map(|source| self.fetch(cx, source)).collect()
     }
 
     /// Emits a block that may hold barriers, and whose yields go to `targets`. `exits` are the
     /// results of the loop that it is the body of, if any.
-    fn outer(&mut self, cx: &mut Rewriter<'_>, block: &Block, targets: &[Value], exits: &[Value]) -> Values {
+    fn outer(
+        &mut self,
+        cx: &mut Rewriter<'_>,
+        block: &Block,
+        targets: &[Value],
+        exits: &[Value],
+    ) -> Values {
         let mut start = 0;
         for (position, stmt) in block.stmts.iter().enumerate() {
             if !(stmt.synchronises() || matches!(stmt, Stmt::Break(_))) {
                 continue;
             }
-            let entering = if let Stmt::Loop(repeat) = stmt { self.varying(&repeat.params, &repeat.initial) } else { Vec::new() };
+            let entering = if let Stmt::Loop(repeat) = stmt {
+                self.varying(&repeat.params, &repeat.initial)
+            } else {
+                Vec::new()
+            };
             self.segment(cx, &block.stmts[start..position], &entering);
             start = position + 1;
             match stmt {
                 Stmt::If(branch) => self.outer_if(cx, branch),
                 Stmt::Loop(repeat) => self.outer_loop(cx, repeat),
                 Stmt::Break(exit) => {
-                    let (condition, leaving) = (self.fetch(cx, exit.condition), self.varying(exits, &exit.values));
+                    let (condition, leaving) =
+                        (self.fetch(cx, exit.condition), self.varying(exits, &exit.values));
                     cx.branch(condition, false, |cx, truth| {
                         if truth {
                             self.segment(cx, &[], &leaving);
@@ -302,7 +384,9 @@ impl Serialise {
 
     fn outer_if(&mut self, cx: &mut Rewriter<'_>, old: &If) {
         let condition = self.fetch(cx, old.condition);
-        let results = cx.branch(condition, old.cold, |cx, truth| self.outer(cx, old.side(truth), &old.results, &[]));
+        let results = cx.branch(condition, old.cold, |cx, truth| {
+            self.outer(cx, old.side(truth), &old.results, &[])
+        });
         cx.set_all(&self.uniform(&old.results, &old.results), &results);
     }
 

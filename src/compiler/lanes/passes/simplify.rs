@@ -5,8 +5,8 @@ use super::promote::{self, promote};
 use crate::binary::block;
 use crate::compiler::lanes::induction::certain_exit;
 use crate::compiler::lanes::{
-    Access, AccessKind, Block, Branch, If, Kernel, Loop, Pass, RegionId, Rewriter, Scope, Stmt, Value,
-    Values, Variance,
+    Access, AccessKind, Block, Branch, If, Kernel, Loop, Pass, RegionId, Rewriter, Scope, Stmt,
+    Value, Values, Variance,
 };
 
 /// The size that a loop may grow to by unrolling.
@@ -62,7 +62,9 @@ fn almost_promotable(kernel: &Kernel) -> Vec<RegionId> {
     regions.dedup();
     if !regions.is_empty() {
         let variance = Variance::of(kernel, Scope::Group);
-        regions.retain(|&region| accesses.iter().all(|a| a.region != region || variance.is_uniform(a.index)));
+        regions.retain(|&region| {
+            accesses.iter().all(|a| a.region != region || variance.is_uniform(a.index))
+        });
     }
     regions
 }
@@ -92,7 +94,10 @@ impl Pass for Simplify {
 
 impl Simplify {
     fn unroll(&mut self, cx: &mut Rewriter<'_>, old: &Loop) -> Option<Values> {
-        let frees_array = |access: &&Access| self.almost_promotable.contains(&access.region) && cx.old.constant(access.index).is_none();
+        let frees_array = |access: &&Access| {
+            self.almost_promotable.contains(&access.region)
+                && cx.old.constant(access.index).is_none()
+        };
         let budget = if cx.new.kernel.values.len() > MAX_VALUES {
             0
         } else if old.notes.unroll || old.body.accesses().iter().any(frees_array) {
@@ -105,7 +110,8 @@ impl Simplify {
         let limit = (budget / old.body.size(cx.old).max(1)).clamp(1, MAX_UNROLL_TRIPS);
         let last = certain_exit(cx, old, limit)?;
         // Copying a body twice, if only in part, would double nested loops again and again.
-        let mut before_exit = old.body.stmts.iter().take_while(|stmt| !matches!(stmt, Stmt::Break(_)));
+        let mut before_exit =
+            old.body.stmts.iter().take_while(|stmt| !matches!(stmt, Stmt::Break(_)));
         let is_light = last.1 == 0 && before_exit.all(|stmt| stmt.blocks().next().is_none());
         if budget == 0 && last.0 > 0 && !is_light {
             return None;
@@ -116,7 +122,13 @@ impl Simplify {
 
     /// Emits each trip in turn. A break that may or may not be taken becomes an `if` whose other
     /// side holds all the rest.
-    fn unrolled(&mut self, cx: &mut Rewriter<'_>, old: &Loop, mut state: Values, last: (usize, usize)) -> Values {
+    fn unrolled(
+        &mut self,
+        cx: &mut Rewriter<'_>,
+        old: &Loop,
+        mut state: Values,
+        last: (usize, usize),
+    ) -> Values {
         let mut open: Vec<(Value, Branch)> = Vec::new();
         let mut trip = 0;
         let mut results = 'trips: loop {
@@ -153,9 +165,12 @@ impl Simplify {
     /// Turns `if a { if b { work } }` into `if a && b { work }`, as `&&` in the source meant.
     fn join(&mut self, cx: &mut Rewriter<'_>, outer: &If) -> Option<Values> {
         let position = outer.then.stmts.iter().position(|stmt| !matches!(stmt, Stmt::Let(_)))?;
-        let (before, [Stmt::If(inner), after @ ..]) = outer.then.stmts.split_at(position) else { return None };
+        let (before, [Stmt::If(inner), after @ ..]) = outer.then.stmts.split_at(position) else {
+            return None;
+        };
         let pure = Block { stmts: [before, after].concat(), yields: Values::new() };
-        let is_cheap = after.iter().all(|stmt| matches!(stmt, Stmt::Let(_))) && pure.size(cx.old) <= JOIN_SIZE;
+        let is_cheap =
+            after.iter().all(|stmt| matches!(stmt, Stmt::Let(_))) && pure.size(cx.old) <= JOIN_SIZE;
         let is_one_sided = |branch: &If| branch.otherwise.stmts.is_empty() && !branch.cold;
         if !(is_cheap && is_one_sided(outer) && is_one_sided(inner)) {
             return None;
@@ -168,9 +183,17 @@ impl Simplify {
         after.iter().for_each(|stmt| self.stmt(cx, stmt));
         let merge = |(&taken, &skipped): (&Value, &Value)| {
             // What the inner `if` gives when skipped is often what the outer one gives.
-            let inner_skipped = inner.results.iter().position(|&result| result == taken).map(|at| inner.otherwise.yields[at]);
+            let inner_skipped = inner
+                .results
+                .iter()
+                .position(|&result| result == taken)
+                .map(|at| inner.otherwise.yields[at]);
             let (taken, alternative) = (cx.get(taken), cx.get(skipped));
-            if inner_skipped == Some(skipped) { taken } else { cx.new.select(first, taken, alternative) }
+            if inner_skipped == Some(skipped) {
+                taken
+            } else {
+                cx.new.select(first, taken, alternative)
+            }
         };
         Some(outer.then.yields.iter().zip(&outer.otherwise.yields).map(merge).collect())
     }
@@ -186,6 +209,12 @@ fn read_table(cx: &mut Rewriter<'_>, access: &Access) -> Option<Values> {
     let start = region.offset + promote::constant_offset(cx.old, access)?;
     let bytes = &cx.old.constants[start as usize..][..access.bytes() as usize];
     let ty = cx.old.result_type(&access.results);
-    let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-    Some(bytes.chunks(access.width as usize).map(|element| cx.new.constant(ty, number(element))).collect())
+    let number =
+        |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    Some(
+        bytes
+            .chunks(access.width as usize)
+            .map(|element| cx.new.constant(ty, number(element)))
+            .collect(),
+    )
 }

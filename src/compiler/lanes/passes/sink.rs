@@ -18,7 +18,8 @@ fn note(users: &mut FxHashMap<Value, User>, value: Value, user: User) {
 }
 
 fn sink_block(kernel: &Kernel, block: &mut Block) {
-    let mut users: FxHashMap<Value, User> = block.yields.iter().map(|&value| (value, None)).collect();
+    let mut users: FxHashMap<Value, User> =
+        block.yields.iter().map(|&value| (value, None)).collect();
     let mut sunk: FxHashMap<(usize, bool), Vec<Stmt>> = FxHashMap::default();
     let mut stays = vec![true; block.stmts.len()];
     for (position, stmt) in block.stmts.iter().enumerate().rev() {
@@ -35,7 +36,11 @@ fn sink_block(kernel: &Kernel, block: &mut Block) {
                 note(&mut users, branch.condition, None);
                 for truth in [true, false] {
                     let mut used = |value: Value| note(&mut users, value, Some((position, truth)));
-                    branch.side(truth).stmts.iter().for_each(|inner| inner.for_each_use(kernel, &mut used));
+                    branch
+                        .side(truth)
+                        .stmts
+                        .iter()
+                        .for_each(|inner| inner.for_each_use(kernel, &mut used));
                     branch.side(truth).yields.iter().copied().for_each(used);
                 }
             }

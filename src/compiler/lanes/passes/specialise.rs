@@ -2,14 +2,20 @@
 
 use crate::binary::Facts;
 use crate::binary::block::{self, axis_word};
-use crate::compiler::lanes::{Builder, Compare, Kernel, Op, Pass, Rewriter, Space, Stmt, Type, Value};
+use crate::compiler::lanes::{
+    Builder, Compare, Kernel, Op, Pass, Rewriter, Space, Stmt, Type, Value,
+};
 
 /// The kernel with `facts` recorded. The next rewrite folds them in.
 pub fn specialise(kernel: &Kernel, facts: &Facts) -> Kernel {
-    let mut kernel = Kernel { facts: facts.clone(), group: facts.triple(block::GROUP_SIZE), ..kernel.clone() };
+    let mut kernel =
+        Kernel { facts: facts.clone(), group: facts.triple(block::GROUP_SIZE), ..kernel.clone() };
     for region in kernel.regions.iter_mut().filter(|region| region.param.is_some()) {
         let Some(size) = region.slot.map(|slot| slot + block::SLOT_SIZE) else { continue };
-        region.size = facts.word(size).zip(facts.word(size + 4)).map(|(low, high)| u64::from(high) << 32 | u64::from(low));
+        region.size = facts
+            .word(size)
+            .zip(facts.word(size + 4))
+            .map(|(low, high)| u64::from(high) << 32 | u64::from(low));
         if facts.aligned {
             region.align = region.align.max(Facts::ALIGNMENT);
         }
@@ -21,7 +27,9 @@ pub fn specialise(kernel: &Kernel, facts: &Facts) -> Kernel {
 pub fn observes_groups(kernel: &Kernel) -> bool {
     kernel.body.any(&mut |stmt| match stmt {
         Stmt::Let(value) => match kernel.op(*value) {
-            Some((Op::Launch(offset), _)) => (block::ENQUEUED_SIZE..block::WORK_DIM).contains(&offset),
+            Some((Op::Launch(offset), _)) => {
+                (block::ENQUEUED_SIZE..block::WORK_DIM).contains(&offset)
+            }
             op => matches!(op, Some((Op::LocalId(_) | Op::GroupId(_), _))),
         },
         Stmt::Access(access) => kernel.region(access.region).space == Space::Local,
@@ -51,7 +59,9 @@ pub fn lower_global_ids(kernel: &Kernel, chosen: Option<[u32; 3]>) -> Kernel {
         let offset = header_word(new, block::GLOBAL_OFFSET, axis);
         new.binary(Op::Add, id, offset)
     });
-    cx.branch(inside, false, |cx, truth| if truth { GlobalIds(ids).block(cx, &kernel.body) } else { kernel.body.yields.clone() });
+    cx.branch(inside, false, |cx, truth| {
+        if truth { GlobalIds(ids).block(cx, &kernel.body) } else { kernel.body.yields.clone() }
+    });
     cx.new.finish()
 }
 
@@ -77,7 +87,9 @@ struct GlobalIds([Value; 3]);
 impl Pass for GlobalIds {
     fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
         match stmt {
-            Stmt::Let(value) if let Some((Op::GlobalId(axis), _)) = cx.old.op(*value) => cx.set(*value, self.0[usize::from(axis)]),
+            Stmt::Let(value) if let Some((Op::GlobalId(axis), _)) = cx.old.op(*value) => {
+                cx.set(*value, self.0[usize::from(axis)])
+            }
             _ => cx.copy(self, stmt),
         }
     }

@@ -1,0 +1,318 @@
+//! Loads and stores: scalar, contiguous, interleaved or scattered, whichever the index allows.
+
+use super::{Cpu, workspace_bytes};
+use crate::binary::Target;
+use crate::compiler::backend::llvm::{Lowering, Reg, Ty};
+use crate::compiler::lanes::{Access, AccessKind, Space, Step, Value};
+
+/// Lanes further apart than this many elements are loaded one by one.
+const MAX_INTERLEAVE: i64 = 4;
+/// An output this large would only push everything else out of the caches.
+const STREAMING_BYTES: u64 = 24 << 20;
+
+impl Cpu<'_> {
+    pub(super) fn find_bases(&mut self) {
+        self.bases = vec![String::new(); self.kernel.regions.len()];
+        for access in self.kernel.body.accesses() {
+            if !self.bases[access.region.index()].is_empty() {
+                continue;
+            }
+            let region = self.kernel.region(access.region);
+            let mut start = "%arena".to_owned();
+            match (region.space, region.slot) {
+                (Space::Global, Some(slot)) => start = self.read_block("ptr", slot),
+                (_, Some(slot)) => {
+                    let offset = self.read_block("i64", slot);
+                    start =
+                        self.out.untyped(&format!("getelementptr i8, ptr {start}, i64 {offset}"));
+                }
+                _ => {}
+            }
+            let offset = region.offset
+                + if region.space == Space::Local { workspace_bytes(self.kernel) } else { 0 };
+            self.bases[access.region.index()] =
+                self.out.untyped(&format!("getelementptr i8, ptr {start}, i64 {offset}"));
+        }
+    }
+
+    /// The typed pointer, or vector of them, to an element of an access at `index`.
+    pub(super) fn pointer(&mut self, access: &Access, index: &Reg, element: usize) -> String {
+        let displacement =
+            i64::from(access.displacement) + element as i64 * i64::from(access.width);
+        let (base, step) = (&self.bases[access.region.index()], format!("[{} x i8]", access.scale));
+        if index.ty.lanes == 1 {
+            let indexed = self.out.untyped(&format!("getelementptr {step}, ptr {base}, {index}"));
+            return format!(
+                "ptr {}",
+                self.out.untyped(&format!("getelementptr i8, ptr {indexed}, i64 {displacement}"))
+            );
+        }
+        let moved = self.out.untyped(&format!("getelementptr i8, ptr {base}, i64 {displacement}"));
+        format!(
+            "<{} x ptr> {}",
+            index.ty.lanes,
+            self.out.untyped(&format!("getelementptr {step}, ptr {moved}, {index}"))
+        )
+    }
+
+    /// The type of one element in memory.
+    fn stored_type(&self, access: &Access) -> Ty {
+        let value =
+            access.results.iter().chain(&access.data).next().map(|&value| self.kernel.ty(value));
+        Ty { bits: 8 * access.width, ..value.map_or(Ty::I32, Ty::of) }
+    }
+
+    /// Emits an access, and returns its results in the form they are held in.
+    pub(super) fn access(&mut self, access: &Access) -> Vec<Reg> {
+        if access.mask == Value::TRUE {
+            return self.masked(access, None);
+        }
+        if !self.is_scalar(access.mask) {
+            let mask = self.mask(access.mask);
+            return self.masked(access, Some(&mask));
+        }
+        let condition = self.held(access.mask);
+        self.choose(&condition, Some(true), |cpu, truth| {
+            if truth { cpu.masked(access, None) } else { cpu.zeros(access) }
+        })
+    }
+
+    pub(super) fn zeros(&self, access: &Access) -> Vec<Reg> {
+        let lanes = |result: Value| if self.is_scalar(result) { 1 } else { self.lanes };
+        access
+            .results
+            .iter()
+            .map(|&result| Ty::of(self.kernel.ty(result)).with_lanes(lanes(result)).constant(0))
+            .collect()
+    }
+
+    fn masked(&mut self, access: &Access, mask: Option<&Reg>) -> Vec<Reg> {
+        if !matches!(access.kind, AccessKind::Load | AccessKind::Store) {
+            return self.atomic(access, mask);
+        }
+        let step =
+            if self.lanes == 1 { Step::Exact(0) } else { self.variance.step(access.index, 0) };
+        let is_uniform =
+            |value: &Value| self.lanes == 1 || self.variance.step(*value, 0) == Step::Exact(0);
+        let is_single = mask.is_none()
+            && step == Step::Exact(0)
+            && access.data.iter().chain(&access.results).all(is_uniform);
+        let stored = self.stored_type(access);
+        let mut data = Vec::new();
+        for &value in &access.data {
+            let value = if is_single { self.held(value) } else { self.vector(value) };
+            data.push(self.out.cast("trunc", &value, stored.with_lanes(value.ty.lanes)));
+        }
+        let loaded = match (step, self.spacing(access, step)) {
+            _ if is_single => self.single(access, &data),
+            (Step::Exact(_), Some(spacing)) => {
+                self.contiguous(access, &self.held(access.index), spacing, &data, mask)
+            }
+            (Step::Likely(step), Some(spacing)) => {
+                self.likely_contiguous(access, step, spacing, &data, mask)
+            }
+            _ => self.scattered(access, &data, mask),
+        };
+        let widen = |(value, &result): (Reg, &Value)| {
+            self.out.cast("zext", &value, Ty::of(self.kernel.ty(result)).with_lanes(value.ty.lanes))
+        };
+        loaded.into_iter().zip(&access.results).map(widen).collect()
+    }
+
+    /// The elements from one lane's address to the next, if one wide access can serve them all.
+    fn spacing(&self, access: &Access, step: Step) -> Option<u32> {
+        let (Step::Exact(step) | Step::Likely(step)) = step else { return None };
+        let (bytes, width, count) = (
+            step.checked_mul(access.scale.into())?,
+            i64::from(access.width),
+            access.count() as i64,
+        );
+        let fits = if access.writes() {
+            bytes / width == count
+        } else {
+            (count..=MAX_INTERLEAVE).contains(&(bytes / width))
+        };
+        (bytes % width == 0 && fits).then_some((bytes / width) as u32)
+    }
+
+    fn single(&mut self, access: &Access, data: &[Reg]) -> Vec<Reg> {
+        let (index, ty) = (self.held(access.index), self.stored_type(access));
+        let (volatile, mut loaded) = (if access.volatile { "volatile " } else { "" }, Vec::new());
+        for element in 0..access.count() {
+            let place = format!("{}, align 1", self.pointer(access, &index, element));
+            match data.get(element) {
+                Some(value) => self.out.line(format!("store {volatile}{value}, {place}")),
+                None => loaded.push(self.out.emit(ty, &format!("load {volatile}{ty}, {place}"))),
+            }
+        }
+        loaded
+    }
+
+    fn likely_contiguous(
+        &mut self,
+        access: &Access,
+        step: i64,
+        spacing: u32,
+        data: &[Reg],
+        mask: Option<&Reg>,
+    ) -> Vec<Reg> {
+        let index = self.vector(access.index);
+        let first = self.out.extract(&index, &Ty::I32.constant(0));
+        let expected = self.sequence(&first, step);
+        let matches = self.out.compare("eq", &index, &expected);
+        let is_contiguous = self.all(&matches);
+        self.choose(&is_contiguous, Some(true), |cpu, truth| {
+            if truth {
+                cpu.contiguous(access, &first, spacing, data, mask)
+            } else {
+                cpu.scattered(access, data, mask)
+            }
+        })
+    }
+
+    /// One access from the first lane's address. If the index wraps on the way, the lanes after
+    /// that are far below the start of any region, and so are masked off.
+    fn contiguous(
+        &mut self,
+        access: &Access,
+        first: &Reg,
+        spacing: u32,
+        data: &[Reg],
+        mask: Option<&Reg>,
+    ) -> Vec<Reg> {
+        let has_fast_masks = match self.target {
+            Target::X86V4 => true,
+            Target::X86V3 => !access.writes() && access.width >= 4 && spacing == 1,
+            _ => false,
+        };
+        match mask {
+            Some(mask) if !has_fast_masks => {
+                let is_full = self.all(mask);
+                self.choose(&is_full, Some(true), |cpu, truth| {
+                    cpu.wide(access, first, spacing, data, (!truth).then_some(mask))
+                })
+            }
+            _ => self.wide(access, first, spacing, data, mask),
+        }
+    }
+
+    fn wide(
+        &mut self,
+        access: &Access,
+        first: &Reg,
+        spacing: u32,
+        data: &[Reg],
+        mask: Option<&Reg>,
+    ) -> Vec<Reg> {
+        let (lanes, count) = (self.lanes, access.count() as u32);
+        // The gaps between lanes are read too, but nothing after the last lane's elements.
+        let length = (lanes - 1) * spacing + count;
+        let (ty, pointer) =
+            (self.stored_type(access).with_lanes(length), self.pointer(access, first, 0));
+        let is_gap = |place: u32| place % spacing >= count;
+        let mask = mask.map(|mask| {
+            self.out.shuffle(
+                mask,
+                &mask.ty.constant(0),
+                (0..length).map(|place| if is_gap(place) { lanes } else { place / spacing }),
+            )
+        });
+        if access.writes() {
+            let whole = self.interleave(data);
+            match mask {
+                Some(mask) => {
+                    _ = self.out.call(
+                        None,
+                        &format!("masked.store.{}.p0", ty.suffix()),
+                        &[whole.to_string(), pointer, mask.to_string()],
+                    )
+                }
+                None => self.store(access, &whole, &pointer),
+            }
+            return Vec::new();
+        }
+        let whole = match mask {
+            Some(mask) => self.out.call(
+                Some(ty),
+                &format!("masked.load.{}.p0", ty.suffix()),
+                &[pointer, mask.to_string(), ty.constant(0).to_string()],
+            ),
+            None => self.out.emit(ty, &format!("load {ty}, {pointer}, align 1")),
+        };
+        (0..count)
+            .map(|element| {
+                self.out.shuffle(&whole, &whole, (0..lanes).map(|lane| lane * spacing + element))
+            })
+            .collect()
+    }
+
+    /// The first lane of each vector, then the second of each, and so on.
+    fn interleave(&mut self, vectors: &[Reg]) -> Reg {
+        let (lanes, count) = (self.lanes, vectors.len() as u32);
+        let [low, high] = [0, 2].map(|start| {
+            let [a, b] =
+                [start, start + 1].map(|place: usize| &vectors[place.min(vectors.len() - 1)]);
+            self.out.shuffle(a, b, 0..2 * lanes)
+        });
+        self.out.shuffle(
+            &low,
+            &high,
+            (0..lanes * count).map(|place| place % count * lanes + place / count),
+        )
+    }
+
+    fn store(&mut self, access: &Access, whole: &Reg, pointer: &str) {
+        let region = self.kernel.region(access.region);
+        let is_read =
+            |other: &&Access| other.region == access.region && other.kind != AccessKind::Store;
+        let bytes = whole.ty.lanes * access.width;
+        let streams = region.size.is_some_and(|size| size >= STREAMING_BYTES)
+            && region.space == Space::Global
+            && bytes.is_power_of_two()
+            && bytes >= 32
+            && !access.volatile
+            && !self.kernel.body.accesses().iter().any(is_read);
+        let plain = format!("store {whole}, {pointer}, align 1");
+        if !streams {
+            return self.out.line(plain);
+        }
+        self.has_streamed = true;
+        let (align, address) =
+            (bytes.min(64), self.out.emit(Ty::I64, &format!("ptrtoint {pointer} to i64")));
+        let low_bits = self.out.binary("and", &address, &Ty::I64.constant(u64::from(align) - 1));
+        let is_aligned = self.out.compare("eq", &low_bits, &Ty::I64.constant(0));
+        self.choose(&is_aligned, Some(true), |cpu, truth| {
+            cpu.out.line(if truth {
+                format!("store {whole}, {pointer}, align {align}, !nontemporal !{{i32 1}}")
+            } else {
+                plain.clone()
+            });
+            Vec::new()
+        });
+    }
+
+    fn scattered(&mut self, access: &Access, data: &[Reg], mask: Option<&Reg>) -> Vec<Reg> {
+        let (index, ty) =
+            (self.vector(access.index), self.stored_type(access).with_lanes(self.lanes));
+        let mask = mask.cloned().unwrap_or_else(|| ty.with_int(1).constant(1)).to_string();
+        let (types, mut loaded) = (format!("{}.v{}p0", ty.suffix(), self.lanes), Vec::new());
+        for element in 0..access.count() {
+            let pointers = self.pointer(access, &index, element);
+            match data.get(element) {
+                Some(value) => {
+                    _ = self.out.call(
+                        None,
+                        &format!("masked.scatter.{types}"),
+                        &[value.to_string(), pointers, mask.clone()],
+                    )
+                }
+                None => loaded.push(self.out.call(
+                    Some(ty),
+                    &format!("masked.gather.{types}"),
+                    &[pointers, mask.clone(), ty.constant(0).to_string()],
+                )),
+            }
+        }
+        loaded
+    }
+}

@@ -1,0 +1,243 @@
+//! Vector code for x86-64.
+//!
+//! The kernel arrives packed: its group is one vector of lanes, and all its branches are uniform. A
+//! value that is the same in every lane, or rises by a known step, is held as a scalar.
+
+mod atomics;
+mod memory;
+mod plan;
+
+pub use plan::plan;
+
+use super::llvm::{Lowering, Machine, Reg, Ty, Writer};
+use crate::binary::{CompiledKernel, Target};
+use crate::compiler::lanes::{Kernel, Op, Scope, Space, Step, Stmt, Type, Value, Variance};
+
+/// The alignment of the workspace, and so of the local memory after it.
+const ARENA_ALIGN: u64 = 128;
+
+pub fn machine(target: Target) -> Machine {
+    let (processor, features) = match target {
+        Target::X86V4 => ("x86-64-v4", "-prefer-256-bit"),
+        Target::X86V3 => ("x86-64-v3", "+fast-gather"),
+        _ => ("x86-64", ""),
+    };
+    Machine { triple: "x86_64-unknown-linux-gnu", processor, features }
+}
+
+pub fn workspace_bytes(kernel: &Kernel) -> u64 {
+    kernel.space_bytes(Space::Workspace).next_multiple_of(ARENA_ALIGN)
+}
+
+/// The LLVM IR of a function that runs a row of groups.
+pub fn lower(kernel: &Kernel, target: Target) -> String {
+    let mut cpu = Cpu {
+        kernel,
+        target,
+        lanes: kernel.group.map_or(1, |group| group[0]),
+        variance: Variance::of(kernel, Scope::Thread),
+        out: Writer::new(),
+        regs: vec![None; kernel.values.len()],
+        bases: Vec::new(),
+        group_x: String::new(),
+        has_streamed: false,
+    };
+    cpu.find_bases();
+    let (before, each): (Vec<&Stmt>, Vec<&Stmt>) = {
+        let mut is_shared = vec![false; kernel.values.len()];
+        kernel.body.stmts.iter().partition(|stmt| {
+            let Stmt::Let(value) = stmt else { return false };
+            let is_ready =
+                |operand: &Value| is_shared[operand.index()] || kernel.constant(*operand).is_some();
+            is_shared[value.index()] = kernel.op(*value).is_some_and(|(op, operands)| {
+                op != Op::GroupId(0) && operands.iter().all(is_ready)
+            });
+            is_shared[value.index()]
+        })
+    };
+    before.into_iter().for_each(|stmt| cpu.stmt(stmt));
+    let word = |name: &str| Reg { name: name.to_owned(), ty: Ty::I32 };
+    let (header, group) = cpu.out.open_loop(vec![word("%x_begin")]);
+    cpu.group_x.clone_from(&group[0].name);
+    each.into_iter().for_each(|stmt| cpu.stmt(stmt));
+
+    let mut out = cpu.out;
+    let next = out.binary("add", &group[0], &Ty::I32.constant(1));
+    let (again, done) = (out.compare("ne", &next, &word("%x_end")), out.label());
+    out.loop_back(&header, &[next]);
+    out.branch(&again, [&header.label, &done], None);
+    out.start(&done);
+    if cpu.has_streamed {
+        out.call(None, "x86.sse.sfence", &[]);
+    }
+    let heading = format!(
+        "define void @{}(ptr %block, ptr %arena, i32 %x_begin, i32 %x_end, i32 %y, i32 %z)",
+        CompiledKernel::ENTRY
+    );
+    out.finish(&heading, r#""probe-stack"="inline-asm" "min-legal-vector-width"="512" "prefer-vector-width"="512" "no-jump-tables"="true""#)
+}
+
+struct Cpu<'a> {
+    kernel: &'a Kernel,
+    target: Target,
+    lanes: u32,
+    variance: Variance,
+    out: Writer,
+    regs: Vec<Option<Reg>>,
+    /// A pointer to the start of each region that is accessed.
+    bases: Vec<String>,
+    group_x: String,
+    has_streamed: bool,
+}
+
+impl Lowering for Cpu<'_> {
+    fn writer(&mut self) -> &mut Writer {
+        &mut self.out
+    }
+
+    fn get_as(&mut self, source: Value, target: Value) -> Reg {
+        if self.is_scalar(target) { self.held(source) } else { self.vector(source) }
+    }
+
+    fn set(&mut self, value: Value, reg: Reg) {
+        self.regs[value.index()] = Some(reg);
+    }
+
+    fn simple(&mut self, stmt: &Stmt) {
+        match stmt {
+            Stmt::Let(value) => {
+                let reg = self.operation(*value);
+                self.set(*value, reg);
+            }
+            Stmt::Access(access) => {
+                let results = self.access(access);
+                self.set_all(&access.results, results);
+            }
+            Stmt::Fence => self.out.line("fence seq_cst".to_owned()),
+            // One core runs the whole group, in order.
+            Stmt::Barrier { .. } => {}
+            _ => unreachable!("{stmt:?} is lowered before the CPU back end"),
+        }
+    }
+}
+
+impl Cpu<'_> {
+    /// Whether a value is held as that of its first lane.
+    fn is_scalar(&self, value: Value) -> bool {
+        self.lanes == 1 || matches!(self.variance.step(value, 0), Step::Exact(_))
+    }
+
+    /// How a vector of `ty` is held. Without AVX-512's mask registers a condition is all ones or all
+    /// zeros in 32 bits, because LLVM would pack and unpack `i1`s wherever they cross a branch.
+    fn vector_type(&self, ty: Type) -> Ty {
+        let is_wide_mask = ty == Type::Bool && self.lanes > 1 && self.target != Target::X86V4;
+        if is_wide_mask { Ty::I32 } else { Ty::of(ty) }.with_lanes(self.lanes)
+    }
+
+    fn held(&self, value: Value) -> Reg {
+        self.regs[value.index()].clone().unwrap_or_else(|| Reg::constant(self.kernel, value))
+    }
+
+    fn vector(&mut self, value: Value) -> Reg {
+        let (held, ty) = (self.held(value), self.vector_type(self.kernel.ty(value)));
+        if held.ty == ty {
+            return held;
+        }
+        let scalar = self.out.cast("sext", &held, ty.with_lanes(1));
+        match self.variance.step(value, 0) {
+            Step::Exact(step) if step != 0 => self.sequence(&scalar, step),
+            _ => self.out.splat(&scalar, self.lanes),
+        }
+    }
+
+    /// `first`, `first + step`, and so on.
+    fn sequence(&mut self, first: &Reg, step: i64) -> Reg {
+        let steps = first.ty.vector((0..self.lanes).map(|lane| step.wrapping_mul(lane.into())));
+        let start = self.out.splat(first, self.lanes);
+        self.out.binary("add", &start, &steps)
+    }
+
+    /// A condition as a vector of `i1`.
+    fn mask(&mut self, condition: Value) -> Reg {
+        let held = self.vector(condition);
+        if held.ty.bits == 1 { held } else { self.out.compare("slt", &held, &held.ty.constant(0)) }
+    }
+
+    /// A vector of `i1` as an integer, one bit for each lane.
+    fn bits(&mut self, mask: &Reg) -> Reg {
+        self.out.cast("bitcast", mask, Ty::int(mask.ty.lanes))
+    }
+
+    fn any(&mut self, mask: &Reg) -> Reg {
+        let bits = self.bits(mask);
+        self.out.compare("ne", &bits, &bits.ty.constant(0))
+    }
+
+    fn all(&mut self, mask: &Reg) -> Reg {
+        let bits = self.bits(mask);
+        self.out.compare("eq", &bits, &bits.ty.constant(u64::MAX))
+    }
+
+    fn read_block(&mut self, ty: &str, offset: u32) -> String {
+        let place = self.out.untyped(&format!("getelementptr i8, ptr %block, i32 {offset}"));
+        self.out.untyped(&format!("load {ty}, ptr {place}, align 4, !invariant.load !{{}}"))
+    }
+
+    fn operation(&mut self, value: Value) -> Reg {
+        let Some((op, operands)) = self.kernel.op(value) else {
+            unreachable!("a `let` has an operation")
+        };
+        let ty = self.kernel.ty(value);
+        let named = |name: String| Reg { name, ty: Ty::of(ty) };
+        let mut regs = Vec::new();
+        match (op, operands) {
+            (Op::Launch(offset), _) => {
+                return named(self.read_block(&Ty::of(ty).to_string(), offset));
+            }
+            (Op::GroupId(axis), _) => {
+                return named([&self.group_x, "%y", "%z"][usize::from(axis)].to_owned());
+            }
+            (Op::LocalId(_), _) => return Ty::I32.constant(0),
+            (Op::AnyLane, &[mask]) if self.is_scalar(mask) => return self.held(mask),
+            (Op::AnyLane, &[mask]) => {
+                let mask = self.mask(mask);
+                return self.any(&mask);
+            }
+            (Op::Select, &[condition, ..]) => regs.push(if self.is_scalar(condition) {
+                self.held(condition)
+            } else {
+                self.mask(condition)
+            }),
+            _ => {}
+        }
+        for &operand in &operands[regs.len()..] {
+            regs.push(self.get_as(operand, value));
+        }
+        if op == Op::Rsqrt && self.target == Target::X86V4 {
+            return self.refined_rsqrt(&regs[0]);
+        }
+        let held = if self.is_scalar(value) { Ty::of(ty) } else { self.vector_type(ty) };
+        let result = self.out.operation(op, held, &regs);
+        self.out.cast("sext", &result, held)
+    }
+
+    /// AVX-512's 14-bit estimate and one Newton step, which beat a root and a division severalfold.
+    /// Scalars take the same way, so that every variant gives the same bits.
+    fn refined_rsqrt(&mut self, x: &Reg) -> Reg {
+        let (out, lanes) = (&mut self.out, x.ty.lanes.max(4));
+        let x_wide = if x.ty.lanes == 1 { out.splat(x, lanes) } else { x.clone() };
+        let (ty, every_lane) = (x_wide.ty, Ty::int(lanes.max(8)).constant(u64::MAX));
+        let arguments = [&x_wide, &x_wide, &every_lane].map(ToString::to_string);
+        let estimate =
+            out.call(Some(ty), &format!("x86.avx512.rsqrt14.ps.{}", 32 * lanes), &arguments);
+        let product = out.binary("fmul", &x_wide, &estimate);
+        let negated = out.operation(Op::Neg, ty, &[product]);
+        let error = out.intrinsic("fma", &[&negated, &estimate, &ty.float(1.0)]);
+        let half = out.binary("fmul", &estimate, &ty.float(0.5));
+        let refined = out.intrinsic("fma", &[&half, &error, &estimate]);
+        // For zero and infinity the step gives NaN, and the estimate is exact.
+        let is_number = out.compare("ord", &error, &error);
+        let result = out.select(&is_number, &refined, &estimate);
+        if x.ty.lanes == 1 { out.extract(&result, &Ty::I32.constant(0)) } else { result }
+    }
+}

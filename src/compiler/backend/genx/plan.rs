@@ -1,0 +1,23 @@
+//! Chooses the groups that a kernel runs in, where it cannot tell.
+
+use crate::compiler::backend::tiles::extent;
+use crate::compiler::lanes::passes::{Unrolling, observes_groups};
+use crate::compiler::lanes::{Kernel, Plan};
+
+/// Group widths, best first: a thread's lanes should lie in one row, and no group be ragged.
+const WIDTHS: [u32; 5] = [256, 128, 64, 32, 16];
+const GROUP_ITEMS: u32 = 256;
+
+pub fn plan(kernel: &Kernel) -> Plan {
+    let group = (!observes_groups(kernel)).then(|| {
+        let [width, height, _] = extent(kernel, true);
+        let ragged = || width.map_or(64, |width| width.next_power_of_two().min(64));
+        let x = width
+            .and_then(|width| WIDTHS.into_iter().find(|side| width % side == 0))
+            .unwrap_or_else(ragged);
+        let y = height.map_or(1, |height| (1 << height.trailing_zeros()).min(GROUP_ITEMS / x));
+        [x, y, 1]
+    });
+    let unrolling = Unrolling { size: 160, trips: 4, divergent: false };
+    Plan { group, lanes: None, parts: [1; 3], adjacent: false, unrolling }
+}

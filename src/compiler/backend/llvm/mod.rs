@@ -1,0 +1,12 @@
+//! What the CPU and PTX back ends share: they write LLVM IR as text, and LLVM selects instructions.
+//!
+//! The text has no undefined behaviour, and none of LLVM's optimiser runs on it.
+
+mod flow;
+mod machine;
+mod ops;
+mod writer;
+
+pub use flow::Lowering;
+pub use machine::Machine;
+pub use writer::{Reg, Ty, Writer};

@@ -1,0 +1,328 @@
+//! Writes the text of one LLVM function.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display, Formatter};
+
+use crate::compiler::lanes::{Kernel, Type, Value};
+
+/// A scalar, or a vector of more than one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ty {
+    pub bits: u32,
+    pub is_float: bool,
+    pub lanes: u32,
+}
+
+impl Ty {
+    pub const BOOL: Self = Self::int(1);
+    pub const I32: Self = Self::int(32);
+    pub const I64: Self = Self::int(64);
+
+    pub const fn int(bits: u32) -> Self {
+        Self { bits, is_float: false, lanes: 1 }
+    }
+
+    pub const fn of(ty: Type) -> Self {
+        Self { bits: ty.bits(), is_float: ty.is_float(), lanes: 1 }
+    }
+
+    pub const fn with_lanes(self, lanes: u32) -> Self {
+        Self { lanes, ..self }
+    }
+
+    /// Integers of `bits` bits in as many lanes.
+    pub const fn with_int(self, bits: u32) -> Self {
+        Self::int(bits).with_lanes(self.lanes)
+    }
+
+    /// How the names of intrinsics spell it.
+    pub fn suffix(self) -> String {
+        let vector = if self.lanes > 1 { format!("v{}", self.lanes) } else { String::new() };
+        format!("{vector}{}{}", if self.is_float { 'f' } else { 'i' }, self.bits)
+    }
+
+    /// A constant with these bits in every lane.
+    pub fn constant(self, bits: u64) -> Reg {
+        let scalar = self.with_lanes(1);
+        let name = match (self.lanes, self.is_float) {
+            (2.., _) => format!("splat ({})", scalar.constant(bits)),
+            (_, true) => format!("bitcast ({} to {scalar})", Self::int(self.bits).constant(bits)),
+            _ => ((bits << (64 - self.bits)) as i64 >> (64 - self.bits)).to_string(),
+        };
+        Reg { name, ty: self }
+    }
+
+    pub fn float(self, value: f64) -> Reg {
+        self.constant(if self.bits == 32 { Type::F32 } else { Type::F64 }.float_bits(value))
+    }
+
+    /// A constant vector of integers.
+    pub fn vector(self, elements: impl Iterator<Item = i64>) -> Reg {
+        let elements: Vec<String> = elements
+            .map(|element| self.with_lanes(1).constant(element as u64).to_string())
+            .collect();
+        Reg {
+            name: format!("<{}>", elements.join(", ")),
+            ty: self.with_lanes(elements.len() as u32),
+        }
+    }
+}
+
+impl Display for Ty {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match (self.lanes, self.is_float, self.bits) {
+            (2.., ..) => write!(f, "<{} x {}>", self.lanes, self.with_lanes(1)),
+            (_, true, 32) => f.write_str("float"),
+            (_, true, _) => f.write_str("double"),
+            (_, false, bits) => write!(f, "i{bits}"),
+        }
+    }
+}
+
+/// A value. It displays with its type, as most operands are written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reg {
+    pub name: String,
+    pub ty: Ty,
+}
+
+impl Reg {
+    /// A constant of the lane IR, as a scalar.
+    pub fn constant(kernel: &Kernel, value: Value) -> Self {
+        Ty::of(kernel.ty(value)).constant(kernel.constant(value).unwrap_or(0))
+    }
+}
+
+impl Display for Reg {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.ty, self.name)
+    }
+}
+
+/// The values that leave a block, and its label.
+pub type Edge = (Vec<Reg>, String);
+
+#[derive(Debug, Default)]
+pub struct Writer {
+    lines: Vec<String>,
+    declarations: BTreeSet<String>,
+    names: u32,
+    /// The label of the block being written.
+    block: String,
+}
+
+impl Writer {
+    pub fn new() -> Self {
+        let mut writer = Self::default();
+        writer.start("entry");
+        writer
+    }
+
+    /// The module, whose one function has this `define` line and these attributes.
+    pub fn finish(self, heading: &str, attributes: &str) -> String {
+        let declarations: Vec<String> = self.declarations.into_iter().collect();
+        format!(
+            "{}\n{heading} #0 {{\n{}\nret void\n}}\nattributes #0 = {{ nounwind {attributes} }}\n",
+            declarations.join("\n"),
+            self.lines.join("\n")
+        )
+    }
+
+    pub fn declare(&mut self, declaration: String) {
+        self.declarations.insert(declaration);
+    }
+
+    pub fn line(&mut self, text: String) {
+        self.lines.push(text);
+    }
+
+    fn name(&mut self) -> String {
+        self.names += 1;
+        format!("v{}", self.names)
+    }
+
+    /// Emits an instruction whose result is a pointer or a struct, and returns that result's name.
+    pub fn untyped(&mut self, instruction: &str) -> String {
+        let name = format!("%{}", self.name());
+        self.line(format!("{name} = {instruction}"));
+        name
+    }
+
+    pub fn emit(&mut self, ty: Ty, instruction: &str) -> Reg {
+        Reg { name: self.untyped(instruction), ty }
+    }
+
+    pub fn binary(&mut self, opcode: &str, a: &Reg, b: &Reg) -> Reg {
+        self.emit(a.ty, &format!("{opcode} {a}, {}", b.name))
+    }
+
+    pub fn compare(&mut self, test: &str, a: &Reg, b: &Reg) -> Reg {
+        self.emit(
+            a.ty.with_int(1),
+            &format!("{} {test} {a}, {}", if a.ty.is_float { "fcmp" } else { "icmp" }, b.name),
+        )
+    }
+
+    pub fn select(&mut self, condition: &Reg, a: &Reg, b: &Reg) -> Reg {
+        self.emit(a.ty, &format!("select {condition}, {a}, {b}"))
+    }
+
+    /// A conversion, or nothing if `a` has that type already.
+    pub fn cast(&mut self, opcode: &str, a: &Reg, ty: Ty) -> Reg {
+        if a.ty == ty { a.clone() } else { self.emit(ty, &format!("{opcode} {a} to {ty}")) }
+    }
+
+    /// Calls an intrinsic. Each argument is written with its type.
+    pub fn call(&mut self, result: Option<Ty>, function: &str, arguments: &[String]) -> Reg {
+        let types: Vec<&str> = arguments.iter().map(|argument| type_of(argument)).collect();
+        let returned = result.map_or("void".to_owned(), |ty| ty.to_string());
+        self.declare(format!("declare {returned} @llvm.{function}({})", types.join(", ")));
+        let call = format!("call {returned} @llvm.{function}({})", arguments.join(", "));
+        match result {
+            Some(ty) => self.emit(ty, &call),
+            None => {
+                self.line(call);
+                Ty::BOOL.constant(0)
+            }
+        }
+    }
+
+    /// Calls an intrinsic that is overloaded on the type of its first argument, and returns that.
+    pub fn intrinsic(&mut self, function: &str, arguments: &[&Reg]) -> Reg {
+        let (ty, arguments) =
+            (arguments[0].ty, arguments.iter().map(ToString::to_string).collect::<Vec<String>>());
+        self.call(Some(ty), &format!("{function}.{}", ty.suffix()), &arguments)
+    }
+
+    pub fn splat(&mut self, scalar: &Reg, lanes: u32) -> Reg {
+        if lanes == 1 {
+            return scalar.clone();
+        }
+        let ty = scalar.ty.with_lanes(lanes);
+        if !scalar.name.starts_with('%') {
+            return Reg { name: format!("splat ({scalar})"), ty };
+        }
+        let first = self.emit(ty, &format!("insertelement {ty} poison, {scalar}, i32 0"));
+        self.shuffle(&first, &first, (0..lanes).map(|_| 0))
+    }
+
+    /// Picks elements from `a` followed by `b`.
+    pub fn shuffle(&mut self, a: &Reg, b: &Reg, places: impl Iterator<Item = u32>) -> Reg {
+        let places = Ty::I32.vector(places.map(i64::from));
+        self.emit(a.ty.with_lanes(places.ty.lanes), &format!("shufflevector {a}, {b}, {places}"))
+    }
+
+    /// One lane of a vector; a scalar is the same in all.
+    pub fn extract(&mut self, vector: &Reg, lane: &Reg) -> Reg {
+        if vector.ty.lanes == 1 {
+            vector.clone()
+        } else {
+            self.emit(vector.ty.with_lanes(1), &format!("extractelement {vector}, {lane}"))
+        }
+    }
+
+    pub fn insert(&mut self, vector: &Reg, element: &Reg, lane: &Reg) -> Reg {
+        if vector.ty.lanes == 1 {
+            element.clone()
+        } else {
+            self.emit(vector.ty, &format!("insertelement {vector}, {element}, {lane}"))
+        }
+    }
+
+    pub fn label(&mut self) -> String {
+        self.name()
+    }
+
+    pub fn start(&mut self, label: &str) {
+        self.line(format!("{label}:"));
+        self.block = label.to_owned();
+    }
+
+    /// `values` as they leave the current block.
+    pub fn edge(&self, values: Vec<Reg>) -> Edge {
+        (values, self.block.clone())
+    }
+
+    pub fn jump(&mut self, label: &str) {
+        self.line(format!("br label %{label}"));
+    }
+
+    /// Ends the block with a branch. `likely` says which way it nearly always goes.
+    pub fn branch(&mut self, condition: &Reg, [then, otherwise]: [&str; 2], likely: Option<bool>) {
+        let weights = likely.map(|truth| if truth { [2000, 1] } else { [1, 2000] });
+        let hint =
+            weights.map(|[a, b]| format!(", !prof !{{!\"branch_weights\", i32 {a}, i32 {b}}}"));
+        self.line(format!(
+            "br {condition}, label %{then}, label %{otherwise}{}",
+            hint.unwrap_or_default()
+        ));
+    }
+
+    /// Starts a block that `edges` lead to, and returns the values that arrive.
+    pub fn join(&mut self, label: &str, edges: &[Edge]) -> Vec<Reg> {
+        self.start(label);
+        let count = edges.first().map_or(0, |(values, _)| values.len());
+        (0..count)
+            .map(|position| self.emit(edges[0].0[position].ty, &phi(edges, position)))
+            .collect()
+    }
+
+    /// Jumps to a new loop header, and returns it with its parameters.
+    pub fn open_loop(&mut self, initial: Vec<Reg>) -> (Header, Vec<Reg>) {
+        let (label, entry) = (self.label(), self.edge(initial));
+        self.jump(&label);
+        let params = self.join(&label, &[entry]);
+        (Header { label, phis: self.lines.len() - params.len() }, params)
+    }
+
+    /// Notes that the current block, about to end, goes back to `header` with `values`.
+    pub fn loop_back(&mut self, header: &Header, values: &[Reg]) {
+        for (line, value) in self.lines[header.phis..].iter_mut().zip(values) {
+            line.push_str(&format!(", [{}, %{}]", value.name, self.block));
+        }
+    }
+
+    /// Emits an `if` whose sides `build` writes, and returns what they give.
+    pub fn choose<T>(
+        owner: &mut T,
+        writer: impl Fn(&mut T) -> &mut Self,
+        condition: &Reg,
+        likely: Option<bool>,
+        build: &mut dyn FnMut(&mut T, bool) -> Vec<Reg>,
+    ) -> Vec<Reg> {
+        let [then, otherwise, after] = [(); 3].map(|()| writer(owner).label());
+        writer(owner).branch(condition, [&then, &otherwise], likely);
+        let edges = [(then, true), (otherwise, false)].map(|(label, truth)| {
+            writer(owner).start(&label);
+            let values = build(owner, truth);
+            writer(owner).jump(&after);
+            writer(owner).edge(values)
+        });
+        writer(owner).join(&after, &edges)
+    }
+}
+
+/// The first block of a loop.
+pub struct Header {
+    pub label: String,
+    /// The line at which its `phi`s start.
+    phis: usize,
+}
+
+fn phi(edges: &[Edge], position: usize) -> String {
+    let incoming: Vec<String> = edges
+        .iter()
+        .map(|(values, label)| format!("[{}, %{label}]", values[position].name))
+        .collect();
+    format!("phi {} {}", edges[0].0[position].ty, incoming.join(", "))
+}
+
+/// The type that a typed operand starts with.
+fn type_of(operand: &str) -> &str {
+    let end = if operand.starts_with('<') {
+        operand.find('>').map(|end| end + 1)
+    } else {
+        operand.find(' ')
+    };
+    &operand[..end.unwrap_or(operand.len())]
+}

@@ -1,0 +1,254 @@
+//! PTX for NVIDIA GPUs. Each thread runs the lane IR as scalar code.
+
+mod plan;
+
+pub use plan::plan;
+
+use super::llvm::{Lowering, Machine, Reg, Ty, Writer};
+use crate::binary::block::{self, Slots, axis_word};
+use crate::binary::{CompiledKernel, Target};
+use crate::compiler::lanes::{Access, AccessKind, Kernel, Op, Space, Stmt, Type, Value};
+
+pub const MACHINE: Machine =
+    Machine { triple: "nvptx64-nvidia-cuda", processor: "sm_70", features: "+ptx70" };
+
+/// The most blocks along y or z in one CUDA launch; a longer grid is cut into pieces.
+const MAX_GRID_SIDE: u32 = 65535;
+const MAX_ACCESS_BYTES: u32 = 16;
+
+/// The LLVM IR of the kernel.
+pub fn lower(kernel: &Kernel) -> String {
+    let mut ptx = Ptx { kernel, out: Writer::new(), regs: vec![None; kernel.values.len()] };
+    ptx.out.declare(format!(
+        "@local = external addrspace(3) global [0 x i8], align {}",
+        block::LOCAL_ALIGN
+    ));
+    if let bytes @ 1.. = kernel.space_bytes(Space::Private) {
+        ptx.out.line(format!("%private = alloca [{bytes} x i8], align 16"));
+    }
+    ptx.block(&kernel.body, &[]);
+    let bytes = Slots::of(&kernel.signature).bytes;
+    let heading = format!(
+        "define ptx_kernel void @{}(ptr byval([{bytes} x i8]) align 8 %block)",
+        CompiledKernel::ENTRY
+    );
+    let threads = match kernel.group {
+        Some([x, y, z]) => format!(r#""nvvm.reqntid"="{x},{y},{z}""#),
+        None => format!(r#""nvvm.maxntid"="{}""#, Target::Nvidia.max_group_items()),
+    };
+    ptx.out.finish(&heading, &format!("convergent {threads}"))
+}
+
+struct Ptx<'a> {
+    kernel: &'a Kernel,
+    out: Writer,
+    regs: Vec<Option<Reg>>,
+}
+
+impl Lowering for Ptx<'_> {
+    fn writer(&mut self) -> &mut Writer {
+        &mut self.out
+    }
+
+    fn get_as(&mut self, source: Value, _: Value) -> Reg {
+        self.regs[source.index()].clone().unwrap_or_else(|| Reg::constant(self.kernel, source))
+    }
+
+    fn set(&mut self, value: Value, reg: Reg) {
+        self.regs[value.index()] = Some(reg);
+    }
+
+    fn simple(&mut self, stmt: &Stmt) {
+        let word = |number: u32| Ty::I32.constant(number.into()).to_string();
+        let results = match stmt {
+            Stmt::Let(value) => vec![self.operation(*value)],
+            Stmt::Access(access) if access.mask == Value::TRUE => self.access(access),
+            Stmt::Access(access) => {
+                let mask = self.get(access.mask);
+                let zeros: Vec<Reg> = access
+                    .results
+                    .iter()
+                    .map(|&result| Ty::of(self.kernel.ty(result)).constant(0))
+                    .collect();
+                self.choose(&mask, Some(true), |ptx, truth| {
+                    if truth { ptx.access(access) } else { zeros.clone() }
+                })
+            }
+            Stmt::Barrier { .. } => {
+                vec![self.out.call(None, "nvvm.barrier.cta.sync.aligned.all", &[word(0)])]
+            }
+            Stmt::Fence => vec![self.out.call(None, "nvvm.membar.gl", &[])],
+            Stmt::Shuffle { operand, distance, .. } => {
+                let arguments = [
+                    word(u32::MAX),
+                    self.get(*operand).to_string(),
+                    self.get(*distance).to_string(),
+                    word(0),
+                ];
+                vec![self.out.call(Some(Ty::I32), "nvvm.shfl.sync.up.i32", &arguments)]
+            }
+            _ => unreachable!("{stmt:?} is lowered before the PTX back end"),
+        };
+        self.set_all(stmt.results(), results);
+    }
+}
+
+impl Ptx<'_> {
+    fn read_block(&mut self, ty: &str, offset: u32) -> String {
+        let place = self.out.untyped(&format!("getelementptr i8, ptr %block, i32 {offset}"));
+        self.out.untyped(&format!(
+            "load {ty}, ptr {place}, align {}",
+            1 << offset.trailing_zeros().min(3)
+        ))
+    }
+
+    fn special(&mut self, register: &str, axis: u8) -> Reg {
+        self.out.call(
+            Some(Ty::I32),
+            &format!("nvvm.read.ptx.sreg.{register}.{}", ["x", "y", "z"][usize::from(axis)]),
+            &[],
+        )
+    }
+
+    fn group_id(&mut self, axis: u8) -> Reg {
+        let (index, word) =
+            (self.special("ctaid", axis), |field: u32| axis_word(field, axis.into()));
+        let facts = &self.kernel.facts;
+        let fits = axis == 0
+            || facts.word(word(block::GROUP_COUNT)).is_some_and(|count| count <= MAX_GRID_SIDE);
+        if fits
+            && facts
+                .word(word(block::GROUP_SIZE))
+                .is_some_and(|size| Some(size) == facts.word(word(block::ENQUEUED_SIZE)))
+        {
+            return index;
+        }
+        let first = Reg { name: self.read_block("i32", word(block::FIRST_GROUP)), ty: Ty::I32 };
+        self.out.binary("add", &index, &first)
+    }
+
+    fn operation(&mut self, value: Value) -> Reg {
+        let Some((op, operands)) = self.kernel.op(value) else {
+            unreachable!("a `let` has an operation")
+        };
+        let (ty, regs) = (self.kernel.ty(value), self.get_all_as(operands, operands));
+        let from = operands.first().map(|&first| self.kernel.ty(first));
+        let instruction = match (op, ty, from) {
+            (Op::Launch(offset), ..) => {
+                return Reg {
+                    name: self.read_block(&Ty::of(ty).to_string(), offset),
+                    ty: Ty::of(ty),
+                };
+            }
+            (Op::LocalId(axis), ..) => return self.special("tid", axis),
+            (Op::GroupId(axis), ..) => return self.group_id(axis),
+            (Op::Div, Type::F32, _) => "nvvm.div.full",
+            (Op::Sqrt, Type::F32, _) => "nvvm.sqrt.approx.f",
+            (Op::Rsqrt, ..) => "nvvm.rsqrt.approx.f",
+            (Op::NativeExp2, ..) => "nvvm.ex2.approx.ftz.f32",
+            (Op::NativeLog2, ..) => "nvvm.lg2.approx.ftz.f",
+            (Op::NativeSin, ..) => "nvvm.sin.approx.ftz.f",
+            (Op::NativeCos, ..) => "nvvm.cos.approx.ftz.f",
+            (Op::Convert, Type::I32, Some(Type::F32)) => "nvvm.f2i.rz",
+            (Op::ConvertUnsigned, Type::I32, Some(Type::F32)) => "nvvm.f2ui.rz",
+            _ => return self.out.operation(op, Ty::of(ty), &regs),
+        };
+        self.out.call(
+            Some(Ty::of(ty)),
+            instruction,
+            &regs.iter().map(ToString::to_string).collect::<Vec<String>>(),
+        )
+    }
+
+    /// The typed pointer to the first element of an access.
+    fn pointer(&mut self, access: &Access) -> String {
+        let region = self.kernel.region(access.region);
+        let (ty, mut base) = match region.space {
+            Space::Global => ("ptr addrspace(1)", String::new()),
+            Space::Local => ("ptr addrspace(3)", "@local".to_owned()),
+            Space::Private | Space::Workspace => ("ptr", "%private".to_owned()),
+        };
+        match (region.space, region.slot) {
+            (Space::Global, Some(slot)) => base = self.read_block(ty, slot),
+            (_, Some(slot)) => {
+                let offset = self.read_block("i32", slot);
+                base = self.out.untyped(&format!("getelementptr i8, {ty} {base}, i32 {offset}"));
+            }
+            _ => {}
+        }
+        let (index, offset) =
+            (self.get(access.index), region.offset as i64 + i64::from(access.displacement));
+        let indexed = self
+            .out
+            .untyped(&format!("getelementptr [{} x i8], {ty} {base}, {index}", access.scale));
+        format!(
+            "{ty} {}",
+            self.out.untyped(&format!("getelementptr i8, {ty} {indexed}, i64 {offset}"))
+        )
+    }
+
+    fn access(&mut self, access: &Access) -> Vec<Reg> {
+        if !matches!(access.kind, AccessKind::Load | AccessKind::Store) {
+            let (pointer, data) =
+                (self.pointer(access), self.get_all_as(&access.data, &access.data));
+            let scope = if self.kernel.region(access.region).space == Space::Local {
+                "block"
+            } else {
+                "device"
+            };
+            let before =
+                self.out.atomic(access.kind, &pointer, &data, &format!("syncscope(\"{scope}\")"));
+            return access.results.iter().map(|_| before.clone()).collect();
+        }
+        // A wide access must be aligned to its size.
+        let (mut results, mut start) = (Vec::new(), 0);
+        while start < access.count() {
+            let first = access.element(start);
+            let count = (1 << (access.count() - start).ilog2())
+                .min(first.align.clamp(access.width, MAX_ACCESS_BYTES) / access.width);
+            let end = start + count as usize;
+            results.extend(self.transfer(
+                &first,
+                count,
+                access.data.get(start..end).unwrap_or_default(),
+            ));
+            start = end;
+        }
+        results
+    }
+
+    /// Loads `count` elements from where `first` is, or stores `data` there.
+    fn transfer(&mut self, first: &Access, count: u32, data: &[Value]) -> Vec<Reg> {
+        let value_type =
+            Ty::of(self.kernel.ty(
+                first.results.iter().chain(&first.data).copied().next().unwrap_or(Value::FALSE),
+            ));
+        let ty = Ty { bits: 8 * first.width, lanes: count, ..value_type };
+        let place = format!("{}, align {}", self.pointer(first), count * first.width);
+        let (volatile, lanes) = (
+            if first.volatile { "volatile " } else { "" },
+            (0..u64::from(count)).map(|lane| Ty::I32.constant(lane)),
+        );
+        if first.writes() {
+            let mut whole = ty.constant(0);
+            for (&value, lane) in data.iter().zip(lanes) {
+                let value = self.get(value);
+                let element = self.out.cast("trunc", &value, ty.with_lanes(1));
+                whole = self.out.insert(&whole, &element, &lane);
+            }
+            self.out.line(format!("store {volatile}{whole}, {place}"));
+            return Vec::new();
+        }
+        let hint = if self.kernel.is_invariant(first.region) && !first.volatile {
+            ", !invariant.load !{}"
+        } else {
+            ""
+        };
+        let whole = self.out.emit(ty, &format!("load {volatile}{ty}, {place}{hint}"));
+        let element = |lane: Reg| {
+            let element = self.out.extract(&whole, &lane);
+            self.out.cast("zext", &element, value_type)
+        };
+        lanes.map(element).collect()
+    }
+}

@@ -89,6 +89,7 @@ impl Streamer<'_> {
         let program = self.programs.get(self.machine.part, &self.machine.memory, kernel)?;
         let dispatch = Dispatch {
             program: &program,
+            entered: vec![false.into(); program.instructions.len() + 1],
             surfaces: self.surfaces(&descriptor, &front_end)?,
             threads: descriptor.split(walker, &payload)?,
             local_bytes: descriptor.local_bytes,

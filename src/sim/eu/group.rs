@@ -9,6 +9,7 @@ use crate::sim::memory::Memory;
 use crate::sim::part::THREADS_PER_EU;
 use crate::sim::violation::{Checked, Stop, require};
 use crate::sim::{Counts, Part};
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -44,6 +45,8 @@ impl Machine {
 /// What a walker gives each of its groups.
 pub struct Dispatch<'a> {
     pub program: &'a Program,
+    /// For each instruction after a branch, whether a thread has fallen through to it.
+    pub entered: Vec<Cell<bool>>,
     pub surfaces: Surfaces,
     /// For each thread, its lanes and the two blocks that follow `r0`, which fit the registers.
     pub threads: Vec<(u32, [&'a [u8]; 2])>,

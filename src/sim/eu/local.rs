@@ -5,6 +5,9 @@ use crate::sim::violation::{Checked, require};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
+/// Hardware ignores an offset's top bits. Intel's compiler sets one, to tell pointers from null.
+const OFFSET_MASK: u64 = (1 << 28) - 1;
+
 pub struct LocalMemory {
     bytes: Vec<u8>,
     /// For each thread, the dwords that it has written since its last fence. Empty on Gen9,
@@ -23,7 +26,7 @@ impl LocalMemory {
     }
 
     fn range(&self, offset: u64, length: usize) -> Checked<Range<usize>> {
-        let (start, size) = (offset as usize, self.bytes.len());
+        let (start, size) = ((offset & OFFSET_MASK) as usize, self.bytes.len());
         require!(
             start + length <= size,
             "offset {offset:#x} is outside {size} bytes of local memory"

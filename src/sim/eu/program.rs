@@ -1,8 +1,8 @@
 //! A kernel, decoded and statically checked once.
 
 use super::decode;
-use super::instruction::{Action, Instruction, Jump, Math, Op};
-use super::operand::{Footprint, Type};
+use super::instruction::{Action, Alu, Instruction, Jump, Math, Op};
+use super::operand::{Footprint, Operand, Type};
 use super::registers::REGISTER_BYTES;
 use super::rules;
 use crate::sim::Part;
@@ -99,9 +99,17 @@ fn furthest_successor(instruction: &Instruction) -> i64 {
     }
 }
 
+/// Intel's answer to Gen12's read suppression: a `csel` that copies a register onto itself.
+fn is_dummy_select(alu: &Alu) -> bool {
+    let to = &alu.destination;
+    let same = |it: &Operand| (it.start, it.ty, it.offsets) == (to.start, to.ty, to.offsets);
+    alu.op == Op::Csel && alu.sources.iter().all(|source| same(source) && !source.has_modifier())
+}
+
 fn add_footprints(instruction: &mut Instruction) {
     let lanes = instruction.lanes;
     match &instruction.action {
+        Action::Alu(alu) if is_dummy_select(alu) => {}
         Action::Alu(alu) => {
             let sources = alu.used_sources().iter().map(|source| source.footprint(0..lanes));
             instruction.reads = sources.filter(|read| read.registers != 0).collect();

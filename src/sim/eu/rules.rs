@@ -110,15 +110,15 @@ fn types(alu: &Alu) -> Checked {
         }
         _ => require!(!float && !to.is_float(), "this operation takes integers only"),
     }
-    let dwords_only = matches!(alu.op, Bfrev | Bfe | Bfi2 | Fbh | Fbl | Addc | Subb | Mach)
-        || alu.op.is_integer_division();
+    let dwords_only =
+        matches!(alu.op, Bfrev | Bfe | Bfi2 | Addc | Subb | Mach) || alu.op.is_integer_division();
     let fits = |operand: &Operand| is_dword(operand) || operand.is_immediate();
     require!(!dwords_only || alu.operands().all(fits), "this operation takes dwords only");
     let wide = sources.iter().any(|source| source.ty.bytes() == 8);
     let narrow_only = match alu.op {
         Mul | Mac => !float,
         Math(_) => !alu.op.is_macro(),
-        op => matches!(op, Lzd | Cbit | Avg | Bfi1 | Csel),
+        op => matches!(op, Lzd | Fbh | Fbl | Cbit | Avg | Bfi1 | Csel),
     };
     require!(!(wide && narrow_only), "this operation takes no 64-bit source");
     Ok(())
@@ -223,11 +223,11 @@ fn extent(operand: &Operand, lanes: usize) -> Checked {
 }
 
 fn destination(alu: &Alu, lanes: usize) -> Checked {
-    use Special::{ChannelEnable, Notification, Timestamp};
+    use Special::{ChannelEnable, Timestamp};
     let to = &alu.destination;
     match to.place {
         Place::Null => return Ok(()),
-        Place::Special(ChannelEnable | Notification | Timestamp) => {
+        Place::Special(ChannelEnable | Timestamp) => {
             reject!("the destination is read-only");
         }
         _ => require!(to.region.vertical > 0, "the destination's stride is 0"),

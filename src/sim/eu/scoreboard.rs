@@ -111,6 +111,11 @@ impl Scoreboard {
         self.taken &= !finished;
     }
 
+    /// Notes a taken branch, which outlasts the pipeline. Intel's compiler counts on that.
+    pub fn drain(&mut self) {
+        self.retire_all_but(0);
+    }
+
     fn retire_all_but(&mut self, youngest: usize) {
         while self.in_order.len() > youngest {
             self.spare.extend(self.in_order.pop_front());

@@ -126,7 +126,10 @@ impl Thread {
             Action::Alu(alu) => self.compute(instruction, alu, on, predicate, group),
             Action::Send(send) => self.send(instruction, send, on & predicate, group),
             Action::Branch(branch) => {
-                let fused = gen12 && group.machine.noise.below(FUSED_ODDS) == 0;
+                // The partner can only drag this thread into a block that some thread runs.
+                let entered = &group.dispatch.entered[self.flow.next];
+                let fused = gen12 && entered.get() && group.machine.noise.below(FUSED_ODDS) == 0;
+                let following = self.flow.next;
                 let program = group.dispatch.program;
                 self.flow.branch(
                     program,
@@ -135,7 +138,16 @@ impl Thread {
                     &mut self.registers,
                     fused,
                 )?;
-                if gen12 { self.track(instruction, Unit::InOrder, false) } else { Ok(()) }
+                if self.flow.next == following && !self.flow.is_idle() {
+                    entered.set(true);
+                }
+                if gen12 {
+                    self.track(instruction, Unit::InOrder, false)?;
+                }
+                if self.flow.next != following {
+                    self.scoreboard.drain();
+                }
+                Ok(())
             }
             Action::AwaitBarrier => {
                 if predicate != 0 && (self.awaited_barrier.is_some() || !self.flow.is_idle()) {

@@ -7,8 +7,9 @@ use crate::sim::bits::low_bits;
 #[inline(always)]
 pub fn compute(alu: &Alu, [a, b, c]: [i128; 3]) -> i128 {
     match alu.op {
-        Op::Add | Op::Addc => a + b,
-        Op::Subb => a - b,
+        Op::Add => a + b,
+        Op::Addc => i128::from(a as u32) + i128::from(b as u32),
+        Op::Subb => i128::from(a as u32) - i128::from(b as u32),
         Op::Avg => (a + b + 1) >> 1,
         Op::Mul => a.wrapping_mul(b),
         Op::Mad => a.wrapping_add(b.wrapping_mul(c)),

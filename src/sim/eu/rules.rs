@@ -23,7 +23,7 @@ pub fn check(part: Part, instruction: &Instruction, previous: Option<&Instructio
             accumulator(part, alu, lanes)?;
             regions(alu, lanes)?;
             destination(alu, lanes)?;
-            after_power(alu, lanes, previous)
+            if part.is_gen12() { halves(alu, lanes) } else { after_power(alu, lanes, previous) }
         }
         Action::Send(send) => message(send, instruction),
         _ => Ok(()),
@@ -112,8 +112,7 @@ fn types(alu: &Alu) -> Checked {
     }
     let dwords_only =
         matches!(alu.op, Bfrev | Bfe | Bfi2 | Addc | Subb | Mach) || alu.op.is_integer_division();
-    let fits = |operand: &Operand| is_dword(operand) || operand.is_immediate();
-    require!(!dwords_only || alu.operands().all(fits), "this operation takes dwords only");
+    require!(!dwords_only || is_dword(&alu.destination), "this operation takes dwords only");
     let wide = sources.iter().any(|source| source.ty.bytes() == 8);
     let narrow_only = match alu.op {
         Mul | Mac => !float,
@@ -232,14 +231,15 @@ fn destination(alu: &Alu, lanes: usize) -> Checked {
         }
         _ => require!(to.region.vertical > 0, "the destination's stride is 0"),
     }
-    if let Some(vector) = alu.sources.iter().find(|it| matches!(it.place, Place::Vector(_))) {
-        let matched = to.start.is_multiple_of(16) && to.offsets[1] as usize == vector.ty.bytes();
-        require!(matched, "a vector immediate needs an aligned destination of its own stride");
-    }
+    let vector = alu.sources.iter().any(|source| matches!(source.place, Place::Vector(_)));
+    require!(
+        !vector || to.start.is_multiple_of(16),
+        "a vector immediate needs an aligned destination"
+    );
     if lanes > 1 && !alu.align16 {
         narrowing(alu)?;
     }
-    halves(alu, lanes)
+    Ok(())
 }
 
 /// Results come out at the pitch of the execution type, however narrow the destination.
@@ -261,7 +261,7 @@ fn narrowing(alu: &Alu) -> Checked {
     Ok(())
 }
 
-/// Hardware runs an instruction with a two-register destination as two halves, in turn.
+/// Gen12 runs an instruction with a two-register destination as two halves, in turn.
 fn halves(alu: &Alu, lanes: usize) -> Checked {
     if alu.destination.is_direct() && alu.destination.registers(lanes) == 2 {
         let written = alu.destination.footprint(0..lanes / 2);

@@ -286,7 +286,8 @@ impl<'a> Importer<'a, '_> {
             Some(LLVMAtomicRMWBinOpUMin) => AccessKind::Atomic(Combine::MinUnsigned),
             Some(LLVMAtomicRMWBinOpUMax) => AccessKind::Atomic(Combine::MaxUnsigned),
             Some(other) => {
-                return self.refuse(format_args!("the atomic operation {other:?} is not supported"));
+                return self
+                    .refuse(format_args!("the atomic operation {other:?} is not supported"));
             }
         };
         let (ordering, expected) =

@@ -81,6 +81,9 @@ pub fn prepare(
     let kernel = after("global ids", passes::lower_global_ids(kernel, plan.group));
     let kernel = after("simplify", passes::simplify(&kernel));
     let kernel = after("clear", passes::clear_arrays(&kernel, !target.is_cpu()));
+    let kernel = after("interior", passes::split_interior(&kernel));
+    let kernel =
+        if checked { after("hoist bounds", passes::hoist_bounds(&kernel)) } else { kernel };
     let kernel = after("unroll", passes::simplify(&passes::unroll_partly(&kernel, plan.unrolling)));
     let kernel = after("poll", passes::insert_polls(&kernel));
     let kernel = after("guard", passes::guard(&kernel, checked));

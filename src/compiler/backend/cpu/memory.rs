@@ -9,6 +9,7 @@ use crate::compiler::lanes::{Access, AccessKind, Space, Step, Value};
 const MAX_INTERLEAVE: i64 = 4;
 /// An output this large would only push everything else out of the caches.
 const STREAMING_BYTES: u64 = 24 << 20;
+const CACHE_LINE: u32 = 64;
 
 impl Cpu<'_> {
     pub(super) fn find_bases(&mut self) {
@@ -261,24 +262,38 @@ impl Cpu<'_> {
         )
     }
 
-    fn store(&mut self, access: &Access, whole: &Reg, pointer: &str) {
+    /// Whether a store of `bytes` is part of whole cache lines of a large output that is not read.
+    fn streams(&self, access: &Access, bytes: u32) -> bool {
         let region = self.kernel.region(access.region);
-        let is_read =
-            |other: &&Access| other.region == access.region && other.kind != AccessKind::Store;
+        if region.space != Space::Global
+            || region.size.is_none_or(|size| size < STREAMING_BYTES)
+            || std::env::var_os("NOSTREAM").is_some()
+        {
+            return false;
+        }
+        let mut others = self.kernel.body.accesses();
+        others.retain(|other| other.region == access.region);
+        let is_other_half = |other: &&Access| {
+            (other.index, other.mask) == (access.index, access.mask)
+                && other.displacement.abs_diff(access.displacement) == bytes
+        };
+        let fills_lines = bytes.is_power_of_two()
+            && (bytes >= CACHE_LINE
+                || (2 * bytes == CACHE_LINE && others.iter().any(is_other_half)));
+        fills_lines
+            && access.mask == Value::TRUE
+            && others.iter().all(|other| other.kind == AccessKind::Store && !other.volatile)
+    }
+
+    fn store(&mut self, access: &Access, whole: &Reg, pointer: &str) {
         let bytes = whole.ty.lanes * access.width;
-        let streams = region.size.is_some_and(|size| size >= STREAMING_BYTES)
-            && region.space == Space::Global
-            && bytes.is_power_of_two()
-            && bytes >= 32
-            && !access.volatile
-            && !self.kernel.body.accesses().iter().any(is_read);
         let plain = format!("store {whole}, {pointer}, align 1");
-        if !streams {
+        if !self.streams(access, bytes) {
             return self.out.line(plain);
         }
         self.has_streamed = true;
         let (align, address) =
-            (bytes.min(64), self.out.emit(Ty::I64, &format!("ptrtoint {pointer} to i64")));
+            (bytes.min(CACHE_LINE), self.out.emit(Ty::I64, &format!("ptrtoint {pointer} to i64")));
         let low_bits = self.out.binary("and", &address, &Ty::I64.constant(u64::from(align) - 1));
         let is_aligned = self.out.compare("eq", &low_bits, &Ty::I64.constant(0));
         self.choose(&is_aligned, Some(true), |cpu, truth| {

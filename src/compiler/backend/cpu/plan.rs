@@ -64,6 +64,10 @@ pub fn plan(kernel: &Kernel, target: Target) -> Plan {
         lanes: Some(lanes),
         parts,
         adjacent: false,
-        unrolling: Unrolling { size: 48, trips: 4, divergent: lanes == 1 },
+        unrolling: Unrolling {
+            size: 48,
+            trips: std::env::var("UNROLL").map_or(4, |n| n.parse().unwrap()),
+            divergent: false,
+        },
     }
 }

@@ -65,7 +65,11 @@ pub fn plan(kernel: &Kernel) -> Plan {
         lanes: None,
         parts,
         adjacent,
-        unrolling: Unrolling { size: 200, trips: 4, divergent: true },
+        unrolling: Unrolling {
+            size: 300,
+            trips: std::env::var("UNROLL").map_or(4, |n| n.parse().unwrap()),
+            divergent: true,
+        },
     }
 }
 

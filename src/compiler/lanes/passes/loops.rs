@@ -1,4 +1,4 @@
-//! Reshapes loops: several trips at a time, and the test at the bottom.
+//! Reshapes loops: bounds tested once, several trips at a time, and the test at the bottom.
 
 use crate::compiler::lanes::{
     Block, Break, Compare, Kernel, Loop, LoopNotes, Op, Pass, Range, Rewriter, Scope, Stmt,
@@ -64,6 +64,54 @@ fn counted(kernel: &Kernel, repeat: &Loop) -> Option<Counted> {
         limit,
         step,
     })
+}
+
+/// Gives a loop whose counter indexes an array a second copy, taken when the counter's whole range
+/// fits. The guard pass then proves those accesses in that copy.
+pub fn hoist_bounds(kernel: &Kernel) -> Kernel {
+    rewrite(kernel, &mut HoistBounds)
+}
+
+struct HoistBounds;
+
+impl Pass for HoistBounds {
+    fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
+        let Stmt::Loop(old) = stmt else { return cx.copy(self, stmt) };
+        let form =
+            counted(cx.old, old).filter(|_| !old.body.has_loop() && !old.body.synchronises());
+        let Some((form, capacity)) =
+            form.and_then(|form| capacity(cx.old, old, &form).map(|capacity| (form, capacity)))
+        else {
+            return cx.copy(self, stmt);
+        };
+        let (start, limit) = (cx.get(old.initial[form.counter]), cx.get(form.limit));
+        let [start_fits, limit_fits] =
+            [start, limit].map(|end| cx.new.cmp_int(Compare::BelowEq, end, capacity));
+        let fits = cx.new.and(start_fits, limit_fits);
+        let overruns = cx.new.not(fits);
+        let results = cx.branch(overruns, false, |cx, _| {
+            cx.copy(&mut Unchanged, stmt);
+            cx.get_all(&old.results)
+        });
+        cx.set_all(&old.results, &results);
+    }
+}
+
+/// The counter's limit up to which every access in every trip that it alone indexes is in bounds.
+fn capacity(kernel: &Kernel, repeat: &Loop, form: &Counted) -> Option<i64> {
+    let of_access = |stmt: &Stmt| match stmt {
+        Stmt::Access(access)
+            if access.index == repeat.params[form.counter] && access.displacement >= 0 =>
+        {
+            let room = kernel
+                .region(access.region)
+                .size?
+                .checked_sub(u64::from(access.displacement as u32 + access.bytes()))?;
+            i32::try_from(room / u64::from(access.scale) + 1).ok()
+        }
+        _ => None,
+    };
+    repeat.body.stmts.iter().filter_map(of_access).min().map(i64::from)
 }
 
 impl Pass for UnrollPartly {

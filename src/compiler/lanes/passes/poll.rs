@@ -8,7 +8,7 @@ use crate::compiler::lanes::{
 };
 
 /// A loop polls if one item may make more trips than this through it and the loops within.
-const MAX_UNPOLLED_TRIPS: u64 = 1 << 22;
+const MAX_UNPOLLED_TRIPS: u64 = 1 << 26;
 /// A polling loop looks once in this many trips, counting those of the loops within.
 const TRIPS_PER_POLL: u64 = 4096;
 

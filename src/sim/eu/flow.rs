@@ -1,6 +1,6 @@
 //! Divergent control flow: which lanes are on, and where the others wait.
 
-use super::instruction::{Branch, Instruction, Jump};
+use super::instruction::{Action, Branch, Instruction, Jump};
 use super::program::Program;
 use super::registers::Registers;
 use crate::sim::bits::low_bits;
@@ -16,6 +16,9 @@ pub struct Flow {
     waiting: Vec<(usize, u32)>,
     /// While control is before this place, the thread only keeps its fused partner company.
     idle_until: usize,
+    /// Whether it has met a nested branch while idle. That is what confuses the hardware into
+    /// running its NoMask instructions (Wa_1407528679).
+    leaking: bool,
 }
 
 impl Flow {
@@ -30,7 +33,7 @@ impl Flow {
         self.wake(place);
         self.next += 1;
         if place >= self.idle_until {
-            self.idle_until = 0;
+            (self.idle_until, self.leaking) = (0, false);
         }
         place
     }
@@ -38,6 +41,12 @@ impl Flow {
     /// Whether the thread is in a block that it would have skipped, were it not fused.
     pub fn is_idle(&self) -> bool {
         self.idle_until != 0
+    }
+
+    /// Whether hardware drops `instruction`, as it should, because the thread is idle.
+    pub fn drops(&self, instruction: &Instruction) -> bool {
+        let moves_lanes = matches!(instruction.action, Action::Branch(it) if it.jump != Jump::Jmpi);
+        self.is_idle() && !self.leaking && !moves_lanes
     }
 
     #[inline(always)]
@@ -99,9 +108,13 @@ impl Flow {
             Jump::If => self.park(staying, jip),
             Jump::Else => self.park(self.active & range, uip),
             Jump::Break => self.park(taking, uip + 1),
+            // On Gen9 it is the lanes whose predicate is false that a forward `goto` moves.
+            Jump::Goto if !program.part.is_gen12() => self.park(staying, uip),
             Jump::Cont | Jump::Goto => self.park(taking, uip),
             _ => {}
         }
+        self.leaking |= self.is_idle()
+            && matches!(branch.jump, Jump::If | Jump::Break | Jump::Cont | Jump::Goto);
         self.wake(self.next);
         if self.active & range == 0 { self.skip_to(jip, fused) } else { Ok(()) }
     }

@@ -19,6 +19,7 @@ const MAX_CODE_BYTES: usize = 64 << 20;
 const MAX_CACHED_PROGRAMS: usize = 32;
 
 pub struct Program {
+    pub part: Part,
     pub instructions: Vec<Instruction>,
     /// For each multiple of [`ALIGNMENT`], the index of the instruction that starts there.
     starts: Vec<Option<u32>>,
@@ -28,13 +29,14 @@ pub struct Program {
 impl Program {
     /// Reads the kernel at `address`, up to the last instruction that control can reach.
     fn load(part: Part, memory: &Memory, address: u64) -> Checked<Self> {
-        let mut program = Self { instructions: Vec::new(), starts: Vec::new(), code: Vec::new() };
+        let mut program =
+            Self { part, instructions: Vec::new(), starts: Vec::new(), code: Vec::new() };
         let mut furthest = 0;
         while program.code.len() as i64 <= furthest {
             let offset = program.code.len();
             require!(offset < MAX_CODE_BYTES, "the kernel is over {MAX_CODE_BYTES} bytes long");
             let mut instruction = program
-                .fetch(part, memory, address)
+                .fetch(memory, address)
                 .map_err(|violation| violation.at(format_args!("kernel offset {offset:#x}")))?;
             rules::check(part, &instruction, program.instructions.last())
                 .map_err(|violation| violation.at(&instruction))?;
@@ -49,13 +51,13 @@ impl Program {
     }
 
     /// Appends the next instruction's bytes to the code, and decodes them.
-    fn fetch(&mut self, part: Part, memory: &Memory, start: u64) -> Checked<Instruction> {
+    fn fetch(&mut self, memory: &Memory, start: u64) -> Checked<Instruction> {
         let offset = self.code.len() as u32;
         let mut bytes = [0; 16];
         memory.read(start + u64::from(offset), &mut bytes)?;
         let bits = u128::from_le_bytes(bytes);
         self.code.extend(&bytes[..decode::length(bits as u32) as usize]);
-        decode::decode(part, offset, bits)
+        decode::decode(self.part, offset, bits)
     }
 
     /// The index of the instruction that starts at `offset`.

@@ -102,7 +102,9 @@ impl Thread {
                 counts.instructions += 1;
                 counts.sends += u64::from(matches!(instruction.action, Action::Send(_)));
             }
-            if let Err(violation) = self.issue(instruction, group) {
+            if !self.flow.drops(instruction)
+                && let Err(violation) = self.issue(instruction, group)
+            {
                 return Err(violation.at(instruction));
             }
             issued += 1;

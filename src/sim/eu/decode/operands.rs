@@ -83,6 +83,13 @@ impl Decoder {
                 self.source(index, layout, alu.align16)?
             };
         }
+        let last = &mut alu.sources[count - 1];
+        if matches!(last.place, Place::Vector(_)) {
+            // A vector's elements line up with the destination's bytes, so a wider pitch skips some.
+            let (step, width) =
+                ((alu.destination.offsets[1] as usize / last.ty.bytes()).max(1), last.region.width);
+            *last = last.laid_out(|lane| lane * step % width);
+        }
         Ok(())
     }
 

@@ -111,7 +111,7 @@ impl Scoreboard {
         self.taken &= !finished;
     }
 
-    /// Notes a taken branch, which outlasts the pipeline. Intel's compiler counts on that.
+    /// Notes a skipped block, which outlasts the pipeline. Intel's compiler counts on that.
     pub fn drain(&mut self) {
         self.retire_all_but(0);
     }

@@ -102,9 +102,9 @@ impl Thread {
                 counts.instructions += 1;
                 counts.sends += u64::from(matches!(instruction.action, Action::Send(_)));
             }
-            if !self.flow.drops(instruction)
-                && let Err(violation) = self.issue(instruction, group)
-            {
+            if self.flow.drops(instruction) {
+                self.scoreboard.drain();
+            } else if let Err(violation) = self.issue(instruction, group) {
                 return Err(violation.at(instruction));
             }
             issued += 1;

@@ -16,6 +16,12 @@ mod program;
 mod regalloc;
 mod select;
 
+use std::fs;
+use std::hash::BuildHasher;
+use std::path::Path;
+
+use rustc_hash::FxBuildHasher;
+
 use crate::binary::{GenLayout, Target};
 use crate::compiler::lanes::{Kernel, Space};
 use crate::compiler::{CompileError, Settings};
@@ -66,7 +72,9 @@ pub fn compile(
         if let Some(spill_bytes) = regalloc::allocate(&mut selection.program, spilling)
             && spill_bytes + selection.private_bytes <= MAX_SCRATCH_BYTES
         {
-            return assemble(selection, spill_bytes).map_err(internal);
+            let compiled = assemble(selection, spill_bytes).map_err(internal)?;
+            dump(&kernel.signature.name, &compiled.code, target);
+            return Ok(compiled);
         }
     }
     let reason = "it keeps more values alive at once than a thread's scratch memory holds".into();
@@ -76,6 +84,17 @@ pub fn compile(
 /// The text of code that [`compile`] gave, in the syntax of Intel's `iga64`.
 pub fn disassemble(code: &[u8], target: Target) -> String {
     isa::listing(code, generation(target))
+}
+
+/// Saves code and its text in the folder that `CRULLER_DUMP_GEN` names, if it is set.
+fn dump(name: &str, code: &[u8], target: Target) {
+    let Some(folder) = std::env::var_os("CRULLER_DUMP_GEN") else { return };
+    let stem = Path::new(&folder).join(format!("{name}-{:016x}", FxBuildHasher.hash_one(code)));
+    let saved = fs::write(stem.with_extension("bin"), code)
+        .and_then(|()| fs::write(stem.with_extension("asm"), disassemble(code, target)));
+    if let Err(error) = saved {
+        tracing::warn!("could not save {}: {error}", stem.display());
+    }
 }
 
 /// The ways to compile a kernel, best first.

@@ -36,6 +36,9 @@ fn clear(new: &mut Builder, id: RegionId) {
     let region = &mut new.kernel.regions[id.index()];
     region.size = region.size.map(|size| size.next_multiple_of(4));
     let is_shared = region.space == Space::Local;
+    // Neighbouring stores merge into one.
+    let is_whole = region.size.is_some_and(|size| size.is_multiple_of(16));
+    let run = if is_shared && is_whole { 4 } else { 1 };
     let bytes = match (region.size, region.slot) {
         (None, Some(slot)) => new.launch(Type::I32, slot + block::SLOT_SIZE),
         (size, _) => new.word(size.unwrap_or(0) as u32),
@@ -44,5 +47,12 @@ fn clear(new: &mut Builder, id: RegionId) {
     let (words, zero) = (new.binary_int(Op::ShrUnsigned, rounded, 2), new.word(0));
     let (first, step) =
         if is_shared { (new.linear_local_id(), new.group_items()) } else { (zero, new.word(1)) };
-    new.count(first, words, step, |new, index| new.store(id, index, zero, Value::TRUE));
+    let runs = new.binary_int(Op::DivUnsigned, words, run);
+    new.count(first, runs, step, |new, index| {
+        let start = new.binary_int(Op::Mul, index, run);
+        for word in 0..run {
+            let index = new.binary_int(Op::Add, start, word);
+            new.store(id, index, zero, Value::TRUE);
+        }
+    });
 }

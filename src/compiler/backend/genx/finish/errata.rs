@@ -11,7 +11,12 @@ pub fn work_around(insts: Vec<Inst>, generation: Generation) -> Vec<Inst> {
     for inst in insts {
         match generation {
             Generation::Gen9 if follows_division(&out, &inst) => out.push(Inst::bare(Opcode::Nop)),
-            Generation::Gen12 if may_be_skipped(&inst) => out.push(flush_read_suppression()),
+            Generation::Gen12 if may_be_skipped(&inst) => {
+                // Breaks must name the `while` itself, so its label stays with it.
+                let is_while =
+                    matches!(inst.opcode, Opcode::Branch(Branch { kind: BranchKind::While, .. }));
+                out.insert(out.len() - usize::from(is_while), flush_read_suppression());
+            }
             Generation::Gen12 if uses_accumulator && ends_thread(&inst) => {
                 let accumulator = Reg::new(File::Accumulator, Ty::F);
                 out.push(Inst::unmasked(Opcode::Mov, 16, accumulator, &[Operand::Imm(Ty::F, 0)]));

@@ -45,10 +45,10 @@ fn members(set: Set) -> impl Iterator<Item = usize> {
     crate::compiler::backend::genx::set_bits(set).map(|index| index as usize)
 }
 
-/// What orders instructions: each dword of the general registers, each flag, and memory.
+/// What orders instructions: each dword of the general registers, each flag, and each domain.
 const FLAGS: usize = (REG_COUNT * REG_BYTES / 4) as usize;
 const MEMORY: usize = FLAGS + 4;
-const RESOURCES: usize = MEMORY + 1;
+const RESOURCES: usize = MEMORY + Domain::COUNT;
 
 fn dwords(footprint: Footprint) -> std::ops::Range<usize> {
     match footprint.file {
@@ -69,6 +69,15 @@ fn flags(inst: &Inst) -> std::ops::Range<usize> {
     if is_whole { first..first + 2 } else { half..half + 1 }
 }
 
+/// The domains that an instruction only reads, if `is_load`, or else those that it may change.
+fn memory(inst: &Inst, is_load: bool) -> std::ops::Range<usize> {
+    match inst.message().filter(|message| message.is_load() == is_load).map(Message::domain) {
+        Some(Some(domain)) => MEMORY + domain as usize..MEMORY + domain as usize + 1,
+        Some(None) => MEMORY..RESOURCES,
+        None => 0..0,
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 struct Node {
     /// The instructions whose results it reads.
@@ -82,20 +91,21 @@ fn dependencies(insts: &[Inst]) -> Vec<Node> {
     let mut readers: Vec<Set> = vec![0; RESOURCES];
     let node = |(index, inst): (usize, &Inst)| {
         let (mut node, own) = (Node::default(), 1 << index);
-        let is_load = inst.message().map(Message::is_load);
+
         let flags_read = inst.reads_flag().then(|| flags(inst));
         for resource in inst.reads().map(dwords).chain(flags_read).flatten() {
             node.inputs |= writer[resource];
             readers[resource] |= own;
         }
-        if is_load == Some(true) {
-            node.earlier |= writer[MEMORY];
-            readers[MEMORY] |= own;
+        for resource in memory(inst, true) {
+            node.earlier |= writer[resource];
+            readers[resource] |= own;
         }
         let flags_written = inst.writes_flag().then(|| flags(inst));
-        let memory = (is_load == Some(false)).then_some(MEMORY);
-        for resource in
-            dwords(inst.written()).chain(flags_written.into_iter().flatten()).chain(memory)
+
+        for resource in dwords(inst.written())
+            .chain(flags_written.into_iter().flatten())
+            .chain(memory(inst, false))
         {
             node.earlier |= std::mem::replace(&mut writer[resource], own);
             node.earlier |= std::mem::take(&mut readers[resource]);

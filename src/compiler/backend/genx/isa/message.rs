@@ -75,6 +75,19 @@ impl Atomic {
     }
 }
 
+/// Memory that no message for another domain can reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Domain {
+    /// Private arrays too.
+    Global,
+    Local,
+    Spills,
+}
+
+impl Domain {
+    pub const COUNT: usize = 3;
+}
+
 /// What a fence waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fence {
@@ -254,9 +267,23 @@ impl Message {
         self.descriptor >> RESULT_REGS_SHIFT & 0x1F
     }
 
+    const fn kind(self) -> u32 {
+        self.descriptor >> TYPE_SHIFT & 0x1F
+    }
+
+    /// The memory that a data-port message touches; nothing for a fence, which concerns all.
+    pub const fn domain(self) -> Option<Domain> {
+        match (self.unit, self.kind()) {
+            (Unit::Data0, data0::FENCE) => None,
+            (Unit::Data0, data0::SCRATCH_READ | data0::SCRATCH_WRITE) => Some(Domain::Spills),
+            _ if self.descriptor & 0xFF == Surface::Local.index() => Some(Domain::Local),
+            _ => Some(Domain::Global),
+        }
+    }
+
     /// Whether the message does nothing but read memory.
     pub const fn is_load(self) -> bool {
-        let kind = self.descriptor >> TYPE_SHIFT & 0x1F;
+        let kind = self.kind();
         match self.unit {
             Unit::Data0 => {
                 matches!(kind, data0::BLOCK_READ_UNALIGNED | data0::BYTE_READ | data0::SCRATCH_READ)

@@ -5,6 +5,7 @@ mod convert;
 mod divide;
 mod double;
 mod memory;
+mod opposites;
 mod wide;
 
 use super::isa::Generation;
@@ -24,7 +25,9 @@ pub fn lower(kernel: &Kernel, generation: Generation) -> Lowered {
     Lowering { generation, lock, exchange: None }.block(&mut cx, &kernel.body);
     let values = (0..cx.new.kernel.values.len() as u32).map(Value);
     let ranges = values.map(|value| cx.new.range(value)).collect();
-    Lowered { kernel: cx.new.finish(), ranges }
+    let mut kernel = cx.new.finish();
+    opposites::share(&mut kernel);
+    Lowered { kernel, ranges }
 }
 
 struct Lowering {

@@ -96,6 +96,16 @@ impl Selector<'_> {
                 {
                     (value, scale) = (a, scale.wrapping_mul(factor as i32));
                 }
+                // A sum of a row and a column that other addresses use: scale each once.
+                Some((Op::Add, &[a, b]))
+                    if !self.analysis.has_one_use(a) && !self.analysis.has_one_use(b) =>
+                {
+                    let other = self.folded(b);
+                    let row = self.out.multiply_add(other, Src::int(scale), addend);
+                    let column = self.folded(a);
+                    let column = self.out.multiply(column, Src::int(scale));
+                    return self.out.add(row, column);
+                }
                 _ => break,
             }
         }

@@ -2,7 +2,7 @@
 
 use crate::compiler::backend::genx::isa::{Flow, Generation};
 use crate::compiler::lanes::{
-    AccessKind, Block, CollectiveKind, Kernel, Loop, Op, Space, Stmt, Type, Value,
+    AccessKind, Block, CollectiveKind, Def, Kernel, Loop, Op, Space, Stmt, Type, Value,
 };
 
 /// How many statements a condition may be put off, which keeps its operands alive.
@@ -73,6 +73,14 @@ impl<'a> Analysis<'a> {
             Self { kernel, generation, geometry, spreads, uses, deferred: vec![false; count] };
         for stmt in &kernel.body.stmts {
             stmt.for_each_use(kernel, &mut |value| analysis.uses[value.index()] += 1);
+        }
+        // Selection looks through a `Not`, so its uses are its operand's.
+        for (index, info) in kernel.values.iter().enumerate() {
+            if let (Type::Bool, Def::Op(Op::Not, operands), uses @ 2..) =
+                (info.ty, &info.def, analysis.uses[index])
+            {
+                analysis.uses[operands[0].index()] += uses;
+            }
         }
         while analysis.spread_block(&kernel.body) {}
         analysis.defer(&kernel.body, &mut vec![None; count]);

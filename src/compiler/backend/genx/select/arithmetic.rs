@@ -111,11 +111,7 @@ impl Emitter {
     /// `a * b + addend`. Gen12 multiplies only by a word, so a factor that is one should say so.
     pub fn multiply_add(&mut self, a: Src, b: Src, addend: Src) -> Src {
         let is_word = |source: Src| as_word(source).ty().bytes() == 2;
-        let swaps = if self.is_gen12() && is_word(a) != is_word(b) {
-            is_word(a)
-        } else {
-            a.bits().is_some()
-        };
+        let swaps = if is_word(a) != is_word(b) { is_word(a) } else { a.bits().is_some() };
         let (a, b) = if swaps { (b, a) } else { (a, b) };
         let fuses = self.is_gen12() && addend.bits() != Some(0);
         let product = match (a.bits(), b.bits()) {

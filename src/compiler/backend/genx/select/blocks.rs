@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Selector;
 use super::linear::Linear;
-use super::source::{HALF_LANES, Span, Src};
+use super::source::{HALF_LANES, Src};
 use crate::compiler::backend::genx::isa::*;
 use crate::compiler::backend::genx::program::{Role, VRegInfo};
 use crate::compiler::lanes::{Access, AccessKind, Block, RegionId, Stmt, Type, Value};
@@ -212,13 +212,18 @@ impl Selector<'_> {
         let per_message = if offsets.half_step == half_bytes as i32 { halves.len() } else { 1 };
         for spans in halves.chunks(per_message) {
             let bytes = half_bytes * spans.len() as u32;
-            let payload =
-                self.out.reg(Ty::D, VRegInfo { bytes, role: Role::Payload, per_lane: true });
-            for &span in spans {
-                self.out.copy(span, payload.skip(span.first - spans[0].first), data);
-            }
+            let payload = match spans {
+                &[span] => self.out.broadcast(data).dst_at(span),
+                _ => {
+                    let both = self
+                        .out
+                        .reg(Ty::D, VRegInfo { bytes, role: Role::Payload, per_lane: true });
+                    spans.iter().for_each(|&span| self.out.copy(span, both.skip(span.first), data));
+                    both
+                }
+            };
             let offset =
-                self.first_offset(access, offsets, offsets.half_step * Span::half(spans[0]) as i32);
+                self.first_offset(access, offsets, offsets.half_step * spans[0].half() as i32);
             let owords = self.out.shift(Opcode::Shr, offset, Message::OWORD_BYTES.ilog2());
             self.block_send(
                 Message::block(Direction::Write, surface, bytes),

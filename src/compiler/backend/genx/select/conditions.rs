@@ -1,6 +1,7 @@
 //! Booleans: in flags where they are tested, and as bit masks in scalar registers in between.
 
 use super::Selector;
+use super::arithmetic::logic_opcode;
 use super::flags::{Meaning, Test};
 use super::source::Src;
 use crate::compiler::backend::genx::isa::{Condition, Opcode, Predicate, Ty, Vote};
@@ -22,38 +23,65 @@ fn condition(test: Compare, ty: Type) -> (Condition, Ty) {
 impl Selector<'_> {
     /// Computes a condition where it is defined, for uses that come later.
     pub(super) fn define_condition(&mut self, value: Value) {
-        if !self.analysis.is_deferred(value) {
+        if !self.analysis.is_deferred(value) && self.inverse(value).is_none() {
             let mask = self.compute_mask(value);
             self.set(value, mask);
         }
     }
 
-    /// Defines a condition from a dword that is zero where it is false.
-    pub(super) fn define_condition_from(&mut self, value: Value, word: Src) {
-        let test = self.out.test(Condition::Ne, [word, Src::ZERO], false);
+    /// What a condition is the opposite of. Predicates and logic instructions invert for free.
+    fn inverse(&self, value: Value) -> Option<Value> {
+        match self.kernel.op(value)? {
+            (Op::Not, &[inverse]) => Some(inverse),
+            _ => None,
+        }
+    }
+
+    /// A condition as a variable holds it: as a mask in a scalar, and else as a dword per lane.
+    pub(super) fn condition_for(&mut self, variable: Src, value: Value) -> Src {
+        if variable.is_scalar() {
+            let mask = self.mask(value);
+            let is_inverted = mask.first_reg().is_some_and(|reg| reg.negate);
+            return if is_inverted {
+                self.out.alu(Opcode::Not, mask.ty(), &[mask.negated()])
+            } else {
+                mask
+            };
+        }
+        if let Some(bits) = self.kernel.constant(value) {
+            return Src::int(bits as i32);
+        }
+        let test = self.test(value, false);
+        self.out.choose(test, [Src::int(1), Src::ZERO], false)
+    }
+
+    /// Defines a condition from its variable.
+    pub(super) fn define_condition_from(&mut self, value: Value, variable: Src) {
+        if variable.is_scalar() {
+            return self.set(value, variable);
+        }
+        let test = self.out.test(Condition::Ne, [variable, Src::ZERO], false);
         let mask = self.keep(value, test);
         self.set(value, mask);
     }
 
-    /// A condition as a dword that is zero where it is false.
-    pub(super) fn condition_word(&mut self, value: Value) -> Src {
-        if let Some(bits) = self.kernel.constant(value) {
-            return Src::int(bits as i32);
-        }
-        let is_scalar = self.analysis.is_scalar(value);
-        let test = self.test(value, is_scalar);
-        self.out.choose(test, [Src::int(1), Src::ZERO], is_scalar)
-    }
-
     /// A condition in a flag: for a scalar instruction if `is_scalar`, and else for every lane.
     pub(super) fn test(&mut self, value: Value, is_scalar: bool) -> Test {
+        if let Some(inverse) = self.inverse(value) {
+            return !self.test(inverse, is_scalar);
+        }
         if let Some(known) = self.out.flags.find(Meaning::Condition(value), is_scalar) {
             return known;
         }
         if self.analysis.is_deferred(value)
-            && let Some(test) = self.compute_test(value, is_scalar)
+            && let Some((op, operands)) = self.kernel.op(value)
         {
-            return test;
+            return self.compute_test(value, is_scalar).unwrap_or_else(|| {
+                let masks = self.masks(operands);
+                let flag = self.out.take_flag();
+                self.out.write_flag(flag, logic_opcode(op), &masks);
+                Test::new(flag, false)
+            });
         }
         let mask = self.mask(value);
         let test = self.out.load_flag(mask);
@@ -94,9 +122,15 @@ impl Selector<'_> {
         test
     }
 
+    fn masks(&mut self, operands: &[Value]) -> [Src; 2] {
+        [operands[0], operands[1]].map(|operand| self.mask(operand))
+    }
+
+    /// A bit for each lane, as a source for a logic instruction.
     fn mask(&mut self, value: Value) -> Src {
         match self.kernel.constant(value) {
             Some(bits) => Src::int(-(bits as i32)).piece(self.out.mask_type(), 0),
+            None if let Some(inverse) = self.inverse(value) => self.mask(inverse).negated(),
             None if self.analysis.is_deferred(value) => self.compute_mask(value),
             None => self.get(value),
         }
@@ -127,15 +161,13 @@ impl Selector<'_> {
         {
             return self.keep(value, test);
         }
-        let masks: smallvec::SmallVec<[Src; 2]> =
-            operands.iter().map(|&operand| self.mask(operand)).collect();
-        self.out.alu(super::arithmetic::logic_opcode(op), ty, &masks)
+        let masks = self.masks(operands);
+        self.out.alu(logic_opcode(op), ty, &masks)
     }
 
     /// Computes a condition straight into a flag, if comparisons alone can.
     fn compute_test(&mut self, value: Value, is_scalar: bool) -> Option<Test> {
         match self.kernel.op(value)? {
-            (Op::Not, &[inverse]) => Some(!self.test(inverse, is_scalar)),
             (Op::Cmp(test), &[a, b]) if self.kernel.ty(a) == Type::I64 => {
                 Some(self.compare_pairs(test, a, b, is_scalar))
             }
@@ -191,6 +223,9 @@ impl Selector<'_> {
         let (a, b) = (self.pair(a), self.pair(b));
         let low = [a[0], b[0]].map(|half| half.typed(Ty::Ud));
         let high = [a[1], b[1]].map(|half| half.typed(high_type));
+        if condition == Condition::Lt && low[1].bits() == Some(0) {
+            return self.out.test(condition, high, is_scalar);
+        }
         let result = self.out.test(condition, low, is_scalar);
         let (set, clear): (Predicate, Predicate) = (result.predicate, !result.predicate);
         match condition {

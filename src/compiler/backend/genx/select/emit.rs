@@ -345,11 +345,11 @@ impl Emitter {
         if source.is_scalar() { source } else { self.broadcast(source) }
     }
 
-    /// A register that holds a scalar in dword number `dword`.
+    /// A payload of eight elements that holds a scalar, from dword number `dword` on.
     pub fn header(&mut self, scalar: Src, dword: u32) -> Reg {
         let header = self.share(Recipe::Header(dword), &[scalar], |emitter| {
-            let reg = emitter
-                .reg(Ty::D, VRegInfo { bytes: REG_BYTES, role: Role::Payload, per_lane: false });
+            let bytes = 8 * scalar.ty().bytes();
+            let reg = emitter.reg(Ty::D, VRegInfo { bytes, role: Role::Payload, per_lane: false });
             emitter.copy(Span::SCALAR, reg.skip(dword), scalar);
             Src::Scalar(reg)
         });

@@ -32,9 +32,10 @@ impl Selector<'_> {
         let mut variables = Variables::new();
         for &value in values {
             let (ty, is_scalar) = (self.kernel.ty(value), self.analysis.is_scalar(value));
-            variables.extend(
-                (0..words(ty)).map(|_| self.out.place(machine_type(ty), is_scalar, Role::Variable)),
-            );
+            let held =
+                if ty == Type::Bool && is_scalar { self.out.mask_type() } else { machine_type(ty) };
+            variables
+                .extend((0..words(ty)).map(|_| self.out.place(held, is_scalar, Role::Variable)));
         }
         variables
     }
@@ -52,7 +53,7 @@ impl Selector<'_> {
         }
     }
 
-    fn sources(&mut self, values: &[Value]) -> Sources {
+    fn sources(&mut self, variables: &[Src], values: &[Value]) -> Sources {
         let mut sources = Sources::new();
         for &value in values {
             let ty = self.kernel.ty(value);
@@ -60,7 +61,9 @@ impl Selector<'_> {
                 _ if *self.kernel.def(value) == Def::Unused => {
                     sources.extend((0..words(ty)).map(|_| None))
                 }
-                Type::Bool => sources.push(Some(self.condition_word(value))),
+                Type::Bool => {
+                    sources.push(Some(self.condition_for(variables[sources.len()], value)))
+                }
                 _ => sources.extend(self.pair(value)[..words(ty)].iter().copied().map(Some)),
             }
         }
@@ -115,7 +118,7 @@ impl Selector<'_> {
         };
         let preset = [false, true].into_iter().find(|&truth| is_preset(branch.side(truth)));
         if let Some(truth) = preset {
-            let sources = self.sources(&branch.side(truth).yields);
+            let sources = self.sources(&results, &branch.side(truth).yields);
             self.assign_all(&results, &sources);
         }
         let test = self.branch_test(branch.condition, flow);
@@ -130,7 +133,7 @@ impl Selector<'_> {
                     BlockKind::Plain
                 });
                 self.block(branch.side(truth))?;
-                let sources = self.sources(&branch.side(truth).yields);
+                let sources = self.sources(&results, &branch.side(truth).yields);
                 self.assign_all(&results, &sources);
                 self.out.close();
                 self.context = outer;
@@ -146,7 +149,7 @@ impl Selector<'_> {
         let spread = self.analysis.exit_spread(repeat);
         let flow = self.analysis.flow(spread);
         let (params, results) = (self.variables(&repeat.params), self.variables(&repeat.results));
-        let initial = self.sources(&repeat.initial);
+        let initial = self.sources(&params, &repeat.initial);
         self.assign_all(&params, &initial);
 
         let outer = self.enter(spread);
@@ -171,7 +174,7 @@ impl Selector<'_> {
     /// Gives a loop's parameters their next values, all at once.
     fn advance(&mut self, params: &[Src], yields: &[Value]) {
         let vreg = |source: Src| source.first_reg().map(|reg| reg.file);
-        let mut sources = self.sources(yields);
+        let mut sources = self.sources(params, yields);
         for (index, source) in sources.iter_mut().enumerate() {
             if let Some(old) = source
                 && params[..index].iter().any(|&overwritten| vreg(overwritten) == vreg(*old))
@@ -186,7 +189,7 @@ impl Selector<'_> {
 
     pub(super) fn leave(&mut self, exit: &Break) -> Result<(), Unselectable> {
         let OpenLoop { flow, results } = self.loops.last().cloned().ok_or(Unselectable)?;
-        let sources = self.sources(&exit.values);
+        let sources = self.sources(&results, &exit.values);
         let marker = match exit.condition {
             Value::TRUE => Inst::pseudo(Pseudo::Break),
             condition => self.branch_test(condition, flow).guard(Inst::pseudo(Pseudo::Break)),

@@ -1,0 +1,9 @@
+//! The Gen compiler: its code against the `cpu` device on both simulators, and against `iga64`.
+
+mod assembler;
+mod control;
+mod groups;
+mod memory;
+mod operations;
+mod suites;
+mod support;

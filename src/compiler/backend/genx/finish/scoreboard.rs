@@ -74,6 +74,8 @@ impl Pending {
 struct Walker {
     pending: Pending,
     at_labels: FxHashMap<i32, Pending>,
+    /// At the latest branch that may have turned every lane off.
+    at_idle_start: Option<Pending>,
     /// The token of each unordered instruction, chosen on the first walk.
     chosen: Vec<u8>,
     next_token: u8,
@@ -89,7 +91,7 @@ pub fn annotate(insts: &[Inst]) -> Vec<Inst> {
 impl Walker {
     /// Whether a loop's top has learnt of something more.
     fn walk(&mut self, insts: &[Inst]) -> bool {
-        self.pending = Pending::default();
+        (self.pending, self.at_idle_start) = (Pending::default(), None);
         self.out.clear();
         let (mut changed, mut unordered) = (false, 0);
         for &inst in insts {
@@ -101,12 +103,25 @@ impl Walker {
                     self.pending = self.at_labels[&label].clone();
                 }
                 Opcode::Branch(branch) => {
+                    self.pass_idly(branch.kind, inst.may_idle);
                     changed |= self.flow_to(branch.jump) && branch.kind == BranchKind::While;
                 }
                 _ => {}
             }
         }
         changed
+    }
+
+    /// A thread that follows its partner into a block with no lanes on skips the waits there, yet
+    /// runs the unmasked instructions that come after a nested branch (Wa_1407528679).
+    fn pass_idly(&mut self, kind: BranchKind, may_idle: bool) {
+        if let (BranchKind::If | BranchKind::Break, Some(skipped)) = (kind, &self.at_idle_start) {
+            self.pending.merge(skipped);
+        }
+        if kind != BranchKind::While {
+            self.at_idle_start =
+                (may_idle && kind != BranchKind::EndIf).then(|| self.pending.clone());
+        }
     }
 
     fn flow_to(&mut self, label: i32) -> bool {

@@ -31,7 +31,9 @@ fn push_mul_high(out: &mut Vec<Inst>, inst: Inst) {
         Operand::Imm(_, bits) => Operand::Imm(Ty::Uw, bits & 0xFFFF),
         Operand::None => Operand::None,
     };
-    let dst = Reg::new(File::Accumulator, inst.dst.ty);
+    // `mach` reads the accumulator at its own destination's place within a register.
+    let dst =
+        Reg::new(File::Accumulator, inst.dst.ty).skip_bytes(u32::from(inst.dst.offset) % REG_BYTES);
     out.push(Inst {
         opcode: Opcode::Mul,
         dst,

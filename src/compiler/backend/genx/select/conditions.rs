@@ -3,7 +3,7 @@
 use super::Selector;
 use super::arithmetic::logic_opcode;
 use super::flags::{Meaning, Test};
-use super::source::Src;
+use super::source::{HALF_LANES, Src};
 use crate::compiler::backend::genx::isa::{Condition, Opcode, Predicate, Ty, Vote};
 use crate::compiler::lanes::{Compare, Op, Type, Value};
 
@@ -103,7 +103,10 @@ impl Selector<'_> {
         } else {
             self.live_and(mask, may_idle)
         };
-        test.predicate.vote = Vote::Any(self.out.width() as u8);
+        // A message may have 16 lanes even at SIMD8, and each must see the vote.
+        let voters =
+            if mask == Value::TRUE { self.out.width().max(HALF_LANES) } else { self.out.width() };
+        test.predicate.vote = Vote::Any(voters as u8);
         Some(test)
     }
 

@@ -1,7 +1,10 @@
 //! An estimate of where a kernel's time goes, from which back ends choose a tile.
 
+use rustc_hash::FxHashMap;
+
 use super::{
-    ALL_AXES, AccessKind, Axes, Block, Kernel, Scope, Space, Step, Stmt, Type, Value, Variance,
+    ALL_AXES, Access, AccessKind, Axes, Block, Kernel, Loop, Scope, Space, Step, Stmt, Value,
+    Variance,
 };
 
 /// What a loop is taken to run for, if nothing smaller is proved.
@@ -41,9 +44,11 @@ pub struct Profile {
     pub scattered: f64,
     /// The 32-bit words that the hungriest nest of loops carries from trip to trip.
     pub carried: ByAxes,
+    /// The same, with those that merely stay alive in it.
+    pub live: ByAxes,
     /// The axes along which anything varies.
     pub axes: Axes,
-    /// The axes along which items leave some loop at different times.
+    /// The axes along which items leave an innermost loop at different times.
     pub divergent_loops: Axes,
     pub size: usize,
     pub has_loop: bool,
@@ -53,81 +58,111 @@ pub struct Profile {
 
 impl Profile {
     pub fn of(kernel: &Kernel) -> Self {
-        let mut profile = Self {
+        let profile = Self {
             size: kernel.body.size(kernel),
             has_loop: kernel.body.has_loop(),
             ..Self::default()
         };
-        profile.block(
-            kernel,
-            &Variance::of(kernel, Scope::Thread),
+        let mut profiler =
+            Profiler { kernel, variance: Variance::of(kernel, Scope::Thread), profile };
+        profiler.block(
             &kernel.body,
-            1.0,
-            ByAxes::default(),
+            Nest { weight: 1.0, carried: ByAxes::default(), live: ByAxes::default() },
         );
-        profile
+        profiler.profile
+    }
+}
+
+/// What the loops around a statement amount to.
+#[derive(Clone, Copy)]
+struct Nest {
+    weight: f64,
+    carried: ByAxes,
+    live: ByAxes,
+}
+
+struct Profiler<'a> {
+    kernel: &'a Kernel,
+    variance: Variance,
+    profile: Profile,
+}
+
+impl Profiler<'_> {
+    fn hold(&self, total: &mut ByAxes, value: Value) {
+        total.add(self.variance.axes(value), f64::from(self.kernel.ty(value).bits() / 32));
     }
 
-    fn block(
-        &mut self,
-        kernel: &Kernel,
-        variance: &Variance,
-        block: &Block,
-        weight: f64,
-        carried: ByAxes,
-    ) {
-        let axes_of =
-            |values: &[Value]| values.iter().fold(0, |axes, &value| axes | variance.axes(value));
-        for stmt in &block.stmts {
-            let axes = axes_of(&stmt.operands(kernel));
+    fn block(&mut self, block: &Block, nest: Nest) {
+        let mut last_use: FxHashMap<Value, usize> = FxHashMap::default();
+        for (position, stmt) in block.stmts.iter().enumerate().filter(|_| self.profile.has_loop) {
+            stmt.for_each_use(self.kernel, &mut |value| _ = last_use.insert(value, position));
+        }
+        last_use.extend(block.yields.iter().map(|&value| (value, usize::MAX)));
+        let mut alive: Vec<Value> = Vec::new();
+        for (position, stmt) in block.stmts.iter().enumerate() {
+            let mut inner = nest;
+            if stmt.blocks().next().is_some() {
+                alive.retain(|value| last_use.get(value).is_some_and(|&last| last >= position));
+                alive.iter().for_each(|&value| self.hold(&mut inner.live, value));
+            }
             match stmt {
                 Stmt::Let(value) => {
-                    let cost = kernel.op(*value).map_or(0, |(op, _)| op.cost(kernel.ty(*value)));
-                    self.arithmetic.add(variance.axes(*value), weight * cost as f64);
-                    self.axes |= variance.axes(*value);
+                    let cost =
+                        self.kernel.op(*value).map_or(0, |(op, _)| op.cost(self.kernel.ty(*value)));
+                    self.profile
+                        .arithmetic
+                        .add(self.variance.axes(*value), nest.weight * cost as f64);
+                    self.profile.axes |= self.variance.axes(*value);
                 }
-                Stmt::Access(access) => {
-                    let is_plain = matches!(access.kind, AccessKind::Load | AccessKind::Store);
-                    let is_private = kernel.region(access.region).space == Space::Private;
-                    let elements = weight * access.count() as f64;
-                    self.accesses
-                        .add(if is_plain && !is_private { axes } else { ALL_AXES }, elements);
-                    let is_dense = match variance.step(access.index, 0) {
-                        Step::Exact(step) | Step::Likely(step) => {
-                            step.unsigned_abs().saturating_mul(access.scale.into())
-                                <= u64::from(4 * access.width)
-                        }
-                        Step::Unknown => false,
-                    };
-                    self.scattered += if is_dense { 0.0 } else { elements };
-                    self.has_item_state |= is_private;
-                }
-                Stmt::Loop(repeat) => {
-                    let (mut carried, exit_axes) = (carried, variance.exit_axes(repeat));
-                    let waiting = if exit_axes == 0 { &[][..] } else { &repeat.results };
-                    for &value in repeat.params.iter().chain(waiting) {
-                        carried.add(
-                            variance.axes(value),
-                            if matches!(kernel.ty(value), Type::I64 | Type::F64) {
-                                2.0
-                            } else {
-                                1.0
-                            },
-                        );
-                    }
-                    if carried.along_x([1; 3]) > self.carried.along_x([1; 3]) {
-                        self.carried = carried;
-                    }
-                    self.divergent_loops |= exit_axes;
-                    let trips = repeat.notes.max_trips.unwrap_or(USUAL_TRIPS).min(USUAL_TRIPS);
-                    self.block(kernel, variance, &repeat.body, weight * trips as f64, carried);
-                }
-                Stmt::If(_) => stmt
-                    .blocks()
-                    .for_each(|side| self.block(kernel, variance, side, weight, carried)),
-                Stmt::Collective(_) => self.has_item_state = true,
+                Stmt::Access(access) => self.access(access, nest.weight),
+                Stmt::Loop(repeat) => self.repeat(repeat, inner),
+                Stmt::If(_) => stmt.blocks().for_each(|side| self.block(side, inner)),
+                Stmt::Collective(_) => self.profile.has_item_state = true,
                 _ => {}
             }
+            alive.extend(stmt.results());
         }
+    }
+
+    fn access(&mut self, access: &Access, weight: f64) {
+        let is_private = self.kernel.region(access.region).space == Space::Private;
+        let is_shareable =
+            matches!(access.kind, AccessKind::Load | AccessKind::Store) && !is_private;
+        let axes = access.data.iter().fold(self.variance.axes(access.index), |axes, &value| {
+            axes | self.variance.axes(value)
+        });
+        let is_dense = match self.variance.step(access.index, 0) {
+            Step::Exact(step) | Step::Likely(step) => {
+                step.unsigned_abs().saturating_mul(access.scale.into())
+                    <= u64::from(4 * access.width)
+            }
+            Step::Unknown => false,
+        };
+        let (profile, elements) = (&mut self.profile, weight * access.count() as f64);
+        profile.accesses.add(if is_shareable { axes } else { ALL_AXES }, elements);
+        // An atomic is done a lane at a time wherever it points.
+        profile.scattered += if is_dense || !is_shareable && !is_private { 0.0 } else { elements };
+        profile.has_item_state |= is_private;
+    }
+
+    fn repeat(&mut self, repeat: &Loop, mut nest: Nest) {
+        let exit_axes = self.variance.exit_axes(repeat);
+        let waiting = if exit_axes == 0 { &[][..] } else { &repeat.results };
+        for &value in repeat.params.iter().chain(waiting) {
+            self.hold(&mut nest.carried, value);
+            self.hold(&mut nest.live, value);
+        }
+        for (most, here) in
+            [(&mut self.profile.carried, nest.carried), (&mut self.profile.live, nest.live)]
+        {
+            if here.along_x([1; 3]) > most.along_x([1; 3]) {
+                *most = here;
+            }
+        }
+        if !repeat.body.has_loop() {
+            self.profile.divergent_loops |= exit_axes;
+        }
+        nest.weight *= repeat.notes.max_trips.unwrap_or(USUAL_TRIPS).min(USUAL_TRIPS) as f64;
+        self.block(&repeat.body, nest);
     }
 }

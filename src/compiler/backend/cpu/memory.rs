@@ -7,9 +7,6 @@ use crate::compiler::lanes::{Access, AccessKind, Space, Step, Value};
 
 /// Lanes further apart than this many elements are loaded one by one.
 const MAX_INTERLEAVE: i64 = 4;
-/// An output this large would only push everything else out of the caches.
-const STREAMING_BYTES: u64 = 24 << 20;
-const CACHE_LINE: u32 = 64;
 
 impl Cpu<'_> {
     pub(super) fn find_bases(&mut self) {
@@ -65,6 +62,14 @@ impl Cpu<'_> {
 
     /// Emits an access, and returns its results in the form they are held in.
     pub(super) fn access(&mut self, access: &Access) -> Vec<Reg> {
+        let step = self.variance.step(access.index, 0);
+        if self.spacing(access, step).is_none() && self.spacing(&access.element(0), step).is_some()
+        {
+            // The lanes overlap, as in a sliding window.
+            return (0..access.count())
+                .flat_map(|element| self.access(&access.element(element)))
+                .collect();
+        }
         if access.mask == Value::TRUE {
             return self.masked(access, None);
         }
@@ -228,7 +233,7 @@ impl Cpu<'_> {
                         &[whole.to_string(), pointer, mask.to_string()],
                     )
                 }
-                None => self.store(access, &whole, &pointer),
+                None => self.out.line(format!("store {whole}, {pointer}, align 1")),
             }
             return Vec::new();
         }
@@ -260,50 +265,6 @@ impl Cpu<'_> {
             &high,
             (0..lanes * count).map(|place| place % count * lanes + place / count),
         )
-    }
-
-    /// Whether a store of `bytes` is part of whole cache lines of a large output that is not read.
-    fn streams(&self, access: &Access, bytes: u32) -> bool {
-        let region = self.kernel.region(access.region);
-        if region.space != Space::Global
-            || region.size.is_none_or(|size| size < STREAMING_BYTES)
-            || std::env::var_os("NOSTREAM").is_some()
-        {
-            return false;
-        }
-        let mut others = self.kernel.body.accesses();
-        others.retain(|other| other.region == access.region);
-        let is_other_half = |other: &&Access| {
-            (other.index, other.mask) == (access.index, access.mask)
-                && other.displacement.abs_diff(access.displacement) == bytes
-        };
-        let fills_lines = bytes.is_power_of_two()
-            && (bytes >= CACHE_LINE
-                || (2 * bytes == CACHE_LINE && others.iter().any(is_other_half)));
-        fills_lines
-            && access.mask == Value::TRUE
-            && others.iter().all(|other| other.kind == AccessKind::Store && !other.volatile)
-    }
-
-    fn store(&mut self, access: &Access, whole: &Reg, pointer: &str) {
-        let bytes = whole.ty.lanes * access.width;
-        let plain = format!("store {whole}, {pointer}, align 1");
-        if !self.streams(access, bytes) {
-            return self.out.line(plain);
-        }
-        self.has_streamed = true;
-        let (align, address) =
-            (bytes.min(CACHE_LINE), self.out.emit(Ty::I64, &format!("ptrtoint {pointer} to i64")));
-        let low_bits = self.out.binary("and", &address, &Ty::I64.constant(u64::from(align) - 1));
-        let is_aligned = self.out.compare("eq", &low_bits, &Ty::I64.constant(0));
-        self.choose(&is_aligned, Some(true), |cpu, truth| {
-            cpu.out.line(if truth {
-                format!("store {whole}, {pointer}, align {align}, !nontemporal !{{i32 1}}")
-            } else {
-                plain.clone()
-            });
-            Vec::new()
-        });
     }
 
     fn scattered(&mut self, access: &Access, data: &[Reg], mask: Option<&Reg>) -> Vec<Reg> {

@@ -40,7 +40,6 @@ pub fn lower(kernel: &Kernel, target: Target) -> String {
         regs: vec![None; kernel.values.len()],
         bases: Vec::new(),
         group_x: String::new(),
-        has_streamed: false,
     };
     cpu.find_bases();
     let (before, each): (Vec<&Stmt>, Vec<&Stmt>) = {
@@ -67,9 +66,6 @@ pub fn lower(kernel: &Kernel, target: Target) -> String {
     out.loop_back(&header, &[next]);
     out.branch(&again, [&header.label, &done], None);
     out.start(&done);
-    if cpu.has_streamed {
-        out.call(None, "x86.sse.sfence", &[]);
-    }
     let heading = format!(
         "define void @{}(ptr %block, ptr %arena, i32 %x_begin, i32 %x_end, i32 %y, i32 %z)",
         CompiledKernel::ENTRY
@@ -87,7 +83,6 @@ struct Cpu<'a> {
     /// A pointer to the start of each region that is accessed.
     bases: Vec<String>,
     group_x: String,
-    has_streamed: bool,
 }
 
 impl Lowering for Cpu<'_> {

@@ -46,7 +46,7 @@ pub fn plan(kernel: &Kernel, target: Target) -> Plan {
         let count = parts.iter().product::<u32>();
         divides
             && is_in_order
-            && count <= if profile.has_loop { 8 } else { 2 }
+            && count <= if profile.has_loop { 8 } else { 4 }
             && profile.size * count as usize <= MAX_PACKED_SIZE
             && profile.carried.along_x(*parts) <= 0.75 * registers
     };

@@ -10,6 +10,8 @@ const BLOCK_THREADS: u32 = 256;
 /// A grid is packed only as far as leaves it this many threads, which fill a large GPU.
 const MIN_THREADS: u64 = 1 << 18;
 const MAX_PACKED_SIZE: usize = 2500;
+/// More live values than this leave too few warps to hide latency.
+const MAX_LIVE_WORDS: f64 = 80.0;
 /// What an access costs, against 1 for arithmetic.
 const ACCESS_COST: f64 = 4.0;
 
@@ -18,6 +20,8 @@ pub fn plan(kernel: &Kernel) -> Plan {
     let (grid, extent) = (extent(kernel, true), extent(kernel, is_free));
     let items: Option<u64> =
         grid.iter().try_fold(1u64, |items, side| items.checked_mul((*side)?.into()));
+    // Narrowing a group's rows would spread a warp over more of them, and local memory's banks.
+    let packs_rows = !is_free && extent[1] != Some(1);
     let is_allowed = |parts: &[u32; 3]| {
         let count = parts.iter().product::<u32>();
         let divides = (0..3).all(|axis| extent[axis].is_some_and(|side| side % parts[axis] == 0));
@@ -34,7 +38,8 @@ pub fn plan(kernel: &Kernel) -> Plan {
             && items.is_some_and(|items| items / u64::from(count) >= MIN_THREADS)
             && count <= if profile.has_loop { 16 } else { 4 }
             && profile.size * count as usize <= MAX_PACKED_SIZE
-            && profile.carried.in_tile(*parts) <= 32.0
+            && profile.live.in_tile(*parts) <= MAX_LIVE_WORDS
+            && (parts[0] == 1 || !packs_rows)
     };
     let per_item = |parts: &[u32; 3]| {
         (profile.arithmetic.in_tile(*parts) + ACCESS_COST * profile.accesses.in_tile(*parts) + 16.0)
@@ -67,7 +72,7 @@ pub fn plan(kernel: &Kernel) -> Plan {
         adjacent,
         unrolling: Unrolling {
             size: 300,
-            trips: std::env::var("UNROLL").map_or(4, |n| n.parse().unwrap()),
+            trips: std::env::var("UNROLL").map_or(8, |n| n.parse().unwrap()),
             divergent: true,
         },
     }

@@ -1,6 +1,18 @@
 //! Memory that host and GPU share.
 
-use crate::Rig;
+use cruller::sim::Config;
+use cruller::{In, InOut};
+
+use crate::{PARTS, Rig};
+
+#[test]
+fn a_36_bit_address_space_is_enough() {
+    for part in PARTS {
+        let rig = Rig::new(Config { address_bits: 36, ..Config::new(part) });
+        rig.context.self_test().unwrap();
+        assert_eq!(rig.launch(&rig.increment(), 50).1.read().wait().unwrap(), [1; 50]);
+    }
+}
 
 #[test]
 fn an_adopted_vec_is_used_in_place() {
@@ -36,7 +48,7 @@ fn a_launch_on_one_view_leaves_the_rest_of_its_cache_line_alone() {
 #[test]
 fn two_views_of_one_allocation_go_in_one_launch() {
     for rig in Rig::both() {
-        let kernel = rig.kernel::<(cruller::In<u32>, cruller::InOut<u32>)>(
+        let kernel = rig.kernel::<(In<u32>, InOut<u32>)>(
             "kernel void run(global const uint *from, global uint *to) {
                 to[get_global_id(0)] = 2 * from[get_global_id(0)];
             }",

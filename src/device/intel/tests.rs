@@ -3,7 +3,7 @@
 
 use std::ffi::c_void;
 use std::os::fd::BorrowedFd;
-use std::{ptr, slice};
+use std::ptr;
 
 use rustix::io::Errno;
 
@@ -15,7 +15,6 @@ use crate::i915::{Driver, Request, abi, consts};
 #[derive(Default)]
 struct Changes {
     pci_id: Option<i32>,
-    address_space: Option<u64>,
     /// Batches succeed without running.
     idle: bool,
 }
@@ -29,16 +28,10 @@ impl Driver for Altered {
         let Self(simulator, changes) = self;
         // SAFETY: the request says what the argument is, and the caller vouches for its pointers.
         unsafe {
-            if request == abi::ExecBuffer::NUMBER {
+            if request == abi::ExecBuffer::NUMBER && changes.idle {
                 let exec = &mut *argument.cast::<abi::ExecBuffer>();
-                let list = ptr::with_exposed_provenance::<abi::ExecObject>(exec.buffers_ptr as _);
-                for object in slice::from_raw_parts(list, exec.buffer_count as usize) {
-                    assert!(changes.address_space.is_none_or(|end| object.offset < end));
-                }
-                if changes.idle {
-                    exec.batch_start_offset += exec.batch_len - 8;
-                    exec.batch_len = 8;
-                }
+                exec.batch_start_offset += exec.batch_len - 8;
+                exec.batch_len = 8;
             }
             simulator.ioctl(request, argument)?;
             if let (abi::GetParam::NUMBER, Some(id)) = (request, changes.pci_id) {
@@ -46,9 +39,6 @@ impl Driver for Altered {
                 if query.param == consts::PARAM_CHIPSET_ID {
                     ptr::with_exposed_provenance_mut::<i32>(query.value as usize).write(id);
                 }
-            }
-            if let (abi::ContextGetParam::NUMBER, Some(bytes)) = (request, changes.address_space) {
-                (*argument.cast::<abi::ContextParam>()).value = bytes;
             }
         }
         Ok(())
@@ -66,14 +56,8 @@ fn open_altered(changes: Changes) -> Result<Arc<dyn Device>, DeviceError> {
 
 #[test]
 fn an_unsupported_part_is_refused() {
-    let error = open_altered(Changes { pci_id: Some(0x8a52), ..Changes::default() }).err();
+    let error = open_altered(Changes { pci_id: Some(0x8a52), idle: false }).err();
     assert!(matches!(error, Some(DeviceError::Unavailable(text)) if text.contains("Gen11")));
-}
-
-#[test]
-fn a_36_bit_address_space_is_enough() {
-    let device = open_altered(Changes { address_space: Some(1 << 36), ..Changes::default() });
-    assert_eq!(device.unwrap().self_test(), Ok(()));
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn every_dump_is_of_one_launch() {
 #[test]
 fn a_failed_workload_does_not_stop_the_rest() {
     let folder = folder(&MANIFEST.replace("len = 4,", "len = 3,"));
-    assert_has(&folder.run(1, "bench w.toml small --json r").out, &["failed: ", "`sums`"]);
+    assert_has(&folder.run(1, "bench w.toml small --json r").out, &["failed: ", "`sums[3]`"]);
     let results = &folder.json("r")["workloads"];
     assert!(results["add"]["error"].is_string() && results["keep"]["min_ms"].is_number());
 }

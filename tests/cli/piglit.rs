@@ -77,9 +77,16 @@ fn wrong_values_fail() {
 }
 
 #[test]
+fn a_denormal_is_zero_only_where_the_build_allows() {
+    let header = GOOD.replace("nan 0 0.1", "nan 0x1p-140 0.1");
+    assert_has(&verdict(1, "", &header), &["argument 0[1].s1"]);
+    verdict(0, "", &header.replace("[config]", "[config]\nbuild_options: -cl-denorms-are-zero"));
+}
+
+#[test]
 fn a_fault_or_an_endless_kernel_fails_on_one_line() {
     let fault = verdict(1, "", &GOOD.replace("global_size: 2", "global_size: 3"));
-    assert_has(&fault, &["fail t.cl", "`data`", "`scale`"]);
+    assert_has(&fault, &["fail t.cl", "t.cl:23", "`data[2]`", "`scale`"]);
     let endless = "[test]\nkernel_name: spin\narg_in: 0 buffer int[1] 0\n";
     assert_has(&verdict(1, "--timeout 1", endless), &["deadline"]);
 }

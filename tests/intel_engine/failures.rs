@@ -1,6 +1,7 @@
 //! Hangs, bans, stops and failing ioctls.
 
 use std::thread;
+use std::time::Duration;
 
 use cruller::sim::{Config, Injection, Simulator};
 use cruller::{Context, DeviceError, Error, Event, InOut, Kernel};
@@ -53,7 +54,9 @@ fn a_reset_fails_one_launch_and_the_context_recovers() {
 fn an_endless_kernel_hangs_and_the_context_recovers() {
     for part in PARTS {
         let rig = Rig::new(Config { hang_after_instructions: 100_000, ..Config::new(part) });
-        assert_lost(&rig.launch(&rig.kernel(ENDLESS), 1).0, "hung the GPU");
+        let error = rig.launch(&rig.kernel(ENDLESS), 1).0.wait().unwrap_err().to_string();
+        // A batch that the simulator rejected would have the reason after this.
+        assert!(error.ends_with("hung the GPU, which was reset"), "{error}");
         assert_works(&rig, &rig.increment());
     }
 }
@@ -84,6 +87,20 @@ fn a_cancel_ends_an_endless_kernel_and_no_other() {
         assert_eq!(event.wait(), Err(Error::Cancelled));
         event.cancel();
         assert_eq!(neighbour.read().wait().unwrap(), [1; 50]);
+    }
+}
+
+#[test]
+fn a_deadline_ends_an_endless_kernel_and_a_launch_queued_behind_it() {
+    for part in PARTS {
+        let rig = Rig::new(Config { hang_after_instructions: u64::MAX, ..Config::new(part) });
+        let (increment, endless) = (rig.increment(), rig.kernel(ENDLESS));
+        let [first, second] = [(); 2].map(|()| rig.launch(&endless, 1).0);
+        for event in [second, first] {
+            let event = event.with_timeout(Duration::from_millis(100));
+            assert_eq!(event.wait(), Err(Error::DeadlineExceeded));
+        }
+        assert_works(&rig, &increment);
     }
 }
 

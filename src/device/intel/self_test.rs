@@ -95,7 +95,7 @@ pub fn run(device: &dyn Device, generation: Generation) -> Result<(), DeviceErro
     }
 }
 
-fn compiled(generation: Generation) -> CompiledKernel {
+pub(super) fn compiled(generation: Generation) -> CompiledKernel {
     let shape = Shape::Vector(Scalar::U32, 1);
     let data = DataType { name: Scalar::U32.name().into(), size: 4, align: 4, shape };
     let param = |name: &str, kind| Param { name: name.into(), kind, data: data.clone() };
@@ -128,7 +128,7 @@ fn code(generation: Generation) -> &'static [u8] {
     })
 }
 
-fn launch(kernel: Executable, spans: [Span; 2]) -> Launch {
+pub(super) fn launch(kernel: Executable, spans: [Span; 2]) -> Launch {
     let global = [GROUPS * GROUP_ITEMS, 1, 1];
     let range = Range3 { axes: 1, global, offset: [0; 3], group: [GROUP_ITEMS, 1, 1] };
     let signature = &kernel.compiled.signature;

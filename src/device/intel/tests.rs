@@ -3,13 +3,14 @@
 
 use std::ffi::c_void;
 use std::os::fd::BorrowedFd;
-use std::ptr;
+use std::time::Duration;
+use std::{ptr, thread};
 
 use rustix::io::Errno;
 
 use super::commands::Caching;
 use super::*;
-use crate::device::{Binding, Span};
+use crate::device::{self, Binding, Ending, Executable, Span};
 use crate::i915::{Driver, Request, abi, consts};
 
 #[derive(Default)]
@@ -87,4 +88,32 @@ fn l3_is_off_when_a_written_view_shares_a_cache_line() {
             "{range:?}"
         );
     }
+}
+
+#[test]
+fn code_that_ignores_a_stop_is_killed_with_its_context() {
+    // A `mov`, and a `jmpi` back to it.
+    const ENDLESS: [[u32; 4]; 2] = [
+        [0x0060_0001, 0x2060_020c, 0x008d_0000, 0x0000_0000],
+        [0x0000_0020, 0x3400_0004, 0x0e00_1400, 0xffff_ffe0],
+    ];
+    let config = sim::Config::new(sim::Part::Skylake);
+    let simulator = Simulator::new(sim::Config { hang_after_instructions: u64::MAX, ..config });
+    let device = on_simulator(simulator.unwrap()).unwrap();
+    let code = bytemuck::bytes_of(&ENDLESS).to_vec();
+    let kernel = CompiledKernel { code, ..self_test::compiled(Generation::Gen9) };
+    let memory = device.allocate(64, MemoryKind::Shared, Contents::Zero).unwrap();
+    let spans = [(); 2].map(|()| Span { memory: memory.clone(), range: 0..64 });
+    let launch = self_test::launch(Executable::load(&*device, kernel).unwrap(), spans);
+
+    let work = device.start(Op::Launch(launch)).unwrap();
+    let outcome = thread::scope(|scope| {
+        scope.spawn(|| {
+            thread::sleep(Duration::from_millis(200));
+            work.stop();
+        });
+        work.drive(device::Driver::Waiter)
+    });
+    assert_eq!(outcome.unwrap().unwrap().ending, Ending::Stopped);
+    assert_eq!(device.self_test(), Ok(()));
 }

@@ -81,11 +81,15 @@ impl Argument {
     }
 
     /// Checks `actual`, which has at least [`Self::size`] bytes, against the listed values.
-    pub fn check(&self, actual: &[u8]) -> Result<()> {
+    /// With `may_flush`, a denormal and a zero stand for each other.
+    pub fn check(&self, actual: &[u8], may_flush: bool) -> Result<()> {
+        let agree = |got: Number, want: Number| {
+            self.tolerance.allows(got, want)
+                || may_flush && self.tolerance.allows(got.flushed(), want.flushed())
+        };
         let pairs =
             self.placed().map(|(at, want)| (Number::load(self.scalar, &actual[at..]), want));
-        let mut wrong =
-            pairs.enumerate().filter(|(_, (got, want))| !self.tolerance.allows(*got, *want));
+        let mut wrong = pairs.enumerate().filter(|&(_, (got, want))| !agree(got, want));
         let Some((i, (got, want))) = wrong.next() else { return Ok(()) };
         let component =
             if self.width > 1 { format!(".s{:x}", i % self.width) } else { String::new() };

@@ -83,6 +83,11 @@ impl Header {
         Ok(header)
     }
 
+    /// Whether the build allows denormals to be flushed to zero, which it never demands.
+    pub fn may_flush(&self) -> bool {
+        self.build_options.split_whitespace().any(|option| option == "-cl-denorms-are-zero")
+    }
+
     fn read_line(&mut self, line: &str) -> Result<()> {
         match line {
             "[config]" => ensure!(self.cases.is_empty(), "[config] must come before every [test]"),

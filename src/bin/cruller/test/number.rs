@@ -1,6 +1,7 @@
 //! The numbers in a test header, and when a result is close enough to one.
 
 use std::fmt;
+use std::num::FpCategory;
 
 use anyhow::{Context as _, Result, bail};
 use cruller::signature::Scalar;
@@ -38,6 +39,17 @@ impl Number {
     pub fn store(self, bytes: &mut [u8]) {
         let size = self.scalar.size() as usize;
         bytes[..size].copy_from_slice(&self.bits.to_le_bytes()[..size]);
+    }
+
+    /// Zero in place of a denormal.
+    pub fn flushed(self) -> Self {
+        let is_denormal = match self.scalar {
+            Scalar::F16 => f16::from_bits(self.bits as u16).classify() == FpCategory::Subnormal,
+            Scalar::F32 => f32::from_bits(self.bits as u32).is_subnormal(),
+            Scalar::F64 => f64::from_bits(self.bits).is_subnormal(),
+            _ => false,
+        };
+        if is_denormal { Self { bits: 0, ..self } } else { self }
     }
 
     fn float(self) -> Option<f64> {

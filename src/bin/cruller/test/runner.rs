@@ -63,7 +63,7 @@ impl<'a> Runner<'a> {
             }
             Ok(_) if header.expect_build_fail => bail!("the build should have failed"),
             Ok(_) if header.cases.is_empty() => Ok(Verdict::Pass("built; it has no tests".into())),
-            _ => Ok(self.run_cases(&built?, &header.cases, obstacles)),
+            _ => Ok(self.run_cases(&built?, &header, obstacles)),
         }
     }
 
@@ -113,12 +113,15 @@ impl<'a> Runner<'a> {
     fn run_cases(
         &self,
         program: &Program,
-        cases: &[Case],
+        header: &Header,
         obstacles: Vec<Option<String>>,
     ) -> Verdict {
+        let cases = &header.cases;
         let runnable = cases.iter().zip(&obstacles).filter(|(_, obstacle)| obstacle.is_none());
-        let failure = |(case, _): (&Case, _)| match (self.run_case(program, case), case.expect_fail)
-        {
+        let failure = |(case, _): (&Case, _)| match (
+            self.run_case(program, case, header.may_flush()),
+            case.expect_fail,
+        ) {
             (Ok(()), false) | (Err(_), true) => None,
             (Ok(()), true) => Some(format!("[{}] it should have failed", case.name)),
             (Err(error), false) => Some(format!("[{}] {error:#}", case.name)),
@@ -135,7 +138,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn run_case(&self, program: &Program, case: &Case) -> Result<()> {
+    fn run_case(&self, program: &Program, case: &Case, may_flush: bool) -> Result<()> {
         let kernel = program.dynamic_kernel(case.kernel.as_ref().context("no kernel_name")?)?;
         let mut buffers = self.buffers(case)?;
         let mut args = kernel.args();
@@ -158,7 +161,7 @@ impl<'a> Runner<'a> {
         launched.with_timeout(self.timeout).wait()?;
         case.outputs
             .iter()
-            .try_for_each(|output| output.check(buffers[&output.index].read().wait()?))
+            .try_for_each(|output| output.check(buffers[&output.index].read().wait()?, may_flush))
     }
 
     /// The global buffers by argument index. What no input covers starts as zeros.

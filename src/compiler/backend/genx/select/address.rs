@@ -11,6 +11,12 @@ use crate::compiler::lanes::{Access, Op, Space, Type, Value};
 const SCRATCH_DWORD: u32 = 5;
 const SCRATCH_BITS: u32 = !0x3FF;
 
+/// How many operations deep an index is taken apart.
+const MAX_EXPANSION: u32 = 4;
+
+/// Values, each with its factor.
+type Terms = smallvec::SmallVec<[(Value, i32); 4]>;
+
 impl Selector<'_> {
     pub(super) fn surface(&mut self, access: &Access) -> Surface {
         let (region, facts) = (self.kernel.region(access.region), &self.kernel.facts);
@@ -75,42 +81,37 @@ impl Selector<'_> {
         self.out.add(offset, constant)
     }
 
-    /// `value * scale + addend`. What serves only this address is taken apart, so that its uniform
-    /// terms are added as scalars and its constant factors merge.
-    fn scaled_sum(&mut self, mut value: Value, mut scale: i32, mut addend: Src) -> Src {
-        while self.analysis.has_one_use(value)
-            && addend.is_scalar()
+    /// `value * scale + addend`. Uniform terms are added as scalars.
+    fn scaled_sum(&mut self, value: Value, scale: i32, addend: Src) -> Src {
+        let mut terms = Terms::new();
+        self.expand(value, scale, MAX_EXPANSION, &mut terms);
+        terms.sort_by_key(|&(term, _)| !self.analysis.is_scalar(term));
+        terms.into_iter().fold(addend, |sum, (term, scale)| {
+            let (source, scale) = (self.folded(term), Src::int(scale));
+            self.out.multiply_add(source, scale, sum)
+        })
+    }
+
+    /// Takes apart what serves only this address, where scaling the parts costs no more.
+    fn expand(&self, value: Value, scale: i32, depth: u32, terms: &mut Terms) {
+        let is_free = |part: Value| {
+            self.analysis.is_scalar(part)
+                || !self.analysis.has_one_use(part)
+                || self.constant_product(part).is_some()
+        };
+        let is_own = depth > 0
             && self.kernel.ty(value) == Type::I32
-        {
-            match self.kernel.op(value) {
-                Some((Op::Add, &[a, b]))
-                    if self.analysis.is_scalar(a) != self.analysis.is_scalar(b) =>
-                {
-                    let (scalar, rest) = if self.analysis.is_scalar(a) { (a, b) } else { (b, a) };
-                    let scalar = self.folded(scalar);
-                    (value, addend) =
-                        (rest, self.out.multiply_add(scalar, Src::int(scale), addend));
-                }
-                Some((Op::Shl | Op::Mul, &[a, _]))
-                    if let Some([_, Src::Imm(_, factor)]) = self.factors(value) =>
-                {
-                    (value, scale) = (a, scale.wrapping_mul(factor as i32));
-                }
-                // A sum of a row and a column that other addresses use: scale each once.
-                Some((Op::Add, &[a, b]))
-                    if !self.analysis.has_one_use(a) && !self.analysis.has_one_use(b) =>
-                {
-                    let other = self.folded(b);
-                    let row = self.out.multiply_add(other, Src::int(scale), addend);
-                    let column = self.folded(a);
-                    let column = self.out.multiply(column, Src::int(scale));
-                    return self.out.add(row, column);
-                }
-                _ => break,
+            && self.analysis.has_one_use(value)
+            && !self.analysis.is_scalar(value);
+        match (self.kernel.op(value), self.constant_product(value)) {
+            (_, Some((inner, factor))) if is_own => {
+                self.expand(inner, scale.wrapping_mul(factor), depth - 1, terms)
             }
+            (Some((Op::Add, &[a, b])), _) if is_own && (is_free(a) || is_free(b)) => {
+                [a, b].into_iter().for_each(|part| self.expand(part, scale, depth - 1, terms));
+            }
+            _ => terms.push((value, scale)),
         }
-        let value = self.folded(value);
-        self.out.multiply_add(value, Src::int(scale), addend)
     }
 
     fn flat_address(&mut self, access: &Access) -> Src {

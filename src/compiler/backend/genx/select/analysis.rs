@@ -1,8 +1,10 @@
 //! What selection must know of a value before it reaches the value's uses.
 
 use crate::compiler::backend::genx::isa::{Flow, Generation};
+use crate::compiler::backend::genx::lower::Lowered;
 use crate::compiler::lanes::{
-    AccessKind, Block, CollectiveKind, Def, Kernel, Loop, Op, Space, Stmt, Type, Value,
+    AccessKind, Block, CollectiveKind, Compare, Def, Kernel, Loop, Op, Range, Space, Stmt, Type,
+    Value,
 };
 
 /// How many statements a condition may be put off, which keeps its operands alive.
@@ -58,6 +60,7 @@ impl Geometry {
 
 pub struct Analysis<'a> {
     kernel: &'a Kernel,
+    ranges: &'a [Range],
     generation: Generation,
     geometry: Geometry,
     spreads: Vec<Spread>,
@@ -66,11 +69,19 @@ pub struct Analysis<'a> {
 }
 
 impl<'a> Analysis<'a> {
-    pub fn of(kernel: &'a Kernel, generation: Generation, geometry: Geometry) -> Self {
+    pub fn of(lowered: &'a Lowered, generation: Generation, geometry: Geometry) -> Self {
+        let Lowered { kernel, ranges } = lowered;
         let count = kernel.values.len();
         let (spreads, uses) = (vec![Spread::Launch; count], vec![0; count]);
-        let mut analysis =
-            Self { kernel, generation, geometry, spreads, uses, deferred: vec![false; count] };
+        let mut analysis = Self {
+            kernel,
+            ranges,
+            generation,
+            geometry,
+            spreads,
+            uses,
+            deferred: vec![false; count],
+        };
         for stmt in &kernel.body.stmts {
             stmt.for_each_use(kernel, &mut |value| analysis.uses[value.index()] += 1);
         }
@@ -102,6 +113,32 @@ impl<'a> Analysis<'a> {
     /// Whether a condition is computed at its one use, straight into a flag.
     pub fn is_deferred(&self, value: Value) -> bool {
         self.deferred[value.index()]
+    }
+
+    /// Whether a comparison such as `id < 64` is decided by a thread's first lane.
+    pub fn splits_between_threads(&self, test: Compare, a: Value, b: Value) -> bool {
+        match test {
+            Compare::Lt | Compare::Below => self.counts_lanes(a) && self.is_whole_threads(b),
+            Compare::Le | Compare::BelowEq => self.is_whole_threads(a) && self.counts_lanes(b),
+            Compare::Eq | Compare::Ne => false,
+        }
+    }
+
+    fn is_whole_threads(&self, value: Value) -> bool {
+        self.is_scalar(value) && self.ranges[value.index()].zeros >= self.geometry.width.ilog2()
+    }
+
+    /// Whether a value is the lane's number plus a multiple of the width.
+    fn counts_lanes(&self, value: Value) -> bool {
+        let is_id = |value| {
+            matches!(self.kernel.op(value), Some((Op::LocalId(0), _))) && self.geometry.shares(1)
+        };
+        match self.kernel.op(value) {
+            Some((Op::Add, &[a, b])) => {
+                (is_id(a) && self.is_whole_threads(b)) || (is_id(b) && self.is_whole_threads(a))
+            }
+            _ => is_id(value),
+        }
     }
 
     /// Gen12 fuses threads in pairs, so a thread may have to follow its partner with no lanes on.
@@ -151,10 +188,17 @@ impl<'a> Analysis<'a> {
             Stmt::Loop(repeat) => self.spread_loop(repeat),
             _ => {
                 let spread = self.widest(stmt.operands(self.kernel)).max(self.own_spread(stmt));
-                let is_reduced =
-                    matches!(stmt, Stmt::Collective(c) if c.kind == CollectiveKind::Reduce);
+                let lanes_agree = match stmt {
+                    Stmt::Collective(collective) => collective.kind == CollectiveKind::Reduce,
+                    Stmt::Let(value)
+                        if let Some((Op::Cmp(test), &[a, b])) = self.kernel.op(*value) =>
+                    {
+                        self.splits_between_threads(test, a, b)
+                    }
+                    _ => false,
+                };
                 for &result in stmt.results() {
-                    self.raise(result, if is_reduced { Spread::Thread } else { spread });
+                    self.raise(result, if lanes_agree { Spread::Thread } else { spread });
                 }
                 false
             }

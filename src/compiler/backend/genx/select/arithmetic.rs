@@ -259,7 +259,7 @@ impl Selector<'_> {
     }
 
     /// An integer as a factor: a word, on Gen12, if its range allows.
-    pub(super) fn factor(&mut self, value: Value) -> Src {
+    fn factor(&mut self, value: Value) -> Src {
         let (source, range) = (self.folded(value), self.ranges[value.index()]);
         let fits = |lo: i64, hi: i64| lo <= range.lo && range.hi <= hi;
         match source.ty() {
@@ -270,12 +270,22 @@ impl Selector<'_> {
         }
     }
 
-    /// The factors of an integer that is a product, or a shift by a constant.
-    pub(super) fn factors(&mut self, value: Value) -> Option<[Src; 2]> {
+    /// The other factor of an integer that is a product with a constant, and that constant.
+    pub(super) fn constant_product(&self, value: Value) -> Option<(Value, i32)> {
         match self.kernel.op(value)? {
             (Op::Shl, &[a, count]) => {
-                let factor = Src::int(1 << (self.kernel.constant(count)? % 32));
-                Some([self.folded(a), factor])
+                Some((a, 1i32.wrapping_shl(self.kernel.constant(count)? as u32)))
+            }
+            (Op::Mul, &[a, factor]) => Some((a, self.kernel.constant(factor)? as i32)),
+            _ => None,
+        }
+    }
+
+    /// The factors of an integer that is a product.
+    fn factors(&mut self, value: Value) -> Option<[Src; 2]> {
+        match self.kernel.op(value)? {
+            (Op::Shl, _) => {
+                self.constant_product(value).map(|(a, factor)| [self.folded(a), Src::int(factor)])
             }
             (Op::Mul, &[a, b]) => {
                 let second = self.factor(b);

@@ -212,7 +212,13 @@ impl Selector<'_> {
 
     fn comparison(&mut self, test: Compare, a: Value, b: Value) -> (Condition, [Src; 2]) {
         let (condition, ty) = condition(test, self.kernel.ty(a));
-        (condition, [a, b].map(|value| self.folded(value).typed(ty)))
+        let by_first_lane = self.analysis.splits_between_threads(test, a, b);
+        let source = |value| {
+            let first =
+                by_first_lane.then(|| self.linear(value)).flatten().map(|linear| linear.first);
+            first.unwrap_or_else(|| self.folded(value)).typed(ty)
+        };
+        (condition, [a, b].map(source))
     }
 
     pub(super) fn compare_pairs(

@@ -41,8 +41,8 @@ impl Selector<'_> {
     }
 
     /// The linear form of an `I32` that is not a scalar, if it has one.
-    pub(super) fn derive_linear(&mut self, op: Op, operands: &[Value]) -> Option<Linear> {
-        match (op, operands) {
+    pub(super) fn derive_linear(&mut self, value: Value) -> Option<Linear> {
+        match self.kernel.op(value)? {
             (Op::LocalId(axis), _) => {
                 let (lane_step, half_step) = self.geometry.steps(axis)?;
                 let first = match (lane_step, self.geometry.group) {
@@ -52,7 +52,7 @@ impl Selector<'_> {
                 let period = if lane_step == 1 { self.geometry.width } else { 2 };
                 Some(Linear { first, zeros: period.ilog2(), lane_step, half_step })
             }
-            (Op::Add | Op::Sub, &[a, b]) => {
+            (op @ (Op::Add | Op::Sub), &[a, b]) => {
                 let (a, mut b) = (self.linear(a)?, self.linear(b)?);
                 if op == Op::Sub {
                     b = b.scaled(self.out.dword(b.first).negated(), -1);
@@ -64,14 +64,11 @@ impl Selector<'_> {
                     half_step: a.half_step.wrapping_add(b.half_step),
                 })
             }
-            (Op::Mul | Op::Shl, &[a, b]) => {
-                let constant = self.kernel.constant(b)? as i32;
-                let factor =
-                    if op == Op::Mul { constant } else { 1i32.wrapping_shl(constant as u32) };
+            _ => {
+                let (a, factor) = self.constant_product(value)?;
                 let a = self.linear(a)?;
                 Some(a.scaled(self.out.multiply(a.first, Src::int(factor)), factor))
             }
-            _ => None,
         }
     }
 }

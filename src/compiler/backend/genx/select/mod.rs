@@ -122,7 +122,7 @@ impl<'a> Selector<'a> {
             kernel,
             ranges,
             geometry,
-            analysis: Analysis::of(kernel, generation, geometry),
+            analysis: Analysis::of(lowered, generation, geometry),
             out: Emitter::new(generation, width, appetite),
             places: vec![[Src::ZERO; 2]; kernel.values.len()],
             linears: vec![None; kernel.values.len()],
@@ -211,7 +211,7 @@ impl<'a> Selector<'a> {
                 let place = self.operation(value, op, operands)?;
                 self.set(value, place);
                 if ty == Type::I32 && !self.analysis.is_scalar(value) {
-                    self.linears[value.index()] = self.derive_linear(op, operands);
+                    self.linears[value.index()] = self.derive_linear(value);
                 }
             }
         }

@@ -113,6 +113,13 @@ fn a_bad_header_is_explained() {
 }
 
 #[test]
+fn bare_carriage_returns_end_lines_and_an_empty_file_fails() {
+    let folder = Folder::with(&[("mac.cl", &file(GOOD).replace('\n', "\r")), ("empty.cl", "")]);
+    let out = folder.run(1, "test mac.cl empty.cl").out;
+    assert_has(&out, &["pass mac.cl: 2 tests", "fail empty.cl: the file is empty"]);
+}
+
+#[test]
 fn a_missing_compiler_is_no_expected_failure() {
     let folder = Folder::with(&[("t.cl", "/*!\nexpect_build_fail: true\n!*/ kernel void (}")]);
     assert_has(&folder.run_with(1, "test t.cl", &[("CRULLER_CLANG", "no-clang")]).out, &["fail"]);

@@ -65,8 +65,9 @@ impl Default for Case {
 impl Header {
     /// Parses the file at `path`, whose contents are `text`. A source with no header only builds.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let (before, body) = if is_all_header(path) {
-            ("", text)
+            ("", &*text)
         } else if let Some((before, rest)) = text.split_once(OPEN) {
             (before, rest.split_once(CLOSE).context("the header has no closing `!*/`")?.0)
         } else {

@@ -40,6 +40,7 @@ impl<'a> Runner<'a> {
 
     fn try_file(&self, path: &Path) -> Result<Verdict> {
         let mut source = Source::from_file(path)?;
+        ensure!(!source.text().trim().is_empty(), "the file is empty");
         let header = Header::parse(path, source.text())?;
         if let Some(reason) = self.unmet(&header.needs)? {
             return Ok(Verdict::Skip(reason));

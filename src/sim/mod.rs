@@ -9,6 +9,8 @@ mod driver;
 mod eu;
 mod memory;
 mod part;
+#[cfg(test)]
+mod tests;
 mod violation;
 
 pub use crate::i915::Driver;

@@ -253,7 +253,11 @@ fn narrowing(alu: &Alu) -> Checked {
     let packed_half = to.ty == Type::Hf && from.is_float() && pitch == 2 && to.start % 16 == 0;
     let byte_copy = to.ty.bytes() == 1 && alu.op == Op::Mov && alu.is_raw_move();
     if execution > to.ty.bytes() && !packed_half && !byte_copy {
-        require!(pitch == execution, "a narrowed destination needs a {execution}-byte stride");
+        let sparse_bytes = to.ty.bytes() == 1 && pitch > execution;
+        require!(
+            pitch == execution || sparse_bytes,
+            "a narrowed destination needs a {execution}-byte stride"
+        );
         let slack = usize::from(to.ty.bytes() == 1 || to.ty == Type::Hf && from == Type::F);
         let aligned = to.start % execution <= slack * to.ty.bytes();
         require!(aligned, "a narrowed destination needs {execution}-byte alignment");

@@ -1,0 +1,140 @@
+//! Intel's unmodified OpenCL driver on the simulator, with every rule on.
+//!
+//! The driver brings its own compiler, batches and ioctls, so these tests vouch for the simulator
+//! from outside. Right answers come from the `cpu` device, or from the test files themselves.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+const ICD: &str = "/etc/OpenCL/vendors/intel.icd";
+const PROGRAM_TESTER: &str = "/usr/lib/x86_64-linux-gnu/piglit/bin/cl-program-tester";
+const SKYLAKE: &str = "skylake";
+const TIGER_LAKE: &str = "tigerlake";
+
+/// Has Intel's compiler use 64-bit addresses where the workloads get surfaces, and exact division.
+const FORM_OPTIONS: &str =
+    "-cl-intel-greater-than-4GB-buffer-required -cl-fp32-correctly-rounded-divide-sqrt";
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Runs `command`, which must succeed, and returns what it printed.
+#[track_caller]
+fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success(), "{command:?}: {}\n{printed}", output.status);
+    printed
+}
+
+/// The shim, built without our compiler so that it brings no second LLVM into the driver.
+static SHIM: LazyLock<PathBuf> = LazyLock::new(|| {
+    let build = "build --no-default-features --features sim --example intel_shim --target-dir";
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+    succeed(
+        Command::new(env!("CARGO"))
+            .args(build.split(' '))
+            .arg(target)
+            .current_dir(in_repository("")),
+    );
+    target.join("debug/examples/libintel_shim.so")
+});
+
+/// `program`, set up to find Intel's driver on a simulated `part`.
+fn on_simulator(part: &str, program: impl AsRef<OsStr>) -> Command {
+    assert!(Path::new(ICD).exists(), "these tests need Intel's driver: install intel-opencl-icd");
+    let mut command = Command::new(program);
+    command.env("LD_PRELOAD", &*SHIM).env("SHIM_PART", part).env("OCL_ICD_VENDORS", ICD);
+    command
+}
+
+/// Runs the manifest `ours` on `cpu` and `theirs` through Intel's driver, and compares the outputs
+/// of `names`, or of all workloads. Returns the instructions that each launch executed.
+fn agree(part: &str, ours: &Path, theirs: &Path, names: &[&str]) -> Vec<u64> {
+    let folder = tempfile::tempdir().unwrap();
+    let [expected, actual, counts] =
+        ["cpu", "intel", "counts"].map(|name| folder.path().join(name));
+    let runner = in_repository("benches/run_opencl.py");
+    let only = if names.is_empty() { vec![] } else { [&["--only"], names].concat() };
+    let once = ["small", "--repeats", "1", "--dump"];
+
+    let mut cpu = Command::new(env!("CARGO_BIN_EXE_cruller"));
+    succeed(cpu.args(["bench", "--device", "cpu"]).arg(ours).args(once).arg(&expected).args(&only));
+    let mut intel = on_simulator(part, "python3");
+    intel.env("SHIM_COUNTS", &counts).arg(&runner).arg("run").arg(theirs).args(once).arg(&actual);
+    succeed(intel.args(&only));
+    let mut compare = Command::new("python3");
+    succeed(
+        compare
+            .arg(&runner)
+            .arg("compare")
+            .arg(ours)
+            .arg("small")
+            .args([&expected, &actual])
+            .args(&only),
+    );
+
+    let counts = fs::read_to_string(counts).unwrap();
+    counts.lines().map(|line| line.split(' ').next().unwrap().parse().unwrap()).collect()
+}
+
+fn workloads_are_right(part: &str) {
+    let manifest = in_repository("tests/workloads/workloads.toml");
+    let counts = agree(part, &manifest, &manifest, &[]);
+    // A warm-up kernel, then each workload twice, in different interleavings.
+    assert_eq!(counts.len(), 1 + 2 * 16);
+    assert!(counts[1..].chunks(2).all(|pair| pair[0] == pair[1] && pair[0] > 1000), "{counts:?}");
+}
+
+fn forms_are_right(part: &str, names: &[&str]) {
+    let (forms, copy) = (in_repository("tests/intel_stack/forms"), tempfile::tempdir().unwrap());
+    for entry in fs::read_dir(&forms).unwrap().map(Result::unwrap) {
+        let text = fs::read_to_string(entry.path()).unwrap();
+        let text = text.replace("options = \"", &format!("options = \"{FORM_OPTIONS} "));
+        fs::write(copy.path().join(entry.file_name()), text).unwrap();
+    }
+    agree(part, &forms.join("forms.toml"), &copy.path().join("forms.toml"), names);
+}
+
+fn cases_are_right(part: &str) {
+    assert!(Path::new(PROGRAM_TESTER).exists(), "this test needs piglit: install piglit");
+    for entry in fs::read_dir(in_repository("tests/cases")).unwrap().map(Result::unwrap) {
+        let printed = succeed(on_simulator(part, PROGRAM_TESTER).arg(entry.path()));
+        assert!(printed.contains(r#"{"result": "pass" }"#), "{entry:?}\n{printed}");
+    }
+}
+
+#[test]
+fn workloads_on_skylake() {
+    workloads_are_right(SKYLAKE);
+}
+
+#[test]
+fn workloads_on_tiger_lake() {
+    workloads_are_right(TIGER_LAKE);
+}
+
+#[test]
+fn instruction_forms_on_skylake() {
+    forms_are_right(SKYLAKE, &[]);
+}
+
+/// Intel's driver refuses `double` here.
+#[test]
+fn instruction_forms_on_tiger_lake() {
+    forms_are_right(TIGER_LAKE, &["branches", "integers", "floats", "scratch", "sharing"]);
+}
+
+#[test]
+fn cases_on_skylake() {
+    cases_are_right(SKYLAKE);
+}
+
+#[test]
+fn cases_on_tiger_lake() {
+    cases_are_right(TIGER_LAKE);
+}

@@ -18,6 +18,14 @@ const TIGER_LAKE: &str = "tigerlake";
 const FORM_OPTIONS: &str =
     "-cl-intel-greater-than-4GB-buffer-required -cl-fp32-correctly-rounded-divide-sqrt";
 
+/// The cases that say nothing of the simulator. Intel's library gets `mad_sat(LONG_MIN, 2,
+/// LONG_MAX)` wrong, and its driver has no `cl_khr_subgroups` on Tiger Lake.
+const LEFT_OUT: &[(&str, &str)] = &[
+    (SKYLAKE, "long-high-multiply.cl"),
+    (TIGER_LAKE, "long-high-multiply.cl"),
+    (TIGER_LAKE, "sub-group-ids-odd-shapes.cl"),
+];
+
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
@@ -102,8 +110,16 @@ fn forms_are_right(part: &str, names: &[&str]) {
 
 fn cases_are_right(part: &str) {
     assert!(Path::new(PROGRAM_TESTER).exists(), "this test needs piglit: install piglit");
-    for entry in fs::read_dir(in_repository("tests/cases")).unwrap().map(Result::unwrap) {
-        let printed = succeed(on_simulator(part, PROGRAM_TESTER).arg(entry.path()));
+    let folder = tempfile::tempdir().unwrap();
+    let entries = fs::read_dir(in_repository("tests/cases")).unwrap().map(Result::unwrap);
+    for entry in
+        entries.filter(|entry| !LEFT_OUT.contains(&(part, entry.file_name().to_str().unwrap())))
+    {
+        // The driver builds OpenCL C 2.0 but reports 1.2, for which piglit would skip the file.
+        let text = fs::read_to_string(entry.path()).unwrap();
+        let copy = folder.path().join(entry.file_name());
+        fs::write(&copy, text.replace("clc_version_min: 20", "clc_version_min: 12")).unwrap();
+        let printed = succeed(on_simulator(part, PROGRAM_TESTER).arg(copy));
         assert!(printed.contains(r#"{"result": "pass" }"#), "{entry:?}\n{printed}");
     }
 }

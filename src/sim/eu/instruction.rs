@@ -130,7 +130,7 @@ pub struct Alu {
     pub writes_accumulator: bool,
     /// Whether this is Gen9's four-component form, which has no regions of its own.
     pub align16: bool,
-    /// The lanes that such an instruction's write mask lets through.
+    /// The lanes that its own mask lets through, for that form and for `smov`.
     pub write_mask: u32,
     pub destination: Operand,
     /// Those past [`Op::source_count`] are null.
@@ -251,7 +251,8 @@ pub enum Action {
     Send(Send),
     /// `wait n0.0` or `sync.bar`.
     AwaitBarrier,
-    /// `nop`, or a `sync` that only carries waits.
+    /// A `sync` that only carries waits.
+    Sync,
     Nop,
 }
 
@@ -334,6 +335,7 @@ impl fmt::Display for Instruction {
                 ("send".into(), [*destination, *first, *second].map(register).concat())
             }
             Action::AwaitBarrier => ("wait".into(), String::new()),
+            Action::Sync => ("sync".into(), String::new()),
             Action::Nop => ("nop".into(), String::new()),
         };
         let (name, operands) = (name.to_lowercase(), operands.to_lowercase());

@@ -161,7 +161,8 @@ impl Thread {
                 }
                 Ok(())
             }
-            Action::Nop => Ok(()),
+            Action::Nop if gen12 => self.track(instruction, Unit::InOrder, false),
+            Action::Nop | Action::Sync => Ok(()),
         }
     }
 

@@ -23,6 +23,7 @@ const GEN12_LOGIC_BASE: u32 = 96;
 #[derive(Clone, Copy)]
 enum Opcode {
     Alu(Op),
+    ScatteredMove,
     Math,
     Jump(Jump),
     Send { split: bool },
@@ -72,6 +73,7 @@ fn opcode(part: Part, number: u32) -> Checked<Opcode> {
     let jump = JUMPS.iter().find(|row| row.0 == as_on_gen9).map(|row| Opcode::Jump(row.1));
     Ok(match (alu.or(jump), as_on_gen9) {
         (Some(opcode), _) => opcode,
+        (_, 10) => Opcode::ScatteredMove,
         (_, 48) if !gen12 => Opcode::Wait,
         (_, 49) => Opcode::Send { split: gen12 },
         (_, 51) if !gen12 => Opcode::Send { split: true },
@@ -106,8 +108,9 @@ impl Decoder {
         require!(lanes <= 32, "the execution size is reserved");
         let mut waits = self.waits(matches!(opcode, Opcode::Math | Opcode::Send { .. }))?;
         let action = match opcode {
-            Opcode::Alu(op) => self.alu(op)?,
-            Opcode::Math => self.alu(Op::Math(self.math()?))?,
+            Opcode::Alu(op) => Action::Alu(self.alu(op)?),
+            Opcode::ScatteredMove => Action::Alu(self.scattered_move()?),
+            Opcode::Math => Action::Alu(self.alu(Op::Math(self.math()?))?),
             Opcode::Jump(jump) => Action::Branch(self.branch(jump, offset, length)?),
             Opcode::Send { split } => Action::Send(self.send(split)?),
             Opcode::Wait => self.wait()?,
@@ -185,7 +188,7 @@ impl Decoder {
         }))
     }
 
-    fn alu(&self, op: Op) -> Checked<Action> {
+    fn alu(&self, op: Op) -> Checked<Box<Alu>> {
         let mut alu = Alu {
             op,
             condition: if matches!(op, Op::Math(_)) { None } else { self.condition()? },
@@ -201,7 +204,19 @@ impl Decoder {
             (3, false) => self.gen9_ternary_operands(&mut alu)?,
             _ => self.plain_operands(&mut alu)?,
         }
-        Ok(Action::Alu(Box::new(alu)))
+        Ok(Box::new(alu))
+    }
+
+    /// `smov`: a move of the lanes that its immediate names.
+    fn scattered_move(&self) -> Checked<Box<Alu>> {
+        require!(
+            self.bit(self.layout.sources[1].immediate),
+            "smov takes its lanes as an immediate"
+        );
+        let mut alu = self.alu(Op::Mov)?;
+
+        alu.write_mask = self.field((127, 96));
+        Ok(alu)
     }
 
     fn branch(&self, jump: Jump, offset: u32, length: u32) -> Checked<Branch> {
@@ -244,7 +259,7 @@ impl Decoder {
             14 => return Ok(Action::AwaitBarrier),
             function => reject!("sync function {function} is not modelled"),
         }
-        Ok(Action::Nop)
+        Ok(Action::Sync)
     }
 
     /// A register of a message: `None` for null.

@@ -2,7 +2,7 @@
 
 use super::kernel::position;
 use super::{Result, Source};
-use crate::binary::{Facts, Signature, Target};
+use crate::binary::{Facts, Signature, SiteKind, Target};
 use crate::compiler::{Listing, Module, Settings};
 use crate::program::on_compiler_thread;
 
@@ -54,6 +54,20 @@ impl Compilation {
         let index = position(|| self.signatures(), kernel)?;
         let compile = || self.module.compile(index, &Facts::default(), &self.settings);
         Ok(on_compiler_thread(kernel, compile)?.code)
+    }
+
+    /// For tests: runs a kernel on the reference interpreter, and returns its first fault. Each of
+    /// `arguments` holds the bytes of a value or buffer, or as many as a local argument has.
+    #[doc(hidden)]
+    pub fn interpret(
+        &self,
+        kernel: &str,
+        global: [u32; 3],
+        group: [u32; 3],
+        arguments: &mut [Vec<u8>],
+    ) -> Result<Option<SiteKind>> {
+        let index = position(|| self.signatures(), kernel)?;
+        Ok(self.module.interpret(index, global, group, arguments).err())
     }
 
     /// A kernel as text.

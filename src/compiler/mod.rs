@@ -5,7 +5,7 @@ mod error;
 mod frontend;
 mod lanes;
 
-use crate::binary::{CompiledKernel, Facts, Signature, Target};
+use crate::binary::{CompiledKernel, Facts, Signature, SiteKind, Target};
 use backend::Variant;
 pub use error::CompileError;
 
@@ -29,6 +29,8 @@ pub struct Settings {
     pub simd_width: Option<u32>,
     /// Gen only: pretend that registers are scarce, so that values spill.
     pub force_spills: bool,
+    /// NVIDIA only: pack work-items even where too few threads would be left to fill the GPU.
+    pub force_packing: bool,
 }
 
 /// A text form of a compiled kernel.
@@ -73,6 +75,17 @@ impl Module {
         settings: &Settings,
     ) -> Result<CompiledKernel, CompileError> {
         Variant::new(&self.kernels[index], self.target, facts, settings)?.compile()
+    }
+
+    /// Runs kernel number `index` on the reference interpreter, up to its first fault.
+    pub fn interpret(
+        &self,
+        index: usize,
+        global: [u32; 3],
+        group: [u32; 3],
+        arguments: &mut [Vec<u8>],
+    ) -> Result<(), SiteKind> {
+        lanes::interpret(&self.kernels[index], global, group, arguments)
     }
 
     /// The same variant as [`Module::compile`] gives, as text.

@@ -35,12 +35,13 @@ impl Switches {
             "simd16" => self.settings.simd_width = Some(16),
             "simd32" => self.settings.simd_width = Some(32),
             "spill" => self.settings.force_spills = true,
+            "pack" => self.settings.force_packing = true,
             "generic" => self.policy = Policy::Generic,
             "specialised" => self.policy = Policy::Specialised,
             _ => {
                 return Err(format!(
                     "unknown switch `{word}` in {}; the switches are simd8, simd16, simd32, spill, \
-                     generic and specialised",
+                     pack, generic and specialised",
                     Self::VARIABLE
                 ));
             }

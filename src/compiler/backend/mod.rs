@@ -30,7 +30,7 @@ impl<'a> Variant<'a> {
         let specialised = lanes::specialise(source, facts);
         let plan = match target {
             Target::Gen9 | Target::Gen12Lp => genx::plan(&specialised),
-            Target::Nvidia => ptx::plan(&specialised),
+            Target::Nvidia => ptx::plan(&specialised, settings),
             _ => cpu::plan(&specialised, target),
         };
         let kernel = lanes::prepare(&specialised, &plan, target, !settings.unchecked)?;

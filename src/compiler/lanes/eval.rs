@@ -116,3 +116,8 @@ fn integer(op: Op, ty: Type, a: u64, b: u64) -> Option<u64> {
         _ => return None,
     })
 }
+
+/// The number that up to eight bytes of memory hold.
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+}

@@ -3,21 +3,27 @@
 mod builder;
 mod eval;
 mod induction;
+mod interpret;
 mod ir;
 pub mod names;
 mod op;
+#[cfg(test)]
+mod parse;
 pub mod passes;
 mod pipeline;
 mod print;
 mod profile;
 mod range;
 mod rewrite;
+#[cfg(test)]
+mod tests;
 mod variance;
 mod verify;
 mod walk;
 
 pub use builder::{Branch, Builder};
-pub use eval::evaluate;
+pub use eval::{evaluate, little_endian};
+pub use interpret::interpret;
 pub use ir::*;
 pub use op::*;
 pub use pipeline::{Plan, prepare, settle, specialise};

@@ -1,4 +1,4 @@
-//! The text form of the lane IR. [`parse`](super::parse) reads it back.
+//! The text form of the lane IR. `parse` reads it back.
 
 use std::fmt::{Display, Formatter, Result};
 
@@ -43,7 +43,8 @@ fn write_region(f: &mut Formatter<'_>, id: usize, region: &Region) -> Result {
     if let Some(size) = region.size {
         write!(f, " size {size}")?;
     }
-    writeln!(f, "{} # {}", if region.writable { " writable" } else { "" }, region.name)
+    let comment = if region.name.is_empty() { "" } else { " # " };
+    writeln!(f, "{}{comment}{}", if region.writable { " writable" } else { "" }, region.name)
 }
 
 struct Printer<'a, 'b> {

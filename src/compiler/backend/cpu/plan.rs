@@ -1,16 +1,20 @@
 //! Chooses the tile that a CPU core runs at a time.
 
 use crate::binary::Target;
-use crate::compiler::backend::tiles::{extent, tiles};
+use crate::compiler::backend::tiles::{cheapest, extent};
 use crate::compiler::lanes::passes::{Unrolling, observes_groups};
 use crate::compiler::lanes::{Kernel, Plan, Profile, Stmt};
 
 /// The narrowest vector that is worth its masks.
 const MIN_LANES: u32 = 4;
-/// Code generation takes too long for a packed kernel larger than this.
-const MAX_PACKED_SIZE: usize = 2500;
 /// What a gather or scatter costs for each lane, against 1 for a scalar access.
 const SCATTERED_COST: f64 = 2.5;
+/// What moving on to the next tile costs.
+const TILE_COST: f64 = 4.0;
+/// The share of the vector registers that loops may keep their state in.
+const CARRIED_SHARE: f64 = 0.75;
+/// With this many tiles along an axis, it matters little that the last is partly idle.
+const MANY_TILES: u32 = 8;
 
 pub fn plan(kernel: &Kernel, target: Target) -> Plan {
     let (width, registers) = match target {
@@ -22,52 +26,34 @@ pub fn plan(kernel: &Kernel, target: Target) -> Plan {
     let extent = extent(kernel, is_free);
     let work =
         |parts: [u32; 3]| profile.arithmetic.in_tile(parts) + profile.accesses.in_tile(parts);
-    let lanes = match extent[0].map_or(width, |side| side.next_power_of_two().min(width)) {
-        lanes
-            if lanes < MIN_LANES
-                || work([1; 3]) / f64::from(lanes) + SCATTERED_COST * profile.scattered
-                    > work([1; 3]) =>
-        {
-            1
-        }
-        lanes => lanes,
-    };
+    let widest = extent[0].map_or(width, |side| side.next_power_of_two().min(width));
+    let vector_work = work([1; 3]) / f64::from(widest) + SCATTERED_COST * profile.scattered;
+    let lanes = if widest < MIN_LANES || vector_work > work([1; 3]) { 1 } else { widest };
+
+    let tile = |[x, y, z]: [u32; 3]| [lanes * x, y, z];
     let has_collective = kernel.body.any(&mut |stmt| matches!(stmt, Stmt::Collective(_)));
-    let is_allowed = |parts: &[u32; 3]| {
-        let tile = [lanes * parts[0], parts[1], parts[2]];
-        let divides = (0..3).all(|axis| {
-            parts[axis] == 1
-                || extent[axis].map_or(is_free, |side| {
-                    side % tile[axis] == 0 || (is_free && side > 8 * tile[axis])
-                })
-        });
-        // Collectives need the items in order.
+    let is_allowed = |parts: [u32; 3]| {
+        let fits = |axis: usize| match (extent[axis], tile(parts)[axis]) {
+            (Some(items), side) => items % side == 0 || (is_free && items > MANY_TILES * side),
+            (None, _) => is_free,
+        };
+        // Collectives need the items in the order of their linear ids.
         let is_in_order = !has_collective || parts[1] == 1;
-        let count = parts.iter().product::<u32>();
-        divides
+        (0..3).all(|axis| parts[axis] == 1 || fits(axis))
             && is_in_order
-            && count <= if profile.has_loop { 8 } else { 4 }
-            && profile.size * count as usize <= MAX_PACKED_SIZE
-            && profile.carried.along_x(*parts) <= 0.75 * registers
+            && profile.carried.along_x(parts) <= CARRIED_SHARE * registers
     };
-    let per_item =
-        |parts: &[u32; 3]| (work(*parts) + 4.0) / f64::from(parts.iter().product::<u32>());
-    let best =
-        tiles(profile.axes).filter(is_allowed).min_by(|a, b| per_item(a).total_cmp(&per_item(b)));
-    let (mut lanes, mut parts) = (lanes, best.filter(|_| lanes > 1).unwrap_or([1; 3]));
-    if let Ok(tune) = std::env::var("TUNE") {
-        let n: Vec<u32> = tune.split(',').filter_map(|n| n.parse().ok()).collect();
-        (lanes, parts) = (n[0], [n[1], n[2], 1]);
-    }
+    let most_parts = match (lanes, profile.has_loop) {
+        (1, _) => 1,
+        (_, false) => 4,
+        (_, true) => 8,
+    };
+    let parts = cheapest(&profile, most_parts, is_allowed, |parts| work(parts) + TILE_COST);
     Plan {
-        group: is_free.then_some([lanes * parts[0], parts[1], parts[2]]),
+        group: is_free.then_some(tile(parts)),
         lanes: Some(lanes),
         parts,
         adjacent: false,
-        unrolling: Unrolling {
-            size: 48,
-            trips: std::env::var("UNROLL").map_or(4, |n| n.parse().unwrap()),
-            divergent: false,
-        },
+        unrolling: Unrolling { size: 48, trips: 4, divergent: false },
     }
 }

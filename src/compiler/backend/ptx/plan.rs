@@ -1,6 +1,7 @@
 //! Chooses the blocks of a CUDA launch, and the work-items that each thread runs.
 
-use crate::compiler::backend::tiles::{extent, tiles};
+use crate::compiler::Settings;
+use crate::compiler::backend::tiles::{cheapest, count, extent};
 use crate::compiler::lanes::passes::{Unrolling, observes_groups};
 use crate::compiler::lanes::{Kernel, Plan, Profile};
 
@@ -8,60 +9,50 @@ const WARP: u32 = 32;
 /// The threads in a block whose shape is ours to choose.
 const BLOCK_THREADS: u32 = 256;
 /// A grid is packed only as far as leaves it this many threads, which fill a large GPU.
-const MIN_THREADS: u64 = 1 << 18;
-const MAX_PACKED_SIZE: usize = 2500;
+const MIN_THREADS: u64 = 1 << 16;
 /// More live values than this leave too few warps to hide latency.
 const MAX_LIVE_WORDS: f64 = 80.0;
-/// What an access costs, against 1 for arithmetic.
+/// What an access, and starting a thread, cost against 1 for arithmetic.
 const ACCESS_COST: f64 = 4.0;
+const THREAD_COST: f64 = 16.0;
 
-pub fn plan(kernel: &Kernel) -> Plan {
+pub fn plan(kernel: &Kernel, settings: &Settings) -> Plan {
     let (profile, is_free) = (Profile::of(kernel), !observes_groups(kernel));
     let (grid, extent) = (extent(kernel, true), extent(kernel, is_free));
-    let items: Option<u64> =
-        grid.iter().try_fold(1u64, |items, side| items.checked_mul((*side)?.into()));
-    // Narrowing a group's rows would spread a warp over more of them, and local memory's banks.
-    let packs_rows = !is_free && extent[1] != Some(1);
-    let is_allowed = |parts: &[u32; 3]| {
-        let count = parts.iter().product::<u32>();
-        let divides = (0..3).all(|axis| extent[axis].is_some_and(|side| side % parts[axis] == 0));
-        let fills_warps = is_free
-            || kernel
-                .group
-                .is_some_and(|group| group.iter().product::<u32>() % (count * WARP) == 0);
-        let diverges =
-            (0..3).any(|axis| parts[axis] > 1 && profile.divergent_loops >> axis & 1 == 1);
-        divides
-            && fills_warps
-            && !diverges
-            && !profile.has_item_state
-            && items.is_some_and(|items| items / u64::from(count) >= MIN_THREADS)
-            && count <= if profile.has_loop { 16 } else { 4 }
-            && profile.size * count as usize <= MAX_PACKED_SIZE
-            && profile.live.in_tile(*parts) <= MAX_LIVE_WORDS
-            && (parts[0] == 1 || !packs_rows)
+    let items =
+        grid.iter().try_fold(1u64, |items, side| Some(items.saturating_mul((*side)?.into())));
+    let fills_gpu = |parts: [u32; 3]| {
+        let fills_warps =
+            is_free || kernel.group.is_some_and(|group| count(group) % (count(parts) * WARP) == 0);
+        fills_warps && items.is_some_and(|items| items / u64::from(count(parts)) >= MIN_THREADS)
     };
-    let per_item = |parts: &[u32; 3]| {
-        (profile.arithmetic.in_tile(*parts) + ACCESS_COST * profile.accesses.in_tile(*parts) + 16.0)
-            / f64::from(parts.iter().product::<u32>())
+    let is_allowed = |parts: [u32; 3]| {
+        let suits = |axis: usize| {
+            extent[axis].is_some_and(|side| side % parts[axis] == 0)
+                && profile.divergent_loops >> axis & 1 == 0
+        };
+        // Narrowing a group's rows would spread a warp over more of them, and over fewer banks.
+        let keeps_rows = parts[0] == 1 || is_free || extent[1] == Some(1);
+        (0..3).all(|axis| parts[axis] == 1 || suits(axis))
+            && keeps_rows
+            && profile.live.in_tile(parts) <= MAX_LIVE_WORDS
+            && (settings.force_packing || fills_gpu(parts))
     };
-    let mut parts = tiles(profile.axes)
-        .filter(is_allowed)
-        .min_by(|a, b| per_item(a).total_cmp(&per_item(b)))
-        .unwrap_or([1; 3]);
-    let mut adjacent = is_free;
-    if let Ok(tune) = std::env::var("TUNE") {
-        let n: Vec<u32> = tune.split(',').filter_map(|n| n.parse().ok()).collect();
-        if !profile.has_item_state
-            && (is_free || kernel.group.is_some_and(|g| g[0] % n[1] == 0 && g[1] % n[2] == 0))
-        {
-            (adjacent, parts) = (n[0] == 1, [n[1], n[2], 1]);
-        }
-    }
+    let most_parts = match (profile.has_item_state, profile.has_loop) {
+        (true, _) => 1,
+        (_, false) => 4,
+        (_, true) => 16,
+    };
+    let cost = |parts: [u32; 3]| {
+        profile.arithmetic.in_tile(parts)
+            + ACCESS_COST * profile.accesses.in_tile(parts)
+            + THREAD_COST
+    };
+    let parts = cheapest(&profile, most_parts, is_allowed, cost);
     let group = is_free.then(|| {
         let threads = block_shape(
             &profile,
-            std::array::from_fn(|axis| extent[axis].map(|side| side.div_ceil(parts[axis]))),
+            std::array::from_fn(|axis| extent[axis].map(|side| side / parts[axis])),
         );
         std::array::from_fn(|axis| threads[axis] * parts[axis])
     });
@@ -69,12 +60,8 @@ pub fn plan(kernel: &Kernel) -> Plan {
         group,
         lanes: None,
         parts,
-        adjacent,
-        unrolling: Unrolling {
-            size: 300,
-            trips: std::env::var("UNROLL").map_or(8, |n| n.parse().unwrap()),
-            divergent: true,
-        },
+        adjacent: is_free,
+        unrolling: Unrolling { size: 300, trips: 8, divergent: true },
     }
 }
 

@@ -6,7 +6,7 @@ use crate::binary::block;
 use crate::compiler::lanes::induction::certain_exit;
 use crate::compiler::lanes::{
     Access, AccessKind, Block, Branch, If, Kernel, Loop, Pass, RegionId, Rewriter, Scope, Stmt,
-    Value, Values, Variance,
+    Value, Values, Variance, little_endian,
 };
 
 /// The size that a loop may grow to by unrolling.
@@ -209,12 +209,10 @@ fn read_table(cx: &mut Rewriter<'_>, access: &Access) -> Option<Values> {
     let start = region.offset + promote::constant_offset(cx.old, access)?;
     let bytes = &cx.old.constants[start as usize..][..access.bytes() as usize];
     let ty = cx.old.result_type(&access.results);
-    let number =
-        |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
     Some(
         bytes
             .chunks(access.width as usize)
-            .map(|element| cx.new.constant(ty, number(element)))
+            .map(|element| cx.new.constant(ty, little_endian(element)))
             .collect(),
     )
 }

@@ -1,0 +1,9 @@
+//! The front end and the lane passes, through every device.
+#![forbid(unsafe_code)]
+
+mod generator;
+mod language;
+mod maths;
+mod random;
+mod refusals;
+mod support;

@@ -1,0 +1,74 @@
+//! Runs a kernel called `run` on a device or on the reference interpreter.
+
+use cruller::signature::ParamKind;
+use cruller::{Arg, Compilation, Context, FaultKind, Grid, Local, Source};
+
+/// The devices that need no hardware.
+pub const DEVICES: [&str; 3] = ["cpu", "sim-gen9", "sim-gen12"];
+/// The debug switches that select each kind of variant.
+pub const VARIANTS: [&str; 2] = ["generic", "specialised,pack"];
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub source: String,
+    pub global: [u32; 3],
+    pub group: [u32; 3],
+    /// The words of each value or buffer, or as many as a local argument has.
+    pub arguments: Vec<Vec<u32>>,
+}
+
+/// The arguments afterwards, or the kind of fault.
+pub type Outcome = Result<Vec<Vec<u32>>, FaultKind>;
+
+impl Launch {
+    pub fn of(source: &str, items: u32, arguments: &[&[u32]]) -> Self {
+        let arguments = arguments.iter().map(|words| words.to_vec()).collect();
+        Self {
+            source: source.to_owned(),
+            global: [items, 1, 1],
+            group: [items.min(64), 1, 1],
+            arguments,
+        }
+    }
+
+    pub fn interpret(&self, ctx: &Context) -> Outcome {
+        let compilation = Compilation::new(self.source.as_str(), ctx.info().target).unwrap();
+        let mut bytes: Vec<Vec<u8>> =
+            self.arguments.iter().map(|words| bytemuck::pod_collect_to_vec(words)).collect();
+        let fault = compilation.interpret("run", self.global, self.group, &mut bytes).unwrap();
+        fault.map_or(
+            Ok(bytes.iter().map(|bytes| bytemuck::pod_collect_to_vec(bytes)).collect()),
+            Err,
+        )
+    }
+
+    pub fn run(&self, ctx: &Context, variant: &str) -> Outcome {
+        let program = ctx.build(Source::new(&self.source).debug(variant)).wait();
+        let kernel = program
+            .unwrap_or_else(|error| panic!("{error}\n{}", self.source))
+            .dynamic_kernel("run")
+            .unwrap();
+        let mut buffers: Vec<_> =
+            self.arguments.iter().map(|words| ctx.svm_from(words).unwrap()).collect();
+        let mut args = kernel.args();
+        for (position, (buffer, words)) in buffers.iter_mut().zip(&self.arguments).enumerate() {
+            let argument = match kernel.signature().params[position].kind {
+                ParamKind::Value => Arg::bytes(bytemuck::cast_slice(words)),
+                ParamKind::Local => Arg::untyped(Local::<u32>::new(words.len())),
+                ParamKind::ReadOnly => Arg::untyped(&*buffer),
+                ParamKind::Buffer { .. } => Arg::untyped(buffer),
+            };
+            args.set(position, argument).unwrap();
+        }
+        let [global, group] =
+            [self.global, self.group].map(|sizes| sizes.map(|size| size as usize));
+        match ctx.queue().launch(&kernel, Grid::new(global).group(group), args).unwrap().wait() {
+            Ok(_) => {
+                Ok(buffers.iter().map(|buffer| buffer.read().wait().unwrap().to_vec()).collect())
+            }
+            Err(error) => {
+                Err(error.fault().unwrap_or_else(|| panic!("{error}\n{}", self.source)).kind)
+            }
+        }
+    }
+}

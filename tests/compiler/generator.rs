@@ -274,7 +274,7 @@ impl Generator {
                 ])
             ),
             16 => format!("f = fmin(floor(f * 0.5f) + (short){value}, 1e6f);\n"),
-            17 => format!("*({} ? &p[2] : mine + 1) ^= {value};\n", self.condition()),
+            17 => format!("*({} ? (uint *)p + 2 : mine + 1) ^= {value};\n", self.condition()),
             _ => format!(
                 "{} {} {value};\n",
                 self.pick(&["a", "b", "c", "d", "w", "t"]),

@@ -16,7 +16,6 @@ pub struct Ty {
 impl Ty {
     pub const BOOL: Self = Self::int(1);
     pub const I32: Self = Self::int(32);
-    pub const I64: Self = Self::int(64);
 
     pub const fn int(bits: u32) -> Self {
         Self { bits, is_float: false, lanes: 1 }

@@ -44,7 +44,8 @@ const DEFINED: [Case; 17] = [
     ),
 ];
 
-const FAULTS: [Case; 16] = [
+const FAULTS: [Case; 17] = [
+    ("int unused = in[i + 1];", Err(FaultKind::LoadOutOfBounds)),
     // An optimiser would take this loop never to be entered.
     (
         "int t[4]; for (int k = 0; k <= 4; k++) t[k] = k; out[i] = t[in[i]];",

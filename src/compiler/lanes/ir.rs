@@ -255,6 +255,9 @@ pub struct Kernel {
     pub facts: Facts,
     /// The range of [`Op::LocalId`], where it is known.
     pub group: Option<[u32; 3]>,
+    /// Whether accesses have their checks. Until then a load stays even if its value is not
+    /// needed, as it may be a fault.
+    pub guarded: bool,
     pub values: Vec<ValueInfo>,
     pub body: Block,
     pub regions: Vec<Region>,
@@ -389,6 +392,7 @@ impl Kernel {
             signature,
             facts: Facts::default(),
             group: None,
+            guarded: false,
             values: vec![truth(0), truth(1)],
             body: Block::default(),
             regions: vec![nowhere("nowhere"), status, nowhere("unresolved")],

@@ -63,6 +63,7 @@ impl Builder {
         let kernel = Kernel {
             facts: like.facts.clone(),
             group: like.group,
+            guarded: like.guarded,
             regions: like.regions.clone(),
             constants: like.constants.clone(),
             files: like.files.clone(),

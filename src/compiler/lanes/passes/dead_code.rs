@@ -8,7 +8,7 @@ pub fn remove_dead_code(kernel: &mut Kernel) {
         marker.block(&marker.kernel.body);
     }
     let live = marker.live;
-    sweep(&mut kernel.body, &live);
+    sweep(&mut kernel.body, &live, kernel.guarded);
 }
 
 struct Marker<'a> {
@@ -19,14 +19,14 @@ struct Marker<'a> {
 }
 
 /// Whether a statement must stay, given whether anything in its blocks must.
-fn is_needed(stmt: &Stmt, live: &[bool], holds_needed: bool) -> bool {
+fn is_needed(stmt: &Stmt, live: &[bool], guarded: bool, holds_needed: bool) -> bool {
     let has_effect = match stmt {
         Stmt::Let(_)
         | Stmt::Shuffle { .. }
         | Stmt::Break(_)
         | Stmt::If(_)
         | Stmt::Collective(_) => false,
-        Stmt::Access(access) => access.writes() || access.volatile,
+        Stmt::Access(access) => access.writes() || access.volatile || !guarded,
         // A loop that may never end keeps the launch from completing.
         Stmt::Loop(repeat) => repeat.notes.max_trips.is_none(),
         Stmt::Barrier { .. } | Stmt::Fence => true,
@@ -59,7 +59,7 @@ impl Marker<'_> {
                 stmt.blocks()
                     .for_each(|block| _ = self.mark_sources(&branch.results, &block.yields));
                 let holds_needed = self.block(&branch.then) | self.block(&branch.otherwise);
-                let needed = is_needed(stmt, &self.live, holds_needed);
+                let needed = is_needed(stmt, &self.live, self.kernel.guarded, holds_needed);
                 if needed {
                     self.mark(branch.condition);
                 }
@@ -70,7 +70,7 @@ impl Marker<'_> {
                     .breaks()
                     .for_each(|exit| _ = self.mark_sources(&repeat.results, &exit.values));
                 let holds_needed = self.block(&repeat.body);
-                let needed = is_needed(stmt, &self.live, holds_needed);
+                let needed = is_needed(stmt, &self.live, self.kernel.guarded, holds_needed);
                 if needed {
                     for exit in repeat.breaks() {
                         self.changed |= self.mark(exit.condition);
@@ -81,7 +81,7 @@ impl Marker<'_> {
                 needed
             }
             _ => {
-                let needed = is_needed(stmt, &self.live, false);
+                let needed = is_needed(stmt, &self.live, self.kernel.guarded, false);
                 if needed {
                     stmt.operands(self.kernel)
                         .into_iter()
@@ -100,11 +100,11 @@ fn keep_live(values: &mut Values, keys: &[Value], live: &[bool]) {
 }
 
 /// Returns whether anything but breaks is left.
-fn sweep(block: &mut Block, live: &[bool]) -> bool {
+fn sweep(block: &mut Block, live: &[bool], guarded: bool) -> bool {
     block.stmts.retain_mut(|stmt| {
         let holds_needed =
-            stmt.blocks_mut().fold(false, |needed, block| sweep(block, live) | needed);
-        let needed = is_needed(stmt, live, holds_needed);
+            stmt.blocks_mut().fold(false, |needed, block| sweep(block, live, guarded) | needed);
+        let needed = is_needed(stmt, live, guarded, holds_needed);
         match stmt {
             Stmt::Break(_) => return true,
             Stmt::If(branch) => {

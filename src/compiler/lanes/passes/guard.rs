@@ -16,7 +16,7 @@ const FAULTS_PER_REPORT: usize = 12;
 /// Guards the kernel. Unless `checked`, only accesses that are always wrong are caught.
 pub fn guard(kernel: &Kernel, checked: bool) -> Kernel {
     // A proof that took a filler for zero must not see it become something else.
-    let mut settled = kernel.clone();
+    let mut settled = Kernel { guarded: true, ..kernel.clone() };
     for info in settled.values.iter_mut().filter(|info| info.def == Def::Unused) {
         info.def = Def::Const(0);
     }

@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parent.parent
 MANIFEST = ROOT / "tests/workloads/workloads.toml"
 RUNNER = [sys.executable, ROOT / "benches/run_opencl.py"]
 INTEL_ICD = "/etc/OpenCL/vendors/intel.icd"
-COMPILE_ROUNDS = 5
+COMPILE_ROUNDS = 3
 
 # Instructions and sends, by workload.
 Counts = dict[str, tuple[int, int]]

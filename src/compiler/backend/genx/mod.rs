@@ -63,22 +63,26 @@ pub fn compile(
     target: Target,
     settings: &Settings,
 ) -> Result<Compiled, CompileError> {
-    let name = || kernel.signature.name.clone();
-    let internal = |reason: String| CompileError::Internal { kernel: name(), reason };
+    let name = &kernel.signature.name;
+    let internal = |reason: String| CompileError::Internal { kernel: name.clone(), reason };
     let lowered = lower::lower(kernel, generation(target));
     for (width, appetite, spilling) in attempts(kernel, settings) {
         let mut selection = select::select(&lowered, generation(target), width, appetite)
             .map_err(|_| internal("an operation has no Gen instruction".into()))?;
+        if selection.local_bytes > target.max_local_bytes() {
+            return Err(kernel.unsupported(format!("with what its collectives and atomics need, it takes {} bytes of local memory, and {target} has {}", selection.local_bytes, target.max_local_bytes())));
+        }
         if let Some(spill_bytes) = regalloc::allocate(&mut selection.program, spilling)
             && spill_bytes + selection.private_bytes <= MAX_SCRATCH_BYTES
         {
             let compiled = assemble(selection, spill_bytes).map_err(internal)?;
-            dump(&kernel.signature.name, &compiled.code, target);
+            dump(name, &compiled.code, target);
             return Ok(compiled);
         }
     }
-    let reason = "it keeps more values alive at once than a thread's scratch memory holds".into();
-    Err(CompileError::Unsupported { kernel: name(), reason })
+    Err(kernel.unsupported(
+        "it keeps more values alive at once than a thread's scratch memory holds".into(),
+    ))
 }
 
 /// The text of code that [`compile`] gave, in the syntax of Intel's `iga64`.

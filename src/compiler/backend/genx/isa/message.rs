@@ -99,6 +99,7 @@ pub enum Fence {
 
 /// Message types of [`Unit::Data0`].
 mod data0 {
+    pub const BLOCK_READ: u32 = 0x0;
     pub const BLOCK_READ_UNALIGNED: u32 = 0x1;
     pub const BYTE_READ: u32 = 0x4;
     pub const FENCE: u32 = 0x7;
@@ -147,7 +148,7 @@ pub struct Message {
 impl Message {
     /// The dword of a block message's header that holds the offset.
     pub const BLOCK_OFFSET_DWORD: u32 = 2;
-    /// The unit of a block's size, and of a block write's offset.
+    /// The unit of a block's size.
     pub const OWORD_BYTES: u32 = 16;
     pub const MAX_BLOCK_BYTES: u32 = 128;
     /// How far into a thread's scratch space [`Self::scratch`] reaches.
@@ -221,10 +222,15 @@ impl Message {
             .moving(Direction::Read, reply as u32 * regs)
     }
 
-    /// 16, 32, 64 or 128 consecutive bytes. The header of a read holds a byte offset that is a
-    /// multiple of 4, and that of a write an offset in owords.
+    /// Whether a block message takes its offset in owords, not in bytes that are a multiple of 4.
+    pub const fn counts_owords(direction: Direction, surface: Surface) -> bool {
+        matches!(direction, Direction::Write) || matches!(surface, Surface::Local)
+    }
+
+    /// 16, 32, 64 or 128 consecutive bytes.
     pub const fn block(direction: Direction, surface: Surface, bytes: u32) -> Self {
         let kind = match direction {
+            Direction::Read if Self::counts_owords(direction, surface) => data0::BLOCK_READ,
             Direction::Read => data0::BLOCK_READ_UNALIGNED,
             Direction::Write => data0::BLOCK_WRITE,
         };
@@ -286,7 +292,13 @@ impl Message {
         let kind = self.kind();
         match self.unit {
             Unit::Data0 => {
-                matches!(kind, data0::BLOCK_READ_UNALIGNED | data0::BYTE_READ | data0::SCRATCH_READ)
+                matches!(
+                    kind,
+                    data0::BLOCK_READ
+                        | data0::BLOCK_READ_UNALIGNED
+                        | data0::BYTE_READ
+                        | data0::SCRATCH_READ
+                )
             }
             Unit::Data1 => matches!(kind, data1::READ | data1::FLAT_READ | data1::FLAT_BYTE_READ),
             Unit::Gateway | Unit::Spawner => false,

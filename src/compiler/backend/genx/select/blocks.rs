@@ -3,12 +3,12 @@
 //! They serve accesses in which each lane takes the next dword, and loads in which a thread or a
 //! half reads one place. Loads at nearby displacements from one index share a block.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
 use super::Selector;
-use super::linear::Linear;
 use super::source::{HALF_LANES, Src};
 use crate::compiler::backend::genx::isa::*;
 use crate::compiler::backend::genx::program::{Role, VRegInfo};
@@ -31,7 +31,6 @@ struct Family {
 
 #[derive(Default)]
 struct Members {
-    /// Sorted.
     displacements: Vec<Range<i64>>,
     /// The blocks read so far, as displacements, and where they are.
     loaded: Vec<(Range<i64>, Reg)>,
@@ -45,6 +44,18 @@ pub struct Families {
     of_load: FxHashMap<Value, Family>,
 }
 
+/// Where the lanes of one access lie.
+#[derive(Clone, Copy)]
+struct Place {
+    surface: Surface,
+    /// The index in the first lane.
+    first_index: Src,
+    /// Each lane of a half has the next dword. If not, they all have the same.
+    is_contiguous: bool,
+    /// The bytes from the first half to the second.
+    half_step: i32,
+}
+
 fn is_plain(access: &Access) -> bool {
     access.width == 4 && access.mask == Value::TRUE && !access.volatile
 }
@@ -53,26 +64,39 @@ fn shifted(range: &Range<i64>, by: i64) -> Range<i64> {
     range.start + by..range.end + by
 }
 
-/// The best block that holds `wanted`, among `all` that will be wanted. It starts a multiple of
-/// `align` before, and never reaches outside `all`, where memory may not exist.
-fn choose_block(wanted: &Range<i64>, all: &[Range<i64>], align: i64) -> Option<Range<i64>> {
-    let (first, end) = (all.first()?.start, all.iter().map(|range| range.end).max()?);
-    let nearby = all.iter().filter(|range| (range.start - wanted.start).abs() < MAX_BYTES);
-    let sizes = (MIN_BYTES.ilog2()..=MAX_BYTES.ilog2()).map(|log| 1i64 << log);
-    let candidates =
-        sizes.flat_map(|size| [wanted.start, first, end - size].map(|start| start..start + size));
-    let holds = |block: &Range<i64>, range: &Range<i64>| {
-        block.start <= range.start
-            && range.end <= block.end
-            && (range.start - block.start) % align == 0
-    };
-    candidates
-        .filter(|block| first <= block.start && block.end <= end && holds(block, wanted))
-        .min_by_key(|block| {
-            let served =
-                nearby.clone().filter(|range| range.start >= wanted.start && holds(block, range));
-            std::cmp::Reverse(served.count())
-        })
+/// Where blocks may lie, as displacements.
+struct Fitting {
+    /// All that a family will read, sorted. Memory outside their hull may not exist.
+    all: Vec<Range<i64>>,
+    /// What is read must start a multiple of this into its block.
+    inner_align: i64,
+    /// A block's start plus `origin` must be a multiple of `start_align`.
+    start_align: i64,
+    origin: i64,
+}
+
+impl Fitting {
+    fn holds(&self, block: &Range<i64>, wanted: &Range<i64>) -> bool {
+        let skipped = wanted.start - block.start;
+        skipped >= 0 && skipped % self.inner_align == 0 && wanted.end <= block.end
+    }
+
+    /// The smallest block that holds `wanted` and as much as can be of what follows it.
+    fn choose(&self, wanted: &Range<i64>) -> Option<Range<i64>> {
+        let (first, end) = (self.all.first()?.start, self.all.iter().map(|range| range.end).max()?);
+        let rest = &self.all[self.all.partition_point(|range| range.start < wanted.start)..];
+        let nearby = rest.iter().take_while(|range| range.start < wanted.start + MAX_BYTES);
+        let aligned = |start: i64| start - (start + self.origin).rem_euclid(self.start_align);
+        (MIN_BYTES.ilog2()..=MAX_BYTES.ilog2())
+            .map(|log| 1 << log)
+            .flat_map(|size| {
+                [wanted.start, first, end - size].map(aligned).map(|start| start..start + size)
+            })
+            .filter(|block| first <= block.start && block.end <= end && self.holds(block, wanted))
+            .min_by_key(|block| {
+                Reverse(nearby.clone().filter(|range| self.holds(block, range)).count())
+            })
+    }
 }
 
 impl Selector<'_> {
@@ -105,7 +129,7 @@ impl Selector<'_> {
     }
 
     /// Does an access with block messages, if it can be.
-    pub(super) fn block_access(&mut self, access: &Access, surface: Surface) -> bool {
+    pub(super) fn block_access(&mut self, access: &Access, surface: Surface) -> Option<()> {
         let has_blocks = match surface {
             Surface::Bound(_) => true,
             Surface::Local => self.out.is_gen12(),
@@ -117,83 +141,101 @@ impl Selector<'_> {
             && is_plain(access)
             && self.kernel.ty(access.index) == Type::I32)
         {
-            return false;
+            return None;
         }
-        let Some(index) = self.linear(access.index) else { return false };
+        let index = self.linear(access.index)?;
         let offsets = index.scaled(index.first, access.scale as i32);
         let is_contiguous = offsets.lane_step == 4 && access.count() == 1;
+        let place = Place {
+            surface,
+            first_index: index.first,
+            is_contiguous,
+            half_step: offsets.half_step,
+        };
+        let suits = |direction| {
+            !Message::counts_owords(direction, surface)
+                || offsets.zeros >= Message::OWORD_BYTES.ilog2()
+        };
         match access.kind {
-            AccessKind::Load if is_contiguous || offsets.lane_step == 0 => {
-                self.block_load(access, surface, offsets).is_some()
+            AccessKind::Load
+                if suits(Direction::Read) && (is_contiguous || offsets.lane_step == 0) =>
+            {
+                self.block_load(access, place)
             }
-            AccessKind::Store if is_contiguous => self.block_store(access, surface, offsets),
-            _ => false,
+            AccessKind::Store if suits(Direction::Write) && is_contiguous => {
+                self.block_store(access, place)
+            }
+            _ => None,
         }
     }
 
-    /// The offset of the first lane's access, plus `extra`. `offsets.first` is not yet scaled.
-    fn first_offset(&mut self, access: &Access, offsets: Linear, extra: i32) -> Src {
+    /// Moves `bytes`, from `extra` bytes after the first lane's access, to or from `data`.
+    fn block_send(&mut self, access: &Access, place: Place, extra: i32, bytes: u32, data: Reg) {
+        let direction = if access.writes() { Direction::Write } else { Direction::Read };
         let (constant, start) = self.base(access, extra);
         let base = self.out.add(start, constant);
-        self.out.multiply_add(offsets.first, Src::int(access.scale as i32), base)
+        let mut offset =
+            self.out.multiply_add(place.first_index, Src::int(access.scale as i32), base);
+        if Message::counts_owords(direction, place.surface) {
+            offset = self.out.shift(Opcode::Shr, offset, Message::OWORD_BYTES.ilog2());
+        }
+        let header = self.out.header(offset, Message::BLOCK_OFFSET_DWORD).into();
+        let send = Opcode::Send(Message::block(direction, place.surface, bytes));
+        let lanes = if bytes > REG_BYTES { 16 } else { 8 };
+        self.send_unmasked(match direction {
+            Direction::Read => Inst::unmasked(send, lanes, data, &[header]),
+            Direction::Write => Inst::unmasked(send, lanes, Reg::NULL, &[header, data.into()]),
+        });
     }
 
-    fn block_send(&mut self, message: Message, offset: Src, reply: Reg, data: Operand) {
-        let header = self.out.header(offset, Message::BLOCK_OFFSET_DWORD);
-        let lanes = if message.result_regs() + message.data_regs() > 1 { 16 } else { 8 };
-        self.send_unmasked(Inst::unmasked(
-            Opcode::Send(message),
-            lanes,
-            reply,
-            &[header.into(), data],
-        ));
-    }
-
-    fn block_load(&mut self, access: &Access, surface: Surface, offsets: Linear) -> Option<()> {
+    fn block_load(&mut self, access: &Access, place: Place) -> Option<()> {
         let family = *self.families.of_load.get(&access.results[0])?;
         let half_bytes = 4 * i64::from(self.out.width().min(HALF_LANES));
-        let (stride, align) = if offsets.lane_step == 0 { (0, 4) } else { (1, REG_BYTES.into()) };
         let halves = |range: &Range<i64>| {
-            let first =
-                if stride == 0 { range.clone() } else { range.start..range.start + half_bytes };
-            [first.clone(), shifted(&first, offsets.half_step.into())]
+            let first = if place.is_contiguous {
+                range.start..range.start + half_bytes
+            } else {
+                range.clone()
+            };
+            [first.clone(), shifted(&first, place.half_step.into())]
         };
         let mut all: Vec<_> =
             self.families.members.get(&family)?.displacements.iter().flat_map(halves).collect();
         all.sort_by_key(|range| (range.start, range.end));
         all.dedup();
+        let fitting = Fitting {
+            all,
+            inner_align: if place.is_contiguous { REG_BYTES.into() } else { 4 },
+            start_align: if Message::counts_owords(Direction::Read, place.surface) {
+                MIN_BYTES
+            } else {
+                4
+            },
+            origin: self.kernel.region(access.region).offset as i64,
+        };
         let start = i64::from(access.displacement);
         let wanted = halves(&(start..start + i64::from(access.bytes())));
-        let blocks =
-            [choose_block(&wanted[0], &all, align)?, choose_block(&wanted[1], &all, align)?];
+        let blocks = [fitting.choose(&wanted[0])?, fitting.choose(&wanted[1])?];
 
-        let mut places = [Reg::NULL; 2];
-        for ((place, wanted), block) in places.iter_mut().zip(wanted).zip(blocks) {
-            let holds = |(block, _): &&(Range<i64>, Reg)| {
-                block.start <= wanted.start
-                    && wanted.end <= block.end
-                    && (wanted.start - block.start) % align == 0
-            };
-            let known = self.families.members.get(&family)?.loaded.iter().find(holds).cloned();
+        let mut regs = [Reg::NULL; 2];
+        for ((half, wanted), block) in regs.iter_mut().zip(wanted).zip(blocks) {
+            let loaded = &self.families.members.get(&family)?.loaded;
+            let known = loaded.iter().find(|(block, _)| fitting.holds(block, &wanted)).cloned();
             let (block, reg) = known.unwrap_or_else(|| {
                 let bytes = (block.end - block.start) as u32;
                 let reg = self.out.whole(Ty::D, bytes.max(REG_BYTES));
-                let offset = self.first_offset(access, offsets, (block.start - start) as i32);
-                self.block_send(
-                    Message::block(Direction::Read, surface, bytes),
-                    offset,
-                    reg,
-                    Operand::None,
-                );
+                self.block_send(access, place, (block.start - start) as i32, bytes, reg);
                 self.families.members.entry(family).or_default().loaded.push((block.clone(), reg));
                 (block, reg)
             });
-            *place = reg.skip_bytes((wanted.start - block.start) as u32).strided(stride);
+            *half = reg
+                .skip_bytes((wanted.start - block.start) as u32)
+                .strided(place.is_contiguous.into());
         }
         let first = if self.analysis.is_scalar(access.index) {
-            Src::Scalar(places[0])
+            Src::Scalar(regs[0])
         } else {
-            Src::Lanes(places)
+            Src::Lanes(regs)
         };
         for (index, &result) in (0..).zip(&access.results) {
             self.set(result, first.map(|reg| reg.skip_bytes(4 * index)));
@@ -201,37 +243,30 @@ impl Selector<'_> {
         Some(())
     }
 
-    fn block_store(&mut self, access: &Access, surface: Surface, offsets: Linear) -> bool {
-        let constant = self.base(access, 0).0.bits().unwrap_or(0);
-        let zeros = (constant | offsets.half_step as u32).trailing_zeros().min(offsets.zeros);
-        if zeros < Message::OWORD_BYTES.ilog2() {
-            return false;
+    fn block_store(&mut self, access: &Access, place: Place) -> Option<()> {
+        let constant = self.base(access, 0).0.bits()?;
+        if !(constant | place.half_step as u32).is_multiple_of(Message::OWORD_BYTES) {
+            return None;
         }
         let (data, halves) = (self.get(access.data[0]), self.out.spans(false));
         let half_bytes = 4 * halves[0].lanes;
-        let per_message = if offsets.half_step == half_bytes as i32 { halves.len() } else { 1 };
-        for spans in halves.chunks(per_message) {
-            let bytes = half_bytes * spans.len() as u32;
-            let payload = match spans {
-                &[span] => self.out.broadcast(data).dst_at(span),
-                _ => {
-                    let both = self
-                        .out
-                        .reg(Ty::D, VRegInfo { bytes, role: Role::Payload, per_lane: true });
-                    spans.iter().for_each(|&span| self.out.copy(span, both.skip(span.first), data));
-                    both
-                }
-            };
-            let offset =
-                self.first_offset(access, offsets, offsets.half_step * spans[0].half() as i32);
-            let owords = self.out.shift(Opcode::Shr, offset, Message::OWORD_BYTES.ilog2());
+        if halves.len() == 2 && place.half_step == half_bytes as i32 {
+            let bytes = 2 * half_bytes;
+            let both = self.out.reg(Ty::D, VRegInfo { bytes, role: Role::Payload, per_lane: true });
+            halves.iter().for_each(|&span| self.out.copy(span, both.skip(span.first), data));
+            self.block_send(access, place, 0, bytes, both);
+            return Some(());
+        }
+        let data = self.out.broadcast(data);
+        for span in halves {
             self.block_send(
-                Message::block(Direction::Write, surface, bytes),
-                owords,
-                Reg::NULL,
-                payload.into(),
+                access,
+                place,
+                place.half_step * span.half() as i32,
+                half_bytes,
+                data.dst_at(span),
             );
         }
-        true
+        Some(())
     }
 }

@@ -151,7 +151,7 @@ fn atomic(combine: Combine) -> Atomic {
 impl Selector<'_> {
     pub(super) fn access(&mut self, access: &Access) {
         let surface = self.surface(access);
-        if self.block_access(access, surface) {
+        if self.block_access(access, surface).is_some() {
             return;
         }
         let is_global = matches!(surface, Surface::Bound(_) | Surface::Flat);

@@ -124,3 +124,18 @@ fn a_missing_compiler_is_no_expected_failure() {
     let folder = Folder::with(&[("t.cl", "/*!\nexpect_build_fail: true\n!*/ kernel void (}")]);
     assert_has(&folder.run_with(1, "test t.cl", &[("CRULLER_CLANG", "no-clang")]).out, &["fail"]);
 }
+
+#[test]
+fn the_projects_own_cases_pass_on_the_cpu() {
+    let folder = Folder::with(&[]);
+    let mut names = Vec::new();
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases")).unwrap() {
+        let entry = entry.unwrap();
+        std::fs::copy(entry.path(), folder.0.path().join(entry.file_name())).unwrap();
+        names.push(entry.file_name().into_string().unwrap());
+    }
+    for variant in ["generic", "specialised"] {
+        let line = format!("test {}", names.join(" "));
+        assert_has(&folder.run_with(0, &line, &[("CRULLER_DEBUG", variant)]).out, &["0 failed"]);
+    }
+}

@@ -5,6 +5,7 @@ use super::instruction::Send;
 use super::operand::Footprint;
 use super::registers::{GENERAL_REGISTERS, REGISTER_BYTES};
 use super::scoreboard::Unit;
+use crate::sim::Part;
 use crate::sim::bits::{Fields, low_bits};
 use crate::sim::violation::{Checked, reject, require};
 
@@ -274,12 +275,12 @@ impl Message {
 
 impl Envelope {
     /// Decodes and checks a `send` of `lanes` lanes.
-    pub fn open(send: &Send, lanes: usize, descriptors: [u32; 2]) -> Checked<Self> {
-        Self::decode(send, lanes, descriptors)
+    pub fn open(part: Part, send: &Send, lanes: usize, descriptors: [u32; 2]) -> Checked<Self> {
+        Self::decode(part, send, lanes, descriptors)
             .map_err(|violation| violation.at(format_args!("descriptor {:#010x}", descriptors[0])))
     }
 
-    fn decode(send: &Send, lanes: usize, [plain, extended]: [u32; 2]) -> Checked<Self> {
+    fn decode(part: Part, send: &Send, lanes: usize, [plain, extended]: [u32; 2]) -> Checked<Self> {
         let target = send.target.unwrap_or(extended.field(3, 0));
         let message = Message::decode(target, plain)?;
         let range = |first: Option<usize>, length: u32| {
@@ -293,6 +294,10 @@ impl Envelope {
             !local || target != CONSTANT_CACHE,
             "the constant cache cannot reach local memory"
         );
+        if local && let Message::ReadBlock(_, block) | Message::WriteBlock(_, block) = message {
+            require!(part.is_gen12(), "block messages cannot reach local memory on Gen9");
+            require!(block.alignment == 16, "local memory has no unaligned block read");
+        }
         let envelope = Self {
             message,
             unit: if local { Unit::LocalMemory } else { Unit::SharedFunction(target) },

@@ -25,7 +25,7 @@ pub fn check(part: Part, instruction: &Instruction, previous: Option<&Instructio
             destination(alu, lanes)?;
             if part.is_gen12() { halves(alu, lanes) } else { after_power(alu, lanes, previous) }
         }
-        Action::Send(send) => message(send, instruction),
+        Action::Send(send) => message(part, send, instruction),
         _ => Ok(()),
     }
 }
@@ -284,12 +284,12 @@ fn after_power(alu: &Alu, lanes: usize, previous: Option<&Instruction>) -> Check
     Ok(())
 }
 
-fn message(send: &Send, instruction: &Instruction) -> Checked {
+fn message(part: Part, send: &Send, instruction: &Instruction) -> Checked {
     require!(instruction.lanes <= 16, "a send is SIMD16 at most");
     require!(!send.ends_thread || instruction.predicate.is_none(), "end of thread is predicated");
     // Descriptors held in `a0` are checked when the instruction runs.
     if let Some(descriptors) = send.immediate_descriptors() {
-        Envelope::open(send, instruction.lanes, descriptors)?;
+        Envelope::open(part, send, instruction.lanes, descriptors)?;
     }
     Ok(())
 }

@@ -34,6 +34,8 @@ pub struct Access<'a> {
 #[derive(Default)]
 struct Pending {
     offset: u32,
+    /// Every register in `reads` and `writes`, so that most checks end at once.
+    touched: u128,
     reads: Vec<Footprint>,
     writes: Vec<Footprint>,
 }
@@ -57,9 +59,16 @@ pub struct Scoreboard {
     issued: u64,
 }
 
+impl Access<'_> {
+    #[inline(always)]
+    fn touched(&self) -> u128 {
+        self.reads.iter().chain(self.writes).fold(0, |all, footprint| all | footprint.registers)
+    }
+}
+
 impl Pending {
     fn record(&mut self, access: &Access) {
-        self.offset = access.offset;
+        (self.offset, self.touched) = (access.offset, access.touched());
         self.reads.clear();
         self.reads.extend_from_slice(access.reads);
         self.writes.clear();
@@ -135,8 +144,11 @@ impl Scoreboard {
     /// Checks an instruction whose waits have been applied, and records it under `token`.
     pub fn issue(&mut self, access: &Access, token: Option<usize>) -> Checked {
         let in_order = access.unit == Unit::InOrder;
+        let touched = access.touched();
         for pending in &self.in_order {
-            pending.check(access, in_order, in_order)?;
+            if pending.touched & touched != 0 {
+                pending.check(access, in_order, in_order)?;
+            }
         }
         for token in Ones(self.taken) {
             let Token { pending, issued } = &self.tokens[token];

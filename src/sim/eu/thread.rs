@@ -265,7 +265,7 @@ impl Thread {
             Descriptor::Immediate(value) => value,
             Descriptor::Address(dword) => self.registers.dword(Special::Address.at() + 4 * dword),
         });
-        let envelope = Envelope::open(send, instruction.lanes, descriptors)?;
+        let envelope = Envelope::open(group.machine.part, send, instruction.lanes, descriptors)?;
         if group.machine.part.is_gen12() {
             let (reads, writes) = (&envelope.reads(), &[envelope.writes()]);
             let access = Access { offset: instruction.offset, unit: envelope.unit, reads, writes };

@@ -54,6 +54,9 @@ fn floats_round_and_flush_as_cr0_says() {
     let tiny = "mul (1) r10.0<1>:f r4.3<0;1,0>:f 2.0:f | mov (1) r10.1<1>:f r4.3<0;1,0>:f";
     check(BOTH, tiny, &[0, 3]);
     check(BOTH, &format!("{} | {tiny}", set(0x80)), &[6, 3]);
+    let half = "add (1) r10.0<1>:hf r4.0<0;1,0>:hf 0x40:hf";
+    check(BOTH, half, &[0]);
+    check(BOTH, &format!("{} | {half}", set(0x400)), &[0x40]);
     check(BOTH, "mov (4) r10.0<1>:f 0xb0003038:vf", &[1.5, 1.0, 0.0, -1.0].map(f32::to_bits));
     check(BOTH, "mov (1) r6.0<1>:f -1.25:f | frc (1) r10.0<1>:f r6.0<0;1,0>:f", &[0.75f32.to_bits()]);
     check(BOTH, "mov (1) r10.0<1>:d 3e10:f | mov (1) r10.1<1>:ud -1.5:f | mov (1) r10.2<1>:d qnan(0x1):f", &[NONE >> 1, 0, 0]);

@@ -37,7 +37,7 @@ fn reads_find_the_data() {
 fn writes_can_be_read_back() {
     let masked = "(W) mov (1) f0.0<1>:ud 5:ud | SEND (f0.0) 8 dc0 null r0 r5 1 0x020F0003";
     assert_results(&[
-        (BOTH, &format!("{RAMP} | {} | SEND (W) 8 dc0 null r6 r5 1 0x020A02FE | SEND (W) 8 dc0 r10 r6 null 0 0x021802FE", header(3)), &[0, 4, 8]),
+        (GEN12, &format!("{RAMP} | {} | SEND (W) 8 dc0 null r6 r5 1 0x020A02FE | SEND (W) 8 dc0 r10 r6 null 0 0x021802FE", header(3)), &[0, 4, 8]),
         (BOTH, &format!("{RAMP} | SEND (W) 8 dc0 null r0 r4 1 0x020E0003 | {masked} | SEND (W) 8 dc0 r10 r0 null 0 0x021C0003"), &[0, 1, 8, 3]),
         (BOTH, &format!("{RAMP} | SEND 8 dc0 null r4 r5 1 0x0202C200 | SEND 8 dc1 r10 r5 null 0 0x02106E00"), &[0, 4, 8]),
     ]);
@@ -76,6 +76,9 @@ fn malformed_sends_are_rejected() {
         (BOTH, "SEND 8 dc1 null r4 r5 1 0x02026D00", "must start at x"),
         (BOTH, "SEND 8 dc1 r10 r4 null 0 0x04146E00", "must be stateless"),
         (BOTH, "SEND (W) 8 dc0 r10 r4 null 0 0x02100200", "needs a header"),
+        (GEN9, "SEND (W) 8 dc0 r10 r4 null 0 0x021802FE", "cannot reach local memory on Gen9"),
+        (GEN12, "SEND (W) 8 dc0 r10 r4 null 0 0x021842FE", "no unaligned block read"),
+        (BOTH, "SEND 8 dc0 r10 r4 null 0 0x0210C2FE", "cannot reach local memory"),
         (BOTH, "SEND 8 dc1 r10 r4 null 0 0x02114000", "not modelled"),
     ]);
 }

@@ -63,7 +63,6 @@ fn illegal_operations_are_rejected() {
         (BOTH, "(W) mov (1) tm0.0<1>:ud 1:ud", "read-only"),
         (BOTH, "illegal", "opcode 0x0 is illegal"),
         (BOTH, "L: | break (16) E E | while (16) L | E:", "must name the loop's while"),
-        (GEN9, "add (8) r10.0<1>:f r4.0<8;8,1>:f acc0.0<8;8,1>:f", "only src0 may be the accumulator"),
         (GEN9, "math.pow (8) r10.0<1>:f r4.0<8;8,1>:f r5.0<8;8,1>:f | mov (16) r12.0<1>:f 1.0:f", "follows math.pow"),
     ]);
 }
@@ -93,6 +92,8 @@ fn illegal_encodings_are_rejected() {
         (Part::TigerLake, "math.inv (8) r10.0<1>:f r4.0<8;8,1>:f", 1 << 95, "lacks this operation"),
         (Part::Skylake, copy, 1 << 76, "runs past r127"),
         (Part::Skylake, copy, 1 << 8, "Align16"),
+        (Part::Skylake, "add (8) r10.0<1>:f r4.0<8;8,1>:f r32.0<8;8,1>:f", 1 << 89, "may be the accumulator"),
+        (Part::TigerLake, "sync.nop null {$1.src}", 7 << 12, "only send and math may take"),
         (Part::Skylake, "(W) jmpi L | L: | nop", 1 << 99, "no instruction starts at"),
         (Part::Skylake, "math.inv (8) r10.0<1>:f r32.0<8;8,1>:f", 1 << 41, "general registers only"),
         (Part::Skylake, sum, 1 << 112, "fill both halves"),

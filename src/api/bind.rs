@@ -50,7 +50,7 @@ pub fn plan_launch(
 /// Arguments in their places.
 struct Bound {
     block: Block,
-    buffers: Vec<Binding>,
+    buffers: SmallVec<[Binding; 3]>,
     regions: SmallVec<[(Region, bool); 4]>,
 }
 
@@ -58,7 +58,7 @@ fn bind(engine: &Arc<Engine>, kernel: &Variants, arguments: &[Arg<'_>]) -> Resul
     let (signature, slots) = (kernel.signature(), kernel.slots());
     assert_eq!(arguments.len(), signature.params.len(), "`Arguments` gives one per parameter");
     let mut bound =
-        Bound { block: Block::new(slots), buffers: Vec::new(), regions: SmallVec::new() };
+        Bound { block: Block::new(slots), buffers: SmallVec::new(), regions: SmallVec::new() };
     for ((param, &slot), argument) in signature.params.iter().zip(&slots.offsets).zip(arguments) {
         let argument = resolve(argument, arguments)
             .and_then(|argument| check_kind(param, argument).map(|()| argument))

@@ -60,7 +60,7 @@ pub struct Launch {
     /// The launch block, with every argument in place.
     pub block: Block,
     /// The buffer arguments that are not null. They may be empty, and may overlap.
-    pub buffers: Vec<Binding>,
+    pub buffers: SmallVec<[Binding; 3]>,
     /// The local memory of one group, arguments included; within the target's limit.
     pub local_bytes: u32,
     /// The policy that the user chose from [`DeviceInfo`](super::DeviceInfo)'s list.
@@ -108,13 +108,16 @@ impl Launch {
 }
 
 /// The bytes of a launch block, aligned to 8.
+///
+/// Most fit inline. A launch is made on one thread and dropped on another, so each allocation that
+/// it holds has the two contend for the allocator's lock.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Block(Vec<u64>);
+pub struct Block(SmallVec<[u64; 24]>);
 
 impl Block {
     /// A block of zeros with room for `slots`.
     pub fn new(slots: &Slots) -> Self {
-        Self(vec![0; slots.bytes as usize / size_of::<u64>()])
+        Self(smallvec![0; slots.bytes as usize / size_of::<u64>()])
     }
 
     /// Fills in the header's description of the grid.

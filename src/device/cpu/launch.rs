@@ -32,9 +32,14 @@ pub struct Run {
 }
 
 /// Kernels poll the record, so it must not share a cache line with the counter that threads change.
+/// Padding does that more cheaply than an aligned allocation.
 #[derive(Default)]
-#[repr(align(128))]
-struct Padded(StatusRecord);
+#[repr(C)]
+struct Padded {
+    before: [u64; 8],
+    record: StatusRecord,
+    after: [u64; 8],
+}
 
 impl Run {
     pub fn new(launch: Launch) -> Self {
@@ -47,7 +52,7 @@ impl Run {
     fn run(&self, runs: &mut Runs<'_>) -> Result<(), DeviceError> {
         let image: &Image = self.launch.kernel.loaded_as()?;
         let arena = self.take_arena(image)?;
-        let mut runs = runs.take_while(|_| self.status.0.is_running()).peekable();
+        let mut runs = runs.take_while(|_| self.status.record.is_running()).peekable();
         let mut first = 0;
         for piece in &self.pieces {
             let end = first + volume(piece.count);
@@ -71,7 +76,7 @@ impl Run {
 
     fn block_for(&self, piece: &Piece, image: &Image) -> Block {
         let mut bytes = self.launch.block_for(piece);
-        bytes.set_u64(block::STATUS, ptr::from_ref(&self.status.0).expose_provenance() as u64);
+        bytes.set_u64(block::STATUS, ptr::from_ref(&self.status.record).expose_provenance() as u64);
         bytes.set_u64(block::CONSTANTS, image.constants());
         bytes
     }
@@ -93,11 +98,11 @@ impl Run {
 impl Work for Run {
     fn drive(&self, _: Driver) -> Option<Outcome> {
         let ended = self.share.join(|runs| self.run(runs))?;
-        Some(ended.map(|()| Report { ending: self.status.0.ending(), ..Report::default() }))
+        Some(ended.map(|()| Report { ending: self.status.record.ending(), ..Report::default() }))
     }
 
     fn stop(&self) {
-        self.status.0.stop();
+        self.status.record.stop();
     }
 
     fn width(&self) -> usize {

@@ -135,7 +135,7 @@ pub(super) fn launch(kernel: Executable, spans: [Span; 2]) -> Launch {
     let slots = Slots::of(signature);
     let mut block = Block::new(&slots);
     block.set_range(&range);
-    let mut buffers = Vec::new();
+    let mut buffers = smallvec::SmallVec::new();
     for ((span, &slot), param) in spans.into_iter().zip(&slots.offsets).zip(&signature.params) {
         block.set_u64(slot, span.address());
         block.set_u64(slot + block::SLOT_SIZE, span.range.len() as u64);

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -17,6 +18,10 @@ const STACK_BYTES: usize = 16 << 20;
 /// An idle thread looks only about once a microsecond. A waiter then usually gets to a short command
 /// first, and runs it without a hand-over between cores.
 const IDLE_PAUSES: u32 = 64;
+/// One thread keeps up with commands this short, and a second would only contend with it.
+const TRIVIAL: Duration = Duration::from_micros(3);
+/// How long such a second thread stands aside.
+const NAP: Duration = Duration::from_micros(200);
 
 /// Threads that are started as they are needed, and sleep when there is nothing to do.
 pub struct Drivers {
@@ -27,6 +32,7 @@ pub struct Drivers {
     looking: AtomicUsize,
     board: Mutex<Board>,
     wake: Condvar,
+    end_naps: Condvar,
 }
 
 #[derive(Default)]
@@ -35,14 +41,17 @@ struct Board {
     offers: VecDeque<(Arc<Command>, usize)>,
     threads: usize,
     sleeping: usize,
+    napping: usize,
+    /// The thread that took the latest place.
+    latest: Option<thread::ThreadId>,
     dismissed: bool,
 }
 
 impl Drivers {
     /// Starts one thread, so that work can always go on; up to `limit` may follow.
     pub fn start(limit: usize) -> io::Result<Arc<Self>> {
-        let (places, looking, board, wake) = Default::default();
-        let drivers = Arc::new(Self { limit, places, looking, board, wake });
+        let (places, looking, board, wake, end_naps) = Default::default();
+        let drivers = Arc::new(Self { limit, places, looking, board, wake, end_naps });
         drivers.spawn(&mut drivers.board.lock())?;
         Ok(drivers)
     }
@@ -53,6 +62,9 @@ impl Drivers {
         let mut board = self.board.lock();
         board.offers.push_back((command, width));
         let places = self.places.fetch_add(width, Relaxed) + width;
+        if width > 1 {
+            self.end_naps.notify_all();
+        }
         for _ in self.looking.load(Relaxed)..places {
             if board.sleeping > 0 {
                 board.sleeping -= 1;
@@ -92,22 +104,41 @@ impl Drivers {
     }
 
     fn serve(&self) {
-        while let Some(command) = self.next() {
+        let me = thread::current().id();
+        while let Some(command) = self.next(me) {
+            let start = Instant::now();
             let outcome = command.drive(Driver::Background);
+            let trivial = outcome.is_some() && start.elapsed() < TRIVIAL;
             // Counted before concluding, so that the next command of a chain wakes nobody.
             self.looking.fetch_add(1, Relaxed);
             if let Some(outcome) = outcome {
                 command.conclude(outcome);
             }
+            drop(command);
+            if trivial {
+                self.stand_aside(me);
+            }
+        }
+    }
+
+    /// Naps if another thread has taken a place since this one did, and is still up. A napping
+    /// thread counts as looking, since it comes back by itself.
+    fn stand_aside(&self, me: thread::ThreadId) {
+        let mut board = self.board.lock();
+        if board.latest != Some(me) && board.threads - board.sleeping - board.napping > 1 {
+            board.napping += 1;
+            self.end_naps.wait_for(&mut board, NAP);
+            board.napping -= 1;
         }
     }
 
     /// Takes a place in the oldest offer, waiting for one if need be.
-    fn next(&self) -> Option<Arc<Command>> {
+    fn next(&self, me: thread::ThreadId) -> Option<Arc<Command>> {
         loop {
             let seen = linger(IDLE_PAUSES, || self.places.load(Relaxed) > 0);
             let mut board = self.board.lock();
             if let Some(command) = self.take(&mut board) {
+                board.latest = Some(me);
                 return Some(command);
             } else if board.dismissed {
                 return None;

@@ -104,3 +104,16 @@ fn exit_is_clean_while_a_variant_compiles() {
         assert_says(&output, 42, "leaving");
     }
 }
+
+#[test]
+fn exit_is_clean_in_the_middle_of_a_long_build() {
+    let output = in_child(&[], || {
+        let body = "x = pow(sin(x), tan(x));\n".repeat(1000);
+        let source = format!("kernel void k(global float *v) {{ float x = *v; {body} *v = x; }}");
+        drop(Rig::cpu()?.ctx.build(source));
+        thread::sleep(Duration::from_millis(300));
+        eprintln!("leaving");
+        std::process::exit(42)
+    });
+    assert_says(&output, 42, "leaving");
+}

@@ -87,6 +87,7 @@ pub trait Device: Send + Sync {
 }
 
 /// One operation. Its memory and kernel came from the device that it is given to.
+#[expect(clippy::large_enum_variant, reason = "boxing would cost each launch an allocation")]
 pub enum Op {
     /// Runs a kernel.
     Launch(Launch),

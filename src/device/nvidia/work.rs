@@ -29,6 +29,7 @@ pub struct Kernel {
 }
 
 /// The operations that run on a stream.
+#[expect(clippy::large_enum_variant, reason = "boxing would cost each launch an allocation")]
 pub enum Job {
     Launch(Launch),
     Copy { from: Span, to: Span },

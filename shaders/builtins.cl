@@ -4,4 +4,5 @@
 #include "floats.cl"
 #include "halves.cl"
 #include "integers.cl"
+#include "trigonometry.cl"
 #include "work_items.cl"

@@ -5,9 +5,6 @@
 #define LOG10_2_F 0.301029996f
 #define LOG2_10_F 3.32192809f
 
-// Adding this rounds a small number to an integer, which then stands in the sum's low bits.
-#define ROUNDER 0x1.8p23f
-
 // Unlike `clamp`, this keeps a NaN.
 static float limit(float x, float low, float high)
 {

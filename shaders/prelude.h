@@ -10,12 +10,14 @@
 
 #define OVERLOAD __attribute__((overloadable))
 
+// Adding this rounds a small number to an integer, which then stands in the sum's low bits.
+#define ROUNDER 0x1.8p23f
+
 #define FOR_NARROW_SIGNED(X) X(char) X(short)
 #define FOR_NARROW_UNSIGNED(X) X(uchar) X(ushort)
 #define FOR_SIGNED(X) FOR_NARROW_SIGNED(X) X(int) X(long)
 #define FOR_UNSIGNED(X) FOR_NARROW_UNSIGNED(X) X(uint) X(ulong)
 #define FOR_WIDE_INTEGERS(X) X(int) X(uint) X(long) X(ulong)
-#define FOR_FLOATS(X) X(float) X(double)
 
 // `lane_name` is the lane IR operation of that name.
 #define DECLARE_OPERATIONS(T) \

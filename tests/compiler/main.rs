@@ -6,4 +6,5 @@ mod language;
 mod maths;
 mod random;
 mod refusals;
+mod suites;
 mod support;

@@ -7,7 +7,9 @@ use crate::support::{DEVICES, Launch};
 /// A builtin, the true function, and the error allowed in ulp.
 type Function = (&'static str, fn(f64) -> f64, f64);
 
-const FUNCTIONS: [Function; 8] = [
+const FUNCTIONS: [Function; 10] = [
+    ("sin", f64::sin, 4.0),
+    ("cos", f64::cos, 4.0),
     ("exp", f64::exp, 3.0),
     ("exp2", f64::exp2, 3.0),
     ("log", f64::ln, 3.0),
@@ -40,11 +42,14 @@ fn inputs() -> Vec<u32> {
     ];
     let moderate = (0..4000).map(|step| (step as f32 - 2000.0) * 0.0771);
     let near_one = (0..4000).map(|step| 0.6 + step as f32 * 0.000_213);
+    let near_zeros =
+        (0..4000).map(|step| (f64::from(step * 11) * std::f64::consts::FRAC_PI_2) as f32);
     let everywhere = (0..8000u32).map(|step| step.wrapping_mul(0x9E37_79B9));
     special
         .into_iter()
         .chain(moderate)
         .chain(near_one)
+        .chain(near_zeros)
         .map(f32::to_bits)
         .chain(everywhere)
         .collect()

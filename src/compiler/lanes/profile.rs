@@ -9,6 +9,8 @@ use super::{
 
 /// What a loop is taken to run for, if nothing smaller is proved.
 const USUAL_TRIPS: u64 = 32;
+/// The size of a check, with its masks and its report, on an argument of unknown length.
+const CHECK_SIZE: usize = 40;
 const CLASSES: usize = ALL_AXES as usize + 1;
 
 /// Amounts for one work-item, split by the set of axes along which the work varies.
@@ -50,6 +52,7 @@ pub struct Profile {
     pub axes: Axes,
     /// The axes along which items leave an innermost loop at different times.
     pub divergent_loops: Axes,
+    /// Roughly the instructions that one item's code will take, checks included.
     pub size: usize,
     pub has_loop: bool,
     /// Whether it has private arrays or collectives, which only a CPU can pack.
@@ -58,11 +61,10 @@ pub struct Profile {
 
 impl Profile {
     pub fn of(kernel: &Kernel) -> Self {
-        let profile = Self {
-            size: kernel.body.size(kernel),
-            has_loop: kernel.body.has_loop(),
-            ..Self::default()
-        };
+        let is_unknown = |access: &&Access| kernel.region(access.region).size.is_none();
+        let checks = kernel.body.accesses().into_iter().filter(is_unknown).count();
+        let size = kernel.body.size(kernel) + CHECK_SIZE * checks;
+        let profile = Self { size, has_loop: kernel.body.has_loop(), ..Self::default() };
         let mut profiler =
             Profiler { kernel, variance: Variance::of(kernel, Scope::Thread), profile };
         profiler.block(

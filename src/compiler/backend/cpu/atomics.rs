@@ -1,8 +1,9 @@
 //! Atomics. Lanes take their turns in order, which the lowering of collectives relies on.
 
 use super::Cpu;
+use crate::binary::block::status;
 use crate::compiler::backend::llvm::{Lowering, Reg, Ty};
-use crate::compiler::lanes::{Access, AccessKind, Combine, RegionId, Space, Step};
+use crate::compiler::lanes::{Access, AccessKind, Combine, Space, Step};
 
 impl Cpu<'_> {
     pub(super) fn atomic(&mut self, access: &Access, mask: Option<&Reg>) -> Vec<Reg> {
@@ -13,9 +14,6 @@ impl Cpu<'_> {
                 self.combined(access, combine, &data[0], mask)
             }
             (_, None) => self.every_lane(access, &data),
-            (_, Some(mask)) if access.region == RegionId::STATUS => {
-                self.some_lanes(access, &data, mask)
-            }
             (_, Some(mask)) => {
                 let is_full = self.all(mask);
                 self.choose(&is_full, None, |cpu, truth| {
@@ -29,6 +27,29 @@ impl Cpu<'_> {
         };
         before.truncate(access.results.len());
         before
+    }
+
+    /// A write to the status record. Only the first fault is kept, so the first lane speaks for all
+    /// and the others find the launch stopped. That keeps the code for each check short.
+    pub(super) fn report(&mut self, access: &Access, mask: &Reg) -> Vec<Reg> {
+        let is_wanted = self.any(mask);
+        self.choose(&is_wanted, None, |cpu, truth| {
+            if !truth {
+                return cpu.zeros(access);
+            }
+            let bits = cpu.bits(mask);
+            let lane = cpu.out.intrinsic("cttz", &[&bits, &Ty::BOOL.constant(0)]);
+            let data: Vec<Reg> = access.data.iter().map(|&value| cpu.vector(value)).collect();
+            let stopped = Ty::I32.with_lanes(cpu.lanes).constant(status::STOPPED.into());
+            let others = cpu.out.select(mask, &stopped, &stopped.ty.constant(0));
+            cpu.one_lane(
+                access,
+                &cpu.held(access.index),
+                &data,
+                &lane,
+                &[others][..access.results.len()],
+            )
+        })
     }
 
     /// One update. Only global memory is shared with other cores.

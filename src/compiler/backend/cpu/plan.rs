@@ -7,6 +7,8 @@ use crate::compiler::lanes::{Kernel, Plan, Profile, Stmt};
 
 /// The narrowest vector that is worth its masks.
 const MIN_LANES: u32 = 4;
+/// A larger kernel takes too long to compile as vectors.
+const MAX_VECTOR_SIZE: usize = 16_000;
 /// What a gather or scatter costs for each lane, against 1 for a scalar access.
 const SCATTERED_COST: f64 = 2.5;
 /// What moving on to the next tile costs.
@@ -28,7 +30,12 @@ pub fn plan(kernel: &Kernel, target: Target) -> Plan {
         |parts: [u32; 3]| profile.arithmetic.in_tile(parts) + profile.accesses.in_tile(parts);
     let widest = extent[0].map_or(width, |side| side.next_power_of_two().min(width));
     let vector_work = work([1; 3]) / f64::from(widest) + SCATTERED_COST * profile.scattered;
-    let lanes = if widest < MIN_LANES || vector_work > work([1; 3]) { 1 } else { widest };
+    let lanes =
+        if widest < MIN_LANES || vector_work > work([1; 3]) || profile.size > MAX_VECTOR_SIZE {
+            1
+        } else {
+            widest
+        };
 
     let tile = |[x, y, z]: [u32; 3]| [lanes * x, y, z];
     let has_collective = kernel.body.any(&mut |stmt| matches!(stmt, Stmt::Collective(_)));
@@ -44,6 +51,8 @@ pub fn plan(kernel: &Kernel, target: Target) -> Plan {
             && profile.carried.along_x(parts) <= CARRIED_SHARE * registers
     };
     let most_parts = match (lanes, profile.has_loop) {
+        // Several scalar loops at once hide latency, if they keep in step.
+        (1, true) if profile.divergent_loops == 0 => 4,
         (1, _) => 1,
         (_, false) => 4,
         (_, true) => 8,

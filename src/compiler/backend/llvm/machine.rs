@@ -9,6 +9,9 @@ use inkwell::targets::{
     CodeModel, FileType, InitializationConfig, RelocMode, Target, TargetTriple,
 };
 
+/// Past this, LLVM's good register allocator takes time that grows faster than the code.
+const MAX_OPTIMISED_LINES: usize = 30_000;
+
 /// A target, in LLVM's words.
 #[derive(Clone, Copy, Debug)]
 pub struct Machine {
@@ -25,6 +28,8 @@ impl Machine {
             Target::initialize_x86(&InitializationConfig::default());
             Target::initialize_nvptx(&InitializationConfig::default());
         });
+        let is_huge = ir.lines().count() > MAX_OPTIMISED_LINES;
+        let effort = if is_huge { OptimizationLevel::None } else { OptimizationLevel::Default };
         let triple = TargetTriple::create(self.triple);
         let machine = Target::from_triple(&triple)
             .map_err(|error| error.to_string())?
@@ -32,7 +37,7 @@ impl Machine {
                 &triple,
                 self.processor,
                 self.features,
-                OptimizationLevel::Default,
+                effort,
                 RelocMode::PIC,
                 CodeModel::Small,
             )

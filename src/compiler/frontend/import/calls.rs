@@ -35,6 +35,10 @@ impl<'a> Importer<'a, '_> {
             return self.call_for_each(call, each, operands);
         }
         let found = match self.modules.builtins.function(&symbol) {
+            _ if let Some(own) = name.strip_prefix("libclc_").filter(|_| is_ours) => {
+                let params = symbol.split_once(name).map_or("", |(_, params)| params);
+                self.modules.libclc()?.function(&format!("_Z{}{own}{params}", own.len()))
+            }
             None => self.modules.libclc()?.function(&symbol),
             ours => ours,
         };

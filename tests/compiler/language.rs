@@ -44,7 +44,8 @@ const DEFINED: [Case; 17] = [
     ),
 ];
 
-const FAULTS: [Case; 17] = [
+const FAULTS: [Case; 18] = [
+    ("char t[5]; t[in[i] + 2] = 1; out[i] = t[in[0]];", Err(FaultKind::StoreOutOfBounds)),
     ("int unused = in[i + 1];", Err(FaultKind::LoadOutOfBounds)),
     // An optimiser would take this loop never to be entered.
     (

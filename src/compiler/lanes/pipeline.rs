@@ -80,7 +80,7 @@ pub fn prepare(
     check_memory(kernel, target)?;
     let kernel = after("global ids", passes::lower_global_ids(kernel, plan.group));
     let kernel = after("simplify", passes::simplify(&kernel));
-    let kernel = after("clear", passes::clear_arrays(&kernel, !target.is_cpu()));
+    let uninitialised = passes::arrays_to_clear(&kernel, !target.is_cpu());
     let kernel = after("interior", passes::split_interior(&kernel));
     let kernel =
         if checked { after("hoist bounds", passes::hoist_bounds(&kernel)) } else { kernel };
@@ -88,6 +88,7 @@ pub fn prepare(
     let kernel = after("poll", passes::insert_polls(&kernel));
     let kernel = after("guard", passes::guard(&kernel, checked));
     let kernel = after("converge", passes::converge(&kernel));
+    let kernel = after("clear", passes::clear_arrays(&kernel, &uninitialised));
     let mut kernel = after("addresses", passes::canonicalise_addresses(&kernel));
     if target == Target::Nvidia && kernel.body.any(&mut |stmt| matches!(stmt, Stmt::Collective(_)))
     {

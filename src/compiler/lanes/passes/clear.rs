@@ -8,9 +8,8 @@ use crate::compiler::lanes::{
     AccessKind, Builder, Kernel, Location, Op, RegionId, Rewriter, Space, Type, Unchanged, Value,
 };
 
-/// Clears private arrays, and local ones too if `local` is set. Sizes are rounded up to whole
-/// words, which the alignment of whatever follows leaves room for.
-pub fn clear_arrays(kernel: &Kernel, local: bool) -> Kernel {
+/// The private arrays, and local ones too if `local` is set, that may be read before being written.
+pub fn arrays_to_clear(kernel: &Kernel, local: bool) -> BTreeSet<RegionId> {
     let accesses = kernel.body.accesses();
     let mut regions: BTreeSet<RegionId> = accesses
         .iter()
@@ -22,8 +21,14 @@ pub fn clear_arrays(kernel: &Kernel, local: bool) -> Kernel {
         Space::Local => local && !is_written_before_read(kernel, id),
         Space::Global | Space::Workspace => false,
     });
+    regions
+}
+
+/// Clears arrays of a guarded kernel. Their sizes are rounded up to whole words, which the
+/// alignment of whatever follows leaves room for, and which the checks must not see.
+pub fn clear_arrays(kernel: &Kernel, regions: &BTreeSet<RegionId>) -> Kernel {
     let mut cx = Rewriter::new(kernel);
-    for &id in &regions {
+    for &id in regions {
         clear(&mut cx.new, id);
     }
     if regions.iter().any(|&id| kernel.region(id).space == Space::Local) {

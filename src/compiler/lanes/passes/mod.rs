@@ -23,7 +23,7 @@ mod specialise;
 mod warp_collectives;
 
 pub use addresses::canonicalise_addresses;
-pub use clear::clear_arrays;
+pub use clear::{arrays_to_clear, clear_arrays};
 pub use converge::converge;
 pub use dead_code::remove_dead_code;
 pub use guard::guard;

@@ -1,6 +1,6 @@
 //! The execution units: decoding, checking and running kernels.
 //!
-//! [`Program`] decodes a kernel and applies the static [`rules`] once. [`run_group`] then
+//! [`program`] decodes a kernel and applies the static [`rules`] once. [`run_group`] then
 //! interleaves the threads of one work-group over it.
 
 mod alu;
@@ -23,5 +23,5 @@ mod thread;
 
 pub use dataport::{Heap, Scratch, Surfaces};
 pub use group::{Dispatch, Machine, run_group};
-pub use program::{Program, ProgramCache};
+pub use program::ProgramCache;
 pub use registers::REGISTER_BYTES;

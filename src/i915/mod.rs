@@ -3,6 +3,10 @@
 //! Names follow `i915_drm.h`, `drm.h` and `linux/sync_file.h`, without their prefixes.
 
 #![allow(unsafe_code)]
+#![cfg_attr(
+    not(feature = "sim"),
+    allow(dead_code, reason = "the simulator answers more than the engine asks")
+)]
 
 pub mod abi;
 pub mod consts;

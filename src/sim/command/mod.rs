@@ -215,6 +215,6 @@ fn chain(dwords: &[u32]) -> Checked<u64> {
     const SECOND_LEVEL: u32 = 22;
     require!(dwords[0].bit(PER_PROCESS_ADDRESS), "the global address space is privileged");
     require!(!dwords[0].bit(SECOND_LEVEL), "second-level batches are not modelled");
-    require!(dwords[1] % 4 == 0, "the address is misaligned");
+    require!(dwords[1].is_multiple_of(4), "the address is misaligned");
     Ok(address(&dwords[1..]))
 }

@@ -3,7 +3,7 @@
 use super::state::FrontEnd;
 use super::{Streamer, address};
 use crate::sim::bits::{Fields, low_bits};
-use crate::sim::eu::{Dispatch, REGISTER_BYTES, Surfaces, run_group};
+use crate::sim::eu::{Dispatch, REGISTER_BYTES, Surfaces, ThreadInput, run_group};
 use crate::sim::violation::{Checked, Stop, reject, require};
 use std::ops::Range;
 
@@ -29,7 +29,7 @@ struct Descriptor {
 
 impl Descriptor {
     fn parse(dwords: [u32; 8]) -> Checked<Self> {
-        require!(dwords[0] % 64 == 0, "the kernel must be 64-byte aligned");
+        require!(dwords[0].is_multiple_of(64), "the kernel must be 64-byte aligned");
         require!(
             dwords[2].field(18, 16) & 0b101 == 0,
             "single program flow and ALT mode are not modelled"
@@ -56,7 +56,7 @@ impl Descriptor {
     }
 
     /// Each thread's lanes, and its two blocks in the order that they reach its registers.
-    fn split<'a>(&self, walker: &[u32], payload: &'a [u8]) -> Checked<Vec<(u32, [&'a [u8]; 2])>> {
+    fn split<'a>(&self, walker: &[u32], payload: &'a [u8]) -> Checked<Vec<ThreadInput<'a>>> {
         let simd = walker[4].field(31, 30);
         require!(simd < 3, "the SIMD size is reserved");
         let lanes = low_bits(8 << simd) & walker[14];
@@ -65,7 +65,8 @@ impl Descriptor {
         let thread = |index: u32| {
             let own = &rest[index as usize * self.per_thread_bytes..][..self.per_thread_bytes];
             let lanes = if index + 1 == self.threads { lanes & walker[13] } else { lanes };
-            (lanes, if has_indirect_data(walker) { [own, cross] } else { [cross, own] })
+            let payload = if has_indirect_data(walker) { [own, cross] } else { [cross, own] };
+            ThreadInput { lanes, payload }
         };
         Ok((0..self.threads).map(thread).collect())
     }

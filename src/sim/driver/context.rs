@@ -141,7 +141,7 @@ impl Contexts {
             context.set_parameter(&param)?;
             next = base.next_extension;
         }
-        demand(false, Errno::TOOBIG, "the chain of extensions does not end")
+        Err(Refusal(Errno::TOOBIG, Some("the chain of extensions does not end")))
     }
 
     pub fn destroy(&mut self, request: &abi::ContextDestroy) -> Answer {

@@ -34,7 +34,7 @@ fn check_request(request: &abi::ExecBuffer, copies_back: bool) -> Answer {
         u64::from(request.dr1 | request.dr4 | request.num_cliprects) | request.cliprects_ptr;
     valid(unused == 0, "the clip rectangle fields are not zero")?;
     valid(
-        (request.batch_start_offset | request.batch_len) % 8 == 0,
+        (request.batch_start_offset | request.batch_len).is_multiple_of(8),
         "the batch is not 8-byte aligned",
     )?;
     // The kernel would accept this, and leak a descriptor that it never reports.
@@ -90,7 +90,8 @@ impl File {
         valid(entry.flags & !KNOWN_OBJECT_FLAGS == 0, "an object flag is unknown or not modelled")?;
         let pinned = entry.flags & EXEC_OBJECT_PINNED != 0 && entry.relocation_count == 0;
         valid(pinned, "an object is not pinned, or has relocations")?;
-        let placed = entry.offset == canonical(entry.offset) && entry.offset % PAGE_BYTES == 0;
+        let placed =
+            entry.offset == canonical(entry.offset) && entry.offset.is_multiple_of(PAGE_BYTES);
         valid(placed, "a pinned address is not page aligned and sign-extended")?;
         let (gpu, bytes) = (entry.offset & ADDRESS_MASK, object.pages.end - object.pages.start);
         let aligned =

@@ -42,14 +42,21 @@ impl Machine {
     }
 }
 
+/// What a thread is given, whichever group it is in.
+#[derive(Clone, Copy)]
+pub struct ThreadInput<'a> {
+    pub lanes: u32,
+    /// The two blocks that follow `r0`. They fit the registers.
+    pub payload: [&'a [u8]; 2],
+}
+
 /// What a walker gives each of its groups.
 pub struct Dispatch<'a> {
     pub program: &'a Program,
     /// For each instruction after a branch, whether a thread has fallen through to it.
     pub entered: Vec<Cell<bool>>,
     pub surfaces: Surfaces,
-    /// For each thread, its lanes and the two blocks that follow `r0`, which fit the registers.
-    pub threads: Vec<(u32, [&'a [u8]; 2])>,
+    pub threads: Vec<ThreadInput<'a>>,
     pub local_bytes: usize,
     pub barrier: bool,
     /// Whether `cr0` may turn on single-precision denormals.
@@ -61,8 +68,7 @@ pub struct Dispatch<'a> {
 pub struct Start<'a> {
     /// `r0`.
     pub header: [u32; 8],
-    pub payload: [&'a [u8]; 2],
-    pub lanes: u32,
+    pub input: ThreadInput<'a>,
     /// `sr0.0`.
     pub position: u32,
     pub scratch: Range<u64>,
@@ -99,7 +105,7 @@ pub fn run_group(machine: &mut Machine, dispatch: &Dispatch, id: [u32; 3]) -> Re
 
 impl<'a> Group<'a> {
     fn start(&self, index: usize, id: [u32; 3], slot: u32) -> Start<'a> {
-        let (lanes, payload) = self.dispatch.threads[index];
+        let input = self.dispatch.threads[index];
         let all_scratch = self.dispatch.surfaces.scratch;
         let scratch = all_scratch.slot(slot.into());
         let mut header = [0; 8];
@@ -107,7 +113,7 @@ impl<'a> Group<'a> {
         header[BARRIER_DWORD] = self.barrier_id;
         header[SCRATCH_SIZE_DWORD] = (all_scratch.slot_bytes / 1024).max(1).ilog2();
         header[SLOT_DWORD] = scratch.start as u32 | slot;
-        Start { header, payload, lanes, position: position(self.machine.part, slot), scratch }
+        Start { header, input, position: position(self.machine.part, slot), scratch }
     }
 
     fn interleave(&mut self, threads: &mut [Thread], id: [u32; 3]) -> Result<(), Stop> {

@@ -22,6 +22,6 @@ mod scoreboard;
 mod thread;
 
 pub use dataport::{Heap, Scratch, Surfaces};
-pub use group::{Dispatch, Machine, run_group};
+pub use group::{Dispatch, Machine, ThreadInput, run_group};
 pub use program::ProgramCache;
 pub use registers::REGISTER_BYTES;

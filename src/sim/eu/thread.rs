@@ -55,21 +55,21 @@ impl Thread {
         group.machine.noise.fill(&mut registers.bytes[..Special::ChannelEnable.at()]);
         let header: &[u8] = bytemuck::bytes_of(&start.header);
         let mut at = 0;
-        for part in [header, start.payload[0], start.payload[1]] {
+        for part in [header, start.input.payload[0], start.input.payload[1]] {
             registers.bytes[..GENERAL_BYTES][at..at + part.len()].copy_from_slice(part);
             at += part.len();
         }
         registers.set_dword(Special::State.at(), start.position);
-        registers.set_dword(Special::State.at() + DISPATCH_MASK_BYTE, start.lanes);
+        registers.set_dword(Special::State.at() + DISPATCH_MASK_BYTE, start.input.lanes);
         registers.set_dword(Special::Control.at(), group.dispatch.rounding << Mode::ROUNDING_SHIFT);
         Self {
             status: Status::Running,
             index,
             registers,
-            flow: Flow::new(start.lanes),
+            flow: Flow::new(start.input.lanes),
             scoreboard: Scoreboard::default(),
             reached: Reached::default(),
-            dispatched: start.lanes,
+            dispatched: start.input.lanes,
             slot_dword: start.header[SLOT_DWORD],
             scratch: start.scratch,
             awaited_barrier: None,

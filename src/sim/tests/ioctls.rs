@@ -93,6 +93,23 @@ fn userptr_follows_the_kernels_rules() {
 }
 
 #[test]
+#[allow(unsafe_code)]
+fn an_out_fence_needs_the_request_that_copies_it_back() {
+    let rig = Rig::new(Part::Skylake, "nop");
+    let buffers_ptr = &raw const rig.object as u64;
+    let mut request = abi::ExecBuffer {
+        buffers_ptr,
+        buffer_count: 1,
+        flags: EXEC_FENCE_OUT,
+        ..Default::default()
+    };
+    // SAFETY: this is the write-only `EXECBUFFER2`, and its argument points to a live object.
+    let result = unsafe { rig.simulator.ioctl(0x4040_6469, (&raw mut request).cast()) };
+    assert_eq!(result, Err(Errno::INVAL));
+    assert!(rig.simulator.take_rejections()[0].contains("EXECBUFFER2_WR"));
+}
+
+#[test]
 fn read_only_pages_are_never_written() {
     #[repr(align(4096))]
     struct Constants([u8; 4096]);

@@ -1,7 +1,7 @@
 //! Random kernels of nested ifs and loops, whose conditions and values are the same for the launch,
 //! for the group, or for no two items.
 
-use cruller::Grid;
+use cruller::{Context, Grid, Source};
 
 use crate::support::{Launch, compare, random_bytes, random_words};
 
@@ -42,6 +42,7 @@ impl<R: Iterator<Item = u64>> Writer<R> {
         match self.below(5) {
             0 => format!("({} && {})", self.condition(reach), self.condition(reach)),
             1 => format!("!({a} % 4 == 1 || (float){b} < (float){a})"),
+            3 => format!("({a} & 2 && in[{b} % 61] & 4 || in[{a} % 59] & 8)"),
             2 => format!("({a} & 255) < ({b} & 255)"),
             _ => format!("({a} >> 2 & 1)"),
         }
@@ -120,6 +121,29 @@ fn random_control_flow() {
             &seeds.clone().map(kernel).collect::<String>(),
             &seeds.map(launch).collect::<Vec<_>>(),
         );
+    }
+}
+
+/// Such loops are proved to end and to stay in bounds, which must not hide a real overrun.
+#[test]
+fn doubling_and_halving_counters_are_checked_exactly() {
+    let context = Context::open("sim-gen9").unwrap();
+    for (header, last) in [
+        ("int k = 1 + (in[0] & 1); k <= 64; k *= 2", 64),
+        ("uint k = 3 - (in[0] & 1); k < 97; k <<= 1", 96),
+        ("int k = 77 - (in[0] & 1); k > 0; k /= 2", 77),
+        ("uint k = 50 - (in[0] & 1); k; k >>= 2", 50),
+    ] {
+        let text = format!(
+            "kernel void walk(global const uint *in, global uint *out) {{ for ({header}) out[k] = 1; }}"
+        );
+        let program = context.build(Source::new(text).debug("specialised")).wait().unwrap();
+        let run = |words: usize| {
+            Launch::new("walk", Grid::new(1), &[&[0; 4], &vec![0; 4 * words]])
+                .run(&context, &program)
+        };
+        assert_eq!(run(last + 1).unwrap()[4 * last], 1, "{header}");
+        assert!(run(last).unwrap_err().fault().is_some(), "{header}");
     }
 }
 

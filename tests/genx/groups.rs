@@ -30,6 +30,26 @@ fn every_item_has_its_own_ids() {
     compare(source, &launches("ids", &SHAPES, 16));
 }
 
+/// Whether a barrier is reached changes from trip to trip, but never from item to item.
+#[test]
+fn barriers_in_nested_loops() {
+    let source = "
+        kernel void bitonic(global const uint *in, global uint *out) {
+            local uint keys[128];
+            int own = get_local_id(0);
+            keys[own] = in[get_global_linear_id()];
+            for (int run = 2; run <= 128; run *= 2)
+                for (int gap = run / 2; gap > 0; gap /= 2) {
+                    barrier(CLK_LOCAL_MEM_FENCE);
+                    uint a = keys[own], b = keys[own ^ gap];
+                    barrier(CLK_LOCAL_MEM_FENCE);
+                    if ((a > b) == (((own & run) == 0) == ((own & gap) == 0))) keys[own] = b;
+                }
+            out[get_global_linear_id()] = keys[own];
+        }";
+    compare(source, &launches("bitonic", &[[128, 1, 1]], 4));
+}
+
 /// Every collective back to back, then some in a loop and in a branch.
 fn collectives(ty: &str, operand: &str, shapes: &[[usize; 3]]) {
     let kinds = ["reduce", "scan_inclusive", "scan_exclusive"];

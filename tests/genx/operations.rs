@@ -7,7 +7,7 @@ use crate::support::{Launch, compare_with, random_words};
 const RANDOM_CASES: usize = 96;
 
 const INTEGER_EXPRESSIONS: &str = "x + y; x - y; x * y; x * y + z; x * 40000; x * -3 + z; x * 0x12345678; 7 - x;
-    mul_hi(x, y); x / y; x % y; x / 7; x % 10; x / -6; x / 16; x % 8; 1000 / y; x / (T)0xF0000001F0000001;
+    mul_hi(x, y); x / y; x % y; x / 7; x % 10; x / -6; x / 16; x % 8; x / 2; x % 2; x >> 8 & 255; x >> 16 & 0xFFFF; (x & y) == 0; x + y != 0 ? x : z; 1000 / y; x / (T)0xF0000001F0000001;
     min(x, y); max(x, y); abs(x); x & y; x | ~y; x ^ y; ~x; (x & 0xFFFF) * y; (short)x * y;
     x << y; x >> y; x << 5; x >> 5; x << 31 << 2; x >> 31 >> 2; rotate(x, y); rotate(x, (T)5); clz(x); popcount(x);
     x == y; x != y; x < y; x <= y; x > 5; x < y ? z : 9; x < y && y < z; x < y || y == z; (x < y) != (y < z);

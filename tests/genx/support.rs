@@ -35,7 +35,7 @@ impl Launch {
     }
 
     /// The last buffer, after the launch.
-    fn run(&self, context: &Context, program: &Program) -> cruller::Result<Vec<u8>> {
+    pub fn run(&self, context: &Context, program: &Program) -> cruller::Result<Vec<u8>> {
         let kernel = program.dynamic_kernel(&self.kernel)?;
         let mut buffers: Vec<_> =
             self.buffers.iter().map(|bytes| context.svm_from(bytes)).collect::<Result<_, _>>()?;

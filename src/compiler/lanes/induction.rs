@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{Compare, Kernel, Loop, Op, Range, Rewriter, Type, Value};
+use super::{Compare, Kernel, Loop, Op, Range, Rewriter, Stmt, Type, Value};
 
 /// Works out ranges of the values in an old loop before it is copied.
 struct Ranges<'a, 'b> {
@@ -59,10 +59,26 @@ pub fn continue_conditions(kernel: &Kernel, old: &Loop) -> Vec<(Compare, Value, 
             (Some((Op::Cmp(test), &[a, b])), _) if kernel.ty(a).is_integer() => {
                 found.push(if truth { (test, a, b) } else { test.negated(a, b) });
             }
+            // `a && b` where `b` needs an `if`: that is false unless the branch is taken.
+            (None, _) => pending.extend(required_side(old, condition, truth)),
             _ => {}
         }
     }
     found
+}
+
+/// If `value` is a result of an `if` in the body, and only one side can make it `truth`: the
+/// condition of that `if`, and its truth on that side.
+fn required_side(old: &Loop, value: Value, truth: bool) -> Option<(Value, bool)> {
+    let opposite = if truth { Value::FALSE } else { Value::TRUE };
+    old.body.stmts.iter().find_map(|stmt| {
+        let Stmt::If(branch) = stmt else { return None };
+        let position = branch.results.iter().position(|&result| result == value)?;
+        let excluded = [true, false]
+            .into_iter()
+            .find(|&side| branch.side(side).yields[position] == opposite)?;
+        Some((branch.condition, !excluded))
+    })
 }
 
 /// What was proved of a loop.
@@ -92,10 +108,19 @@ impl Inductions {
                 Some((Op::Sub, &[a, b])) if a == param => {
                     Range::of(Op::Sub, ty, ty, &[Range::exactly(0), values.of(b)])
                 }
-                Some((Op::Shr | Op::ShrUnsigned | Op::DivUnsigned, &[a, _]))
-                    if a == param && start.lo >= 0 =>
-                {
-                    result.ranges[position] = Some(Range::between(0, start.hi));
+                Some((op, &[a, amount])) if a == param => {
+                    let scaling = Scaling {
+                        ty,
+                        start,
+                        op,
+                        amount: kernel.signed_constant(amount),
+                        param,
+                        next,
+                    };
+                    let (range, ends) = scaling.bound(&conditions, &mut values);
+                    let trips = ends.then_some(u64::from(ty.bits()) + 1);
+                    result.ranges[position] = range;
+                    result.max_trips = [result.max_trips, trips].into_iter().flatten().min();
                     continue;
                 }
                 _ => continue,
@@ -128,6 +153,80 @@ impl Inductions {
             *known = Some(known.map_or(reach, |known| known.intersect(reach)));
         }
         result
+    }
+}
+
+/// A parameter that may be halved or doubled, or more, in each iteration.
+struct Scaling {
+    ty: Type,
+    start: Range,
+    op: Op,
+    /// The second operand of `op`, if it is a constant.
+    amount: Option<i64>,
+    param: Value,
+    next: Value,
+}
+
+impl Scaling {
+    /// The parameter's range, and whether a condition ends the loop before its bits run out.
+    fn bound(
+        &self,
+        conditions: &[(Compare, Value, Value)],
+        values: &mut Ranges<'_, '_>,
+    ) -> (Option<Range>, bool) {
+        let shifts = self.amount.filter(|count| (1..self.ty.bits().into()).contains(count));
+        let divides = self.amount.is_some_and(|divisor| divisor >= 2);
+        let shrinks = match (self.op, shifts) {
+            (Op::Shl, Some(count)) => {
+                let range =
+                    conditions.iter().find_map(|&condition| self.doubled(condition, count, values));
+                return (range, range.is_some());
+            }
+            (Op::Shr | Op::ShrUnsigned, _) => shifts.is_some(),
+            (Op::DivUnsigned, _) => divides,
+            (Op::Div, _) if divides => true,
+            _ => return (None, false),
+        };
+        let ends =
+            shrinks && conditions.iter().any(|&condition| self.stops_at_zero(condition, values));
+        ((self.start.lo >= 0).then(|| Range::between(0, self.start.hi)), ends)
+    }
+
+    fn is_tested(&self, value: Value) -> bool {
+        value == self.param || value == self.next
+    }
+
+    fn stops_at_zero(
+        &self,
+        (test, a, b): (Compare, Value, Value),
+        values: &mut Ranges<'_, '_>,
+    ) -> bool {
+        // A negative number that is shifted right stays at -1.
+        let reaches_zero = self.op != Op::Shr || self.start.lo >= 0;
+        match test {
+            Compare::Lt => self.is_tested(b) && values.of(a).lo >= 0,
+            Compare::Le => self.is_tested(b) && values.of(a).lo >= 1,
+            Compare::Below => self.is_tested(b) && reaches_zero,
+            Compare::Ne => self.is_tested(a) && reaches_zero && values.of(b).single() == Some(0),
+            Compare::Eq | Compare::BelowEq => false,
+        }
+    }
+
+    /// The range of a positive parameter, if `condition` stops it before a shift can wrap it.
+    fn doubled(
+        &self,
+        (test, a, b): (Compare, Value, Value),
+        count: i64,
+        values: &mut Ranges<'_, '_>,
+    ) -> Option<Range> {
+        if !self.is_tested(a) || self.start.lo < 1 || matches!(test, Compare::Eq | Compare::Ne) {
+            return None;
+        }
+        let limit = values.of(b);
+        let furthest = i64::try_from(i128::from(self.start.hi.max(limit.hi)) << count).ok()?;
+        let range = Range::between(self.start.lo, furthest);
+        let is_signed = matches!(test, Compare::Lt | Compare::Le);
+        (range.fits(self.ty) && (is_signed || limit.lo >= 0)).then_some(range)
     }
 }
 

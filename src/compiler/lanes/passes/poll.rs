@@ -57,18 +57,13 @@ impl Pass for Poll {
 }
 
 impl Poll {
-    /// Adds the stop to the loop's first break, so that its results are those of some exit.
+    /// Polls at the end of the body, and adds the answer to the next trip's first break, so that
+    /// the loop's results are those of some exit.
     fn polled(&mut self, cx: &mut Rewriter<'_>, old: &Loop) {
         let period = (TRIPS_PER_POLL / unpolled_trips(&old.body)).max(1).next_power_of_two();
-        let first_trip = cx.new.word(1);
-        let (extra, notes) = cx.open_loop(old, &[first_trip]);
-        let phase = cx.new.binary_int(Op::And, extra[0], period as i64 - 1);
-        let is_due = cx.new.cmp_int(Compare::Eq, phase, 0);
-        let together = self.converged && old.body.synchronises();
-        let stopped = cx.new.branch(is_due, true, |new, truth| {
-            Values::from_elem(if truth { is_stopped(new, together) } else { Value::FALSE }, 1)
-        });
-        let mut stopped = Some(stopped[0]);
+        let period = cx.new.word(period as u32);
+        let (extra, notes) = cx.open_loop(old, &[period, Value::FALSE]);
+        let (countdown, mut stopped) = (extra[0], Some(extra[1]));
         for stmt in &old.body.stmts {
             if let Stmt::Break(exit) = stmt
                 && let Some(stopped) = stopped.take()
@@ -86,7 +81,17 @@ impl Poll {
             cx.new.break_if(stopped, &zeros);
         }
         let mut yields = cx.get_all(&old.body.yields);
-        yields.push(cx.new.binary_int(Op::Add, extra[0], 1));
+        let left = cx.new.binary_int(Op::Sub, countdown, 1);
+        let is_due = match cx.new.kernel.constant(period) {
+            Some(1) => Value::TRUE,
+            _ => cx.new.cmp_int(Compare::Eq, left, 0),
+        };
+        let together = self.converged && old.body.synchronises();
+        yields.extend(cx.new.branch(is_due, true, |new, truth| {
+            let next =
+                if truth { [period, is_stopped(new, together)] } else { [left, Value::FALSE] };
+            next.into_iter().collect()
+        }));
         let results = cx.new.close_loop(&yields, &types, notes);
         cx.set_all(&old.results, &results);
     }

@@ -54,7 +54,7 @@ impl Word {
             let vote = self.item(layout.vote, &fields::VOTES)?;
             inst.predicate = Some(Predicate { vote, invert: self.is_set(layout.invert) });
         }
-        if matches!(inst.opcode, Opcode::Cmp | Opcode::Sel | Opcode::Csel) {
+        if fields::OPCODES.code(inst.opcode, self.generation).is_some() {
             inst.condition = self.item(layout.condition, &fields::CONDITIONS);
         }
         if self.generation == Generation::Gen12 {

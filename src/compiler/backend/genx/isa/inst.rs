@@ -306,7 +306,8 @@ impl Inst {
     }
 
     pub fn writes_flag(&self) -> bool {
-        self.opcode == Opcode::Cmp || self.dst.file == File::Flag
+        let chooses = matches!(self.opcode, Opcode::Sel | Opcode::Csel);
+        (self.condition.is_some() && !chooses) || self.dst.file == File::Flag
     }
 
     pub fn uses_type(&self, test: impl Fn(Ty) -> bool) -> bool {

@@ -1,4 +1,4 @@
-//! Integer division, from the hardware's unsigned 32-bit one, and Gen12's float division.
+//! Integer division, from the hardware's 32-bit one, and Gen12's float division.
 
 use super::wide;
 use crate::compiler::lanes::{Builder, Compare, LoopNotes, Op, Type, Value};
@@ -7,6 +7,19 @@ use crate::compiler::lanes::{Builder, Compare, LoopNotes, Op, Type, Value};
 pub fn integers(b: &mut Builder, op: Op, x: Value, y: Value) -> Value {
     let is_signed = matches!(op, Op::Div | Op::Rem);
     let wants_quotient = matches!(op, Op::Div | Op::DivUnsigned);
+    let positive = b.kernel.signed_constant(y).filter(|&divisor| divisor > 1);
+    match (op, positive) {
+        (Op::Div | Op::Rem, Some(divisor)) if divisor.count_ones() == 1 => {
+            return by_power_of_two(b, op, x, divisor);
+        }
+        // The hardware's remainder has the dividend's sign, and needs a divisor that is not 0 or -1.
+        (Op::Rem, None) if b.ty(x) == Type::I32 => {
+            let size = b.unary(Op::Abs, y);
+            let divisor = b.binary_int(Op::MaxUnsigned, size, 1);
+            return b.binary(op, x, divisor);
+        }
+        _ => {}
+    }
     let [dividend, divisor] =
         [x, y].map(|value| if is_signed { b.unary(Op::Abs, value) } else { value });
     let divisor = b.binary_int(Op::MaxUnsigned, divisor, 1);
@@ -24,10 +37,23 @@ pub fn integers(b: &mut Builder, op: Op, x: Value, y: Value) -> Value {
     if !is_signed {
         return result;
     }
-    let signs = if wants_quotient { b.binary(Op::Xor, x, y) } else { x };
+    let signs = if wants_quotient && b.range(y).lo < 0 { b.binary(Op::Xor, x, y) } else { x };
     let sign = b.binary_int(Op::Shr, signs, i64::from(b.ty(x).bits()) - 1);
     let flipped = b.binary(Op::Xor, result, sign);
     b.binary(Op::Sub, flipped, sign)
+}
+
+/// A signed division or remainder. A negative dividend is raised so that it rounds towards zero.
+fn by_power_of_two(b: &mut Builder, op: Op, x: Value, divisor: i64) -> Value {
+    let (bits, log) = (i64::from(b.ty(x).bits()), i64::from(divisor.ilog2()));
+    let sign = if log == 1 { x } else { b.binary_int(Op::Shr, x, bits - 1) };
+    let bias = b.binary_int(Op::ShrUnsigned, sign, bits - log);
+    let raised = b.binary(Op::Add, x, bias);
+    if op == Op::Div {
+        return b.binary_int(Op::Shr, raised, log);
+    }
+    let multiple = b.binary_int(Op::And, raised, -divisor);
+    b.binary(Op::Sub, x, multiple)
 }
 
 /// The unsigned quotient, by multiplying with the inverse rounded up. That needs one bit more than

@@ -45,7 +45,7 @@ pub fn lower(cx: &mut Rewriter<'_>, old: &Access, lock: Option<RegionId>) {
 
 /// Loads or stores the bytes of `access` as `I32` units of `width` bytes.
 fn in_units(b: &mut Builder, access: &Access, width: u32, data: &[Value]) -> Vec<Value> {
-    let units = (access.bytes() / width) as usize;
+    let units = access.bytes().div_ceil(width) as usize;
     let per_message = if width == 4 { MAX_DWORDS } else { 1 };
     let mut results = Vec::new();
     for first in (0..units).step_by(per_message) {
@@ -82,7 +82,16 @@ pub fn in_dwords(b: &mut Builder, access: &Access, ty: Type) -> Values {
 
 /// Packs elements into the largest units that the alignment and the size allow.
 fn narrow_elements(b: &mut Builder, access: &Access) -> Values {
-    let unit = 1 << (access.align.max(access.width) | access.bytes() | 4).trailing_zeros();
+    // A surface ends on a whole dword, so a global load may take the rest of an aligned one.
+    let may_overread = !access.writes()
+        && !access.volatile
+        && b.kernel.region(access.region).space == Space::Global;
+    let bytes = if may_overread && access.count() > 1 {
+        access.bytes().next_power_of_two()
+    } else {
+        access.bytes()
+    };
+    let unit = 1 << (access.align.max(access.width) | bytes | 4).trailing_zeros();
     let (per_unit, bits) = ((unit / access.width) as usize, 8 * i64::from(access.width));
     let keep_low_bits = |b: &mut Builder, value, position: usize| match position + 1 == per_unit {
         true => value,
@@ -103,7 +112,7 @@ fn narrow_elements(b: &mut Builder, access: &Access) -> Values {
             b.binary_int(Op::ShrUnsigned, units[index / per_unit], position as i64 * bits);
         keep_low_bits(b, lowered, position)
     };
-    (0..units.len() * per_unit).map(unpack).collect()
+    (0..access.results.len()).map(unpack).collect()
 }
 
 /// An atomic as a load and a store, by one item at a time. The holder of the lock frees it in the

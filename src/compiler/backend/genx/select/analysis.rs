@@ -3,8 +3,8 @@
 use crate::compiler::backend::genx::isa::{Flow, Generation};
 use crate::compiler::backend::genx::lower::Lowered;
 use crate::compiler::lanes::{
-    AccessKind, Block, CollectiveKind, Compare, Def, Kernel, Loop, Op, Range, Space, Stmt, Type,
-    Value,
+    AccessKind, Block, CollectiveKind, Compare, Def, If, Kernel, Loop, Op, Range, Space, Stmt,
+    Type, Value,
 };
 
 /// How many statements a condition may be put off, which keeps its operands alive.
@@ -66,6 +66,8 @@ pub struct Analysis<'a> {
     spreads: Vec<Spread>,
     uses: Vec<u32>,
     deferred: Vec<bool>,
+    /// Whether each value is defined within a loop.
+    in_loop: Vec<bool>,
 }
 
 impl<'a> Analysis<'a> {
@@ -81,10 +83,19 @@ impl<'a> Analysis<'a> {
             spreads,
             uses,
             deferred: vec![false; count],
+            in_loop: vec![false; count],
         };
         for stmt in &kernel.body.stmts {
             stmt.for_each_use(kernel, &mut |value| analysis.uses[value.index()] += 1);
         }
+        // A choice between conditions reads the branch's condition again, after the `if`.
+        kernel.body.walk(&mut |stmt| {
+            if let Stmt::If(branch) = stmt
+                && branch.results.iter().any(|&result| kernel.ty(result) == Type::Bool)
+            {
+                analysis.uses[branch.condition.index()] += 1;
+            }
+        });
         // Selection looks through a `Not`, so its uses are its operand's.
         for (index, info) in kernel.values.iter().enumerate() {
             if let (Type::Bool, Def::Op(Op::Not, operands), uses @ 2..) =
@@ -93,6 +104,7 @@ impl<'a> Analysis<'a> {
                 analysis.uses[operands[0].index()] += uses;
             }
         }
+        analysis.mark_loops(&kernel.body, false);
         while analysis.spread_block(&kernel.body) {}
         analysis.defer(&kernel.body, &mut vec![None; count]);
         analysis
@@ -149,8 +161,29 @@ impl<'a> Analysis<'a> {
         }
     }
 
+    pub fn branch_spread(&self, branch: &If) -> Spread {
+        self.skip_spread(branch.condition, branch.then.stmts.iter().chain(&branch.otherwise.stmts))
+    }
+
     pub fn exit_spread(&self, repeat: &Loop) -> Spread {
-        self.widest(repeat.breaks().map(|exit| exit.condition))
+        let stmts = &repeat.body.stmts;
+        let of_exit = |(position, stmt): (usize, &Stmt)| match stmt {
+            Stmt::Break(exit) => Some(self.skip_spread(exit.condition, &stmts[position + 1..])),
+            _ => None,
+        };
+        stmts.iter().enumerate().filter_map(of_exit).max().unwrap_or(Spread::Launch)
+    }
+
+    /// The spread of a decision to skip some statements. An idle thread runs unmasked instructions
+    /// only after a nested branch, and there we do not count on partners being in the same trip.
+    fn skip_spread<'s>(
+        &self,
+        condition: Value,
+        skipped: impl IntoIterator<Item = &'s Stmt>,
+    ) -> Spread {
+        let is_branch = |stmt: &Stmt| matches!(stmt, Stmt::If(_) | Stmt::Loop(_) | Stmt::Break(_));
+        let may_leak = self.in_loop[condition.index()] && skipped.into_iter().any(is_branch);
+        self.spread(condition).max(if may_leak { Spread::Thread } else { Spread::Launch })
     }
 
     fn widest(&self, values: impl IntoIterator<Item = Value>) -> Spread {
@@ -167,6 +200,17 @@ impl<'a> Analysis<'a> {
         std::mem::replace(known, spread.max(*known)) < spread
     }
 
+    fn mark_loops(&mut self, block: &Block, in_loop: bool) {
+        for stmt in &block.stmts {
+            stmt.results().iter().for_each(|value| self.in_loop[value.index()] = in_loop);
+            if let Stmt::Loop(repeat) = stmt {
+                repeat.params.iter().for_each(|value| self.in_loop[value.index()] = true);
+            }
+            let is_loop = matches!(stmt, Stmt::Loop(_));
+            stmt.blocks().for_each(|inner| self.mark_loops(inner, in_loop || is_loop));
+        }
+    }
+
     /// Whether a loop parameter has widened, so that another round is needed.
     fn spread_block(&mut self, block: &Block) -> bool {
         block.stmts.iter().fold(false, |changed, stmt| self.spread_stmt(stmt) | changed)
@@ -177,7 +221,7 @@ impl<'a> Analysis<'a> {
             Stmt::If(branch) => {
                 let changed =
                     self.spread_block(&branch.then) | self.spread_block(&branch.otherwise);
-                let choice = self.choice(self.spread(branch.condition));
+                let choice = self.choice(self.branch_spread(branch));
                 for (index, &result) in branch.results.iter().enumerate() {
                     let sides =
                         self.widest([branch.then.yields[index], branch.otherwise.yields[index]]);

@@ -203,6 +203,7 @@ impl Selector<'_> {
                 let divisor = self.folded(b);
                 self.out.alu(Opcode::Math(Math::Inverse), ty, &[divisor])
             }
+            (Op::And, &[a, mask]) if let Some(field) = self.field(a, mask) => self.out.dword(field),
             (Op::RotateLeft, &[a, count]) if !self.out.is_gen12() => {
                 self.rotate_by_shifts(a, count)
             }
@@ -309,6 +310,20 @@ impl Selector<'_> {
         }
         let (a, b) = (self.folded(a), self.folded(b));
         self.out.add(a, b)
+    }
+
+    /// `shifted & mask` as a region, if that is a whole byte or word of some value.
+    fn field(&mut self, shifted: Value, mask: Value) -> Option<Src> {
+        let (Op::Shr | Op::ShrUnsigned, &[whole, count]) = self.kernel.op(shifted)? else {
+            return None;
+        };
+        let ty = match self.kernel.constant(mask)? {
+            0xFF => Ty::Ub,
+            0xFFFF => Ty::Uw,
+            _ => return None,
+        };
+        let (count, bits) = (self.kernel.constant(count)? as u32 % 32, 8 * ty.bytes());
+        count.is_multiple_of(bits).then(|| self.get(whole).piece(ty, count / bits))
     }
 
     fn rotate_by_shifts(&mut self, value: Value, count: Value) -> Src {

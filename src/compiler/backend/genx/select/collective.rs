@@ -93,15 +93,19 @@ impl Selector<'_> {
 
     fn reduce(&mut self, combiner: Combiner, operand: Src) -> Src {
         let width = self.out.width();
-        let halves = match self.out.broadcast(operand) {
-            Src::Lanes(halves) if self.geometry.fills_threads() => halves,
+        let total = match operand {
+            Src::Scalar(same) if !matches!(combiner.opcode, Opcode::Add | Opcode::Xor) => same,
+            _ if self.geometry.fills_threads()
+                && let Src::Lanes(halves) = self.out.broadcast(operand) =>
+            {
+                self.fold(combiner, halves, width)
+            }
             _ => {
                 let line = self.out.whole(Ty::D, 4 * width);
                 self.line_up(combiner, line, operand);
-                [line, line.skip(HALF_LANES)]
+                self.fold(combiner, [line, line.skip(HALF_LANES)], width)
             }
         };
-        let total = self.fold(combiner, halves, width);
         let threads = self.thread_count();
         Src::Scalar(if threads.bits() == Some(1) {
             total

@@ -37,16 +37,41 @@ impl Selector<'_> {
         }
     }
 
+    fn without_modifier(&mut self, mask: Src) -> Src {
+        let is_inverted = mask.first_reg().is_some_and(|reg| reg.negate);
+        if is_inverted { self.out.alu(Opcode::Not, mask.ty(), &[mask.negated()]) } else { mask }
+    }
+
+    /// Defines `value` as the first mask where `condition` holds, and the second elsewhere.
+    pub(super) fn define_choice(
+        &mut self,
+        value: Value,
+        condition: Value,
+        [then, otherwise]: [Src; 2],
+    ) {
+        let (taken, ty) = (self.mask(condition), self.out.mask_type());
+        let mut logic = |opcode, a, b| self.out.alu(opcode, ty, &[a, b]);
+        let mask = match (then.bits(), otherwise.bits()) {
+            (_, Some(0)) => logic(Opcode::And, taken, then),
+            (_, Some(_)) => logic(Opcode::Or, taken.negated(), then),
+            (Some(0), _) => logic(Opcode::And, taken.negated(), otherwise),
+            (Some(_), _) => logic(Opcode::Or, taken, otherwise),
+            (None, None) => {
+                let sides = [
+                    logic(Opcode::And, taken, then),
+                    logic(Opcode::And, taken.negated(), otherwise),
+                ];
+                logic(Opcode::Or, sides[0], sides[1])
+            }
+        };
+        self.set(value, mask);
+    }
+
     /// A condition as a variable holds it: as a mask in a scalar, and else as a dword per lane.
     pub(super) fn condition_for(&mut self, variable: Src, value: Value) -> Src {
         if variable.is_scalar() {
             let mask = self.mask(value);
-            let is_inverted = mask.first_reg().is_some_and(|reg| reg.negate);
-            return if is_inverted {
-                self.out.alu(Opcode::Not, mask.ty(), &[mask.negated()])
-            } else {
-                mask
-            };
+            return self.without_modifier(mask);
         }
         if let Some(bits) = self.kernel.constant(value) {
             return Src::int(bits as i32);

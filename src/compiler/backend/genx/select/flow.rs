@@ -9,7 +9,7 @@ use super::source::Src;
 use super::{Context, Selector, Unselectable, machine_type};
 use crate::compiler::backend::genx::isa::{Flow, Inst, Opcode, Pseudo};
 use crate::compiler::backend::genx::program::Role;
-use crate::compiler::lanes::{Block, Break, Def, If, Loop, Type, Value};
+use crate::compiler::lanes::{Break, Def, If, Loop, Type, Value};
 
 /// The registers of some values, with two for each 64-bit integer.
 pub type Variables = SmallVec<[Src; 4]>;
@@ -23,17 +23,28 @@ pub struct OpenLoop {
     results: Variables,
 }
 
+/// How one result leaves an `if`.
+struct Join {
+    /// Where the false side and the true side leave it.
+    sides: [Variables; 2],
+    /// A side that has nothing to write.
+    settled: Option<bool>,
+}
+
 fn words(ty: Type) -> usize {
     if ty == Type::I64 { 2 } else { 1 }
 }
 
 impl Selector<'_> {
-    fn variables(&mut self, values: &[Value]) -> Variables {
+    /// A condition is one mask, unless its lanes are written at different times.
+    fn variables(&mut self, values: &[Value], conditions: Flow) -> Variables {
         let mut variables = Variables::new();
         for &value in values {
             let (ty, is_scalar) = (self.kernel.ty(value), self.analysis.is_scalar(value));
-            let held =
-                if ty == Type::Bool && is_scalar { self.out.mask_type() } else { machine_type(ty) };
+            let (held, is_scalar) = match (ty, conditions) {
+                (Type::Bool, Flow::Uniform) => (self.out.mask_type(), true),
+                _ => (machine_type(ty), is_scalar),
+            };
             variables
                 .extend((0..words(ty)).map(|_| self.out.place(held, is_scalar, Role::Variable)));
         }
@@ -108,49 +119,80 @@ impl Selector<'_> {
     }
 
     pub(super) fn branch(&mut self, branch: &If) -> Result<(), Unselectable> {
-        let spread = self.analysis.spread(branch.condition);
+        let spread = self.analysis.branch_spread(branch);
         let flow = self.analysis.flow(spread);
-        let results = self.variables(&branch.results);
-        // Constants are set beforehand, which saves the `else`.
-        let is_preset = |side: &Block| {
-            side.stmts.is_empty()
-                && side.yields.iter().all(|&value| self.kernel.constant(value).is_some())
-        };
-        let preset = [false, true].into_iter().find(|&truth| is_preset(branch.side(truth)));
-        if let Some(truth) = preset {
-            let sources = self.sources(&results, &branch.side(truth).yields);
-            self.assign_all(&results, &sources);
-        }
+        let joins: Vec<Join> =
+            (0..branch.results.len()).map(|position| self.join(branch, position, flow)).collect();
         let test = self.branch_test(branch.condition, flow);
         self.out.push(test.guard(Inst::pseudo(Pseudo::If(flow))));
         let start = self.out.flags.now();
         for (truth, end) in [(true, Pseudo::Else), (false, Pseudo::EndIf)] {
-            if preset != Some(truth) {
-                let outer = self.enter(spread);
-                self.out.open(if truth && branch.cold {
-                    BlockKind::Cold
-                } else {
-                    BlockKind::Plain
-                });
-                self.block(branch.side(truth))?;
-                let sources = self.sources(&results, &branch.side(truth).yields);
-                self.assign_all(&results, &sources);
-                self.out.close();
-                self.context = outer;
+            let (side, outer) = (branch.side(truth), self.enter(spread));
+            self.out.open(if truth && branch.cold { BlockKind::Cold } else { BlockKind::Plain });
+            self.block(side)?;
+            for (join, &value) in joins.iter().zip(&side.yields) {
+                if join.settled != Some(truth) {
+                    self.yield_to(&join.sides[usize::from(truth)], &[value]);
+                }
             }
+            self.out.close();
+            self.context = outer;
             self.out.push(Inst::pseudo(end));
             self.out.flags.forget_since(start);
         }
-        self.bind(&branch.results, &results);
+        for (Join { sides: [otherwise, then], .. }, &result) in joins.iter().zip(&branch.results) {
+            if then == otherwise {
+                self.bind(&[result], then);
+            } else {
+                self.define_choice(result, branch.condition, [then[0], otherwise[0]]);
+            }
+        }
         Ok(())
+    }
+
+    /// Prepares one result of an `if`, before it.
+    fn join(&mut self, branch: &If, position: usize, flow: Flow) -> Join {
+        let result = &branch.results[position..=position];
+        let yielded = |truth| &branch.side(truth).yields[position..=position];
+        let kernel = self.kernel;
+        let is_constant = |truth| kernel.constant(yielded(truth)[0]).is_some();
+        let variables = self.variables(result, Flow::Uniform);
+        let mut sides = [variables.clone(), variables];
+        // Each side of a divergent `if` writes a whole mask, so each needs its own.
+        if (kernel.ty(result[0]), flow) == (Type::Bool, Flow::Divergent) {
+            sides[0] = self.variables(result, Flow::Uniform);
+            let settled = [false, true].into_iter().find(|&truth| is_constant(truth));
+            if let Some(truth) = settled {
+                let side = &mut sides[usize::from(truth)][0];
+                *side = self.condition_for(*side, yielded(truth)[0]);
+            }
+            sides
+                .iter()
+                .filter(|side| side[0].bits().is_none())
+                .for_each(|side| self.assign_all(side, &[None]));
+            return Join { sides, settled };
+        }
+        // A constant that is set beforehand may save the `else`.
+        let settled = [false, true]
+            .into_iter()
+            .find(|&truth| is_constant(truth) && branch.side(truth).stmts.is_empty());
+        if let Some(truth) = settled {
+            self.yield_to(&sides[0], yielded(truth));
+        }
+        Join { sides, settled }
+    }
+
+    fn yield_to(&mut self, variables: &[Src], values: &[Value]) {
+        let sources = self.sources(variables, values);
+        self.assign_all(variables, &sources);
     }
 
     pub(super) fn repeat(&mut self, repeat: &Loop) -> Result<(), Unselectable> {
         let spread = self.analysis.exit_spread(repeat);
         let flow = self.analysis.flow(spread);
-        let (params, results) = (self.variables(&repeat.params), self.variables(&repeat.results));
-        let initial = self.sources(&params, &repeat.initial);
-        self.assign_all(&params, &initial);
+        let (params, results) =
+            (self.variables(&repeat.params, Flow::Uniform), self.variables(&repeat.results, flow));
+        self.yield_to(&params, &repeat.initial);
 
         let outer = self.enter(spread);
         self.out.flags.forget_since(0);

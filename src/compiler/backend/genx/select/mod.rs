@@ -12,6 +12,7 @@ mod conditions;
 mod emit;
 mod flags;
 mod flow;
+mod fuse;
 mod inputs;
 mod linear;
 mod memory;
@@ -103,6 +104,7 @@ pub fn select(
         selector;
     let (mut program, mut inputs) = out.finish();
     program.remove_dead_code();
+    fuse::fuse_zero_tests(&mut program);
     sync::set_float_mode(&mut program);
     inputs.pin(&mut program);
     let layout = GenLayout { simd_width: width, surfaces, barrier, ..GenLayout::default() };

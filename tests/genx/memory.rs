@@ -132,3 +132,23 @@ fn atomics() {
     };
     compare(&types.map(kernel).concat(), &types.map(launch));
 }
+
+#[test]
+fn volatile_accesses_fences_and_atomics_through_generic_pointers() {
+    let source = "
+        kernel void rare(global const ulong *in, global ulong *out) {
+            local ulong shared[24];
+            size_t i = get_global_id(0);
+            ulong own[3] = { in[i], in[i + 1], in[i + 2] };
+            volatile global const uchar *bytes = (global const uchar *)in;
+            bytes[i];
+            shared[i] = bytes[i + 1] + *(volatile global const uint *)in;
+            atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_seq_cst, memory_scope_device);
+            ulong *any = i % 3 == 0 ? (ulong *)&own[in[i] % 3] : i % 3 == 1 ? (ulong *)&shared[i] : (ulong *)&out[i];
+            ulong old = atomic_fetch_add((atomic_ulong *)any, in[i]);
+            old += atomic_fetch_xor((atomic_uint *)any, 77);
+            out[i] += old + 3 * own[0] + 5 * own[1] + 7 * own[2] + shared[i];
+        }";
+    let buffers = [random_bytes(8, 8 * 26), random_bytes(9, 8 * 24)];
+    compare(source, &[Launch::new("rare", Grid::new(24).group(24), &[&buffers[0], &buffers[1]])]);
+}

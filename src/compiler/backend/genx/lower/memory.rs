@@ -31,16 +31,25 @@ pub fn create_lock(cx: &mut Rewriter<'_>) -> Option<RegionId> {
 
 pub fn lower(cx: &mut Rewriter<'_>, old: &Access, lock: Option<RegionId>) {
     let access = cx.translate(old);
-    let ty = cx.old.result_type(&old.results);
-    let results = match lock {
-        Some(lock) if needs_lock(cx.old, old) => {
-            [under_lock(&mut cx.new, &access, lock)].into_iter().collect()
-        }
-        _ if is_atomic(old) => return cx.emit(access),
-        _ if old.width >= 4 => in_dwords(&mut cx.new, &access, ty),
-        _ => narrow_elements(&mut cx.new, &access),
+    let (ty, b) = (cx.old.result_type(&old.results), &mut cx.new);
+    let results = match (is_atomic(old), old.width) {
+        (true, 8) => wide_atomic(b, access, ty, lock),
+        (true, _) => return cx.emit(access),
+        (false, 4..) => in_dwords(b, &access, ty),
+        (false, _) => narrow_elements(b, &access),
     };
     cx.set_all(&old.results, &results);
+}
+
+fn wide_atomic(b: &mut Builder, mut access: Access, ty: Type, lock: Option<RegionId>) -> Values {
+    access.data = access.data.iter().map(|&value| b.bitcast(value, Type::I64)).collect();
+    let count = access.results.len();
+    let old = match (b.kernel.region(access.region).space, lock) {
+        (Space::Local, Some(lock)) => Values::from_elem(under_lock(b, &access, lock), count),
+        (Space::Private, _) => Values::from_elem(load_and_store(b, &access, access.mask), count),
+        _ => b.access(access, Type::I64, count),
+    };
+    old.into_iter().map(|old| b.bitcast(old, ty)).collect()
 }
 
 /// Loads or stores the bytes of `access` as `I32` units of `width` bytes.
@@ -115,8 +124,32 @@ fn narrow_elements(b: &mut Builder, access: &Access) -> Values {
     (0..access.results.len()).map(unpack).collect()
 }
 
-/// An atomic as a load and a store, by one item at a time. The holder of the lock frees it in the
-/// same trip of the loop, so it never waits for a lane or a thread that is spinning.
+/// A 64-bit atomic where `mask` holds, for when no other item can get in the way. Gives the old value.
+fn load_and_store(b: &mut Builder, access: &Access, mask: Value) -> Value {
+    let plain = |kind, data, results| Access {
+        kind,
+        mask,
+        volatile: true,
+        data,
+        results,
+        ..access.clone()
+    };
+    let load = plain(AccessKind::Load, Values::new(), Values::from_elem(Value::FALSE, 1));
+    let old = in_dwords(b, &load, Type::I64)[0];
+    let new = match access.kind {
+        AccessKind::Atomic(combine) => b.binary(combine.op(), old, access.data[0]),
+        AccessKind::CompareExchange => {
+            let matches = b.cmp(Compare::Eq, old, access.data[0]);
+            b.select(matches, access.data[1], old)
+        }
+        _ => access.data[0],
+    };
+    in_dwords(b, &plain(AccessKind::Store, Values::from_elem(new, 1), Values::new()), Type::I64);
+    old
+}
+
+/// The same, by one item at a time. The holder of the lock frees it in the same trip of the loop,
+/// so it never waits for a lane or a thread that is spinning.
 fn under_lock(b: &mut Builder, access: &Access, lock: RegionId) -> Value {
     let (free, taken) = (b.word(0), b.word(1));
     let swap = |b: &mut Builder, mask, data: [Value; 2]| {
@@ -127,29 +160,7 @@ fn under_lock(b: &mut Builder, access: &Access, lock: RegionId) -> Value {
     let state = swap(b, access.mask, [free, taken]);
     let was_free = b.cmp(Compare::Eq, state, free);
     let holds = b.and(was_free, access.mask);
-    let plain = Access {
-        mask: holds,
-        volatile: true,
-        data: Values::new(),
-        results: Values::new(),
-        ..access.clone()
-    };
-    let load =
-        Access { kind: AccessKind::Load, results: Values::from_elem(free, 1), ..plain.clone() };
-    let old = in_dwords(b, &load, Type::I64)[0];
-    let new = match access.kind {
-        AccessKind::Atomic(combine) => b.binary(combine.op(), old, access.data[0]),
-        AccessKind::CompareExchange => {
-            let matches = b.cmp(Compare::Eq, old, access.data[0]);
-            b.select(matches, access.data[1], old)
-        }
-        _ => access.data[0],
-    };
-    in_dwords(
-        b,
-        &Access { kind: AccessKind::Store, data: Values::from_elem(new, 1), ..plain },
-        Type::I64,
-    );
+    let old = load_and_store(b, access, holds);
     b.fence();
     swap(b, holds, [taken, free]);
     b.break_if(was_free, &[old]);

@@ -61,7 +61,10 @@ pub enum Layout {
     /// The entry takes the launch block by value as its one parameter. All local memory is
     /// dynamic shared memory, and a group's id is `FIRST_GROUP` plus its block index. A piece may
     /// be cut further only along an axis where it has more groups than CUDA allows.
-    Nvidia,
+    Nvidia {
+        /// Whether the code has a loop that may go on until the launch is stopped.
+        polls: bool,
+    },
     /// See [`GenLayout`]. Group ids are the walker's own, so a piece starts at its first group.
     Gen(GenLayout),
 }

@@ -107,6 +107,16 @@ static int push(struct stream *s, struct command command)
     return leave(0);
 }
 
+// The real driver would wait here for ever, and block the call that could stop the kernel.
+static void wait_for_kernels(void)
+{
+    enter();
+    for (int i = 0; i < 64; i++)
+        for (struct command *c = streams[i] ? streams[i]->first : NULL; c; c = c->next)
+            assert(c->kind != KERNEL || c->value != LOOP);
+    leave(0);
+}
+
 static void *create(size_t bytes)
 {
     enter();
@@ -154,6 +164,7 @@ int cuMemAlloc_v2(address *at, size_t bytes)
 int cuMemFree_v2(address at)
 {
     int i = 0;
+    wait_for_kernels();
     enter();
     while ((address)allocations[i].start != at)
         assert(++i < MOST_ALLOCATIONS);
@@ -207,11 +218,19 @@ int cuEventRecord(struct event *e, struct stream *s) { enter(); *e = (struct eve
 int cuEventQuery(struct event *e) { return poll_stream(e->stream, e->after); }
 int cuEventSynchronize(struct event *e) { return wait_stream(e->stream, e->after); }
 int cuEventDestroy_v2(void *e) { return destroy(e); }
-int cuModuleUnload(void *module) { return destroy(module); }
+int cuModuleUnload(void *module) { wait_for_kernels(); return destroy(module); }
+int cuLinkCreate_v2(unsigned n, int *options, void **values, char ***link) { *link = create(sizeof **link); return 0; }
+int cuLinkAddData_v2(char **link, int kind, char *ptx) { *link = ptx; return 0; }
+int cuLinkComplete(char **link, char **image, size_t *bytes) { *bytes = strlen(*image = *link) + 1; return 0; }
+int cuLinkDestroy(void *link) { return destroy(link); }
+int cuCtxGetLimit(size_t *value, int limit) { *value = 1024; return 0; }
+int cuCtxSetLimit(int limit, size_t value) { wait_for_kernels(); return 0; }
+int cuFuncGetAttribute(int *value, int attribute, void *function) { return *value = 0; }
 
-int cuModuleLoadDataEx(char **module, const char *ptx, unsigned n, int *options, void **values)
+int cuModuleLoadData(char **module, const char *image)
 {
-    *module = strcpy(create(strlen(ptx) + 1), ptx);
+    wait_for_kernels();
+    *module = strcpy(create(strlen(image) + 1), image);
     return 0;
 }
 

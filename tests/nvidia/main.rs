@@ -66,6 +66,12 @@ impl Drop for Fake {
     }
 }
 
+const ENDLESS: &str = "kernel void run(global uint *data) { while (data[data[0]] == 0) {} }";
+
+fn endless(context: &Context) -> Kernel<(InOut<u32>,)> {
+    context.build(ENDLESS).wait().unwrap().kernel("run").unwrap()
+}
+
 fn scatter(context: &Context) -> Kernel<(InOut<u32>,)> {
     let text = "kernel void run(global uint *data) { data[data[0]] = get_group_id(1); }";
     context.build(Source::new(text).debug("generic")).wait().unwrap().kernel("run").unwrap()
@@ -161,7 +167,7 @@ fn a_grid_past_cudas_limits_is_split() {
 #[test]
 fn a_fault_or_a_stop_does_not_reach_the_next_launch() {
     let (fake, context) = Fake::open();
-    let kernel = scatter(&context);
+    let kernel = endless(&context);
     let launch = |behaviour| {
         fake.behave(behaviour);
         context.queue().launch(&kernel, 1, (&mut context.svm(1).unwrap(),)).unwrap()
@@ -176,4 +182,21 @@ fn a_fault_or_a_stop_does_not_reach_the_next_launch() {
     }
     let crashed = launch(Behaviour::Crash).wait();
     assert!(matches!(crashed, Err(Error::Device(DeviceError::Lost(_)))), "{crashed:?}");
+}
+
+/// The stand-in aborts where the real driver would hang.
+#[test]
+fn nothing_is_loaded_or_freed_while_a_kernel_may_not_end() {
+    let (fake, context) = Fake::open();
+    let kernel = endless(&context);
+    let (unwanted, large) =
+        (context.build(ENDLESS).wait().unwrap(), context.svm::<u8>(32 << 20).unwrap());
+    fake.behave(Behaviour::Loop);
+    let running = context.queue().launch(&kernel, 1, (&mut context.svm(1).unwrap(),)).unwrap();
+    drop(unwanted);
+    context.queue().free(large).wait().unwrap();
+    let later = context.build(ENDLESS);
+    assert_eq!(running.with_timeout(Duration::from_secs(1)).wait(), Err(Error::DeadlineExceeded));
+    later.wait().unwrap();
+    kernel.optimised().wait();
 }

@@ -44,7 +44,11 @@ impl<'a> Variant<'a> {
                 let compiled = genx::compile(&self.kernel, self.target, self.settings)?;
                 (compiled.code, Layout::Gen(compiled.layout), compiled.local_bytes)
             }
-            Target::Nvidia => (self.through_llvm(true)?, Layout::Nvidia, local_bytes),
+            Target::Nvidia => (
+                self.through_llvm(true)?,
+                Layout::Nvidia { polls: lanes::passes::polls(&self.kernel) },
+                local_bytes,
+            ),
             _ => (
                 self.through_llvm(false)?,
                 Layout::Cpu { workspace_bytes: cpu::workspace_bytes(&self.kernel) },

@@ -26,7 +26,7 @@ impl Status {
     }
 }
 
-/// A context, stream, event, module or function.
+/// A context, stream, event, link, module or function.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(transparent)]
 pub struct Handle(*mut c_void);
@@ -43,6 +43,9 @@ pub const STREAM_NON_BLOCKING: c_uint = 1;
 pub const EVENT_BLOCKING_SYNC: c_uint = 1;
 pub const EVENT_DISABLE_TIMING: c_uint = 2;
 pub const MEMHOSTALLOC_DEVICEMAP: c_uint = 2;
+pub const FUNCTION_LOCAL_SIZE_BYTES: c_int = 3;
+pub const LIMIT_STACK_SIZE: c_int = 0;
+pub const JIT_INPUT_PTX: c_int = 1;
 pub const JIT_ERROR_LOG_BUFFER: c_int = 5;
 pub const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: c_int = 6;
 
@@ -96,10 +99,19 @@ entry_points! {
     event_query = "cuEventQuery" (event: Handle);
     event_wait = "cuEventSynchronize" (event: Handle);
     event_destroy = "cuEventDestroy_v2" (event: Handle);
-    module_load = "cuModuleLoadDataEx" (
-        module: *mut Handle, image: *const c_void,
+    link_create = "cuLinkCreate_v2" (
+        count: c_uint, options: *mut c_int, values: *mut *mut c_void, link: *mut Handle
+    );
+    link_add = "cuLinkAddData_v2" (
+        link: Handle, kind: c_int, data: *const c_void, bytes: usize, name: *const c_char,
         count: c_uint, options: *mut c_int, values: *mut *mut c_void
     );
+    link_complete = "cuLinkComplete" (link: Handle, image: *mut *const c_void, bytes: *mut usize);
+    link_destroy = "cuLinkDestroy" (link: Handle);
+    limit = "cuCtxGetLimit" (value: *mut usize, limit: c_int);
+    set_limit = "cuCtxSetLimit" (limit: c_int, value: usize);
+    function_attribute = "cuFuncGetAttribute" (value: *mut c_int, attribute: c_int, function: Handle);
+    module_load = "cuModuleLoadData" (module: *mut Handle, image: *const c_void);
     module_function = "cuModuleGetFunction" (function: *mut Handle, module: Handle, name: *const c_char);
     module_unload = "cuModuleUnload" (module: Handle);
     launch = "cuLaunchKernel" (

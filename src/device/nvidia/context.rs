@@ -1,9 +1,8 @@
 //! The GPU's primary context, and the driver objects that live in it.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::c_int;
 use std::marker::PhantomData;
-use std::ptr;
 use std::sync::Arc;
 
 use super::api::{self, Api, Handle, Status};
@@ -82,7 +81,7 @@ impl Drop for Entered<'_> {
     }
 }
 
-/// A stream, event or module, destroyed when dropped.
+/// A stream or event, destroyed when dropped.
 pub struct Owned {
     pub handle: Handle,
     context: Arc<Context>,
@@ -106,32 +105,6 @@ impl Owned {
         unsafe { cuda!(context, event_create(&mut handle, flags)) }?;
         Ok(Self { handle, context: context.clone(), destroy: context.api.event_destroy })
     }
-
-    /// A module compiled from PTX text. An error has the assembler's log.
-    fn module(context: &Arc<Context>, ptx: &[u8]) -> Result<Self, DeviceError> {
-        let (_entered, mut handle) = (context.enter(), Handle::default());
-        let text = [ptx, b"\0"].concat();
-        let mut log = [0_u8; 4096];
-        let mut options = [api::JIT_ERROR_LOG_BUFFER, api::JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        // A number is passed in place of a pointer.
-        let mut values =
-            [log.as_mut_ptr().cast::<c_void>(), ptr::without_provenance_mut(log.len())];
-        let (count, options, values) = (options.len(), options.as_mut_ptr(), values.as_mut_ptr());
-        // SAFETY: the text is terminated, both arrays have `count` items, and the log has room.
-        let loaded = unsafe {
-            cuda!(
-                context,
-                module_load(&mut handle, text.as_ptr().cast(), count as u32, options, values)
-            )
-        };
-        loaded.map_err(|error| match (error, CStr::from_bytes_until_nul(&log)) {
-            (DeviceError::Failed(text), Ok(log)) if !log.is_empty() => {
-                DeviceError::Failed(format!("{text}: {}", log.to_string_lossy().trim_end()))
-            }
-            (error, _) => error,
-        })?;
-        Ok(Self { handle, context: context.clone(), destroy: context.api.module_unload })
-    }
 }
 
 impl Drop for Owned {
@@ -139,50 +112,5 @@ impl Drop for Owned {
         let _entered = self.context.enter();
         // SAFETY: the handle is ours, of the kind that `destroy` takes, and nothing still uses it.
         let _ = unsafe { (self.destroy)(self.handle) };
-    }
-}
-
-/// A kernel's entry point, which takes one parameter.
-pub struct Function {
-    handle: Handle,
-    module: Owned,
-}
-
-impl Function {
-    /// Compiles `ptx` and finds `name` in it.
-    pub fn load(context: &Arc<Context>, ptx: &[u8], name: &str) -> Result<Self, DeviceError> {
-        let module = Owned::module(context, ptx)?;
-        let (_entered, mut handle) = (context.enter(), Handle::default());
-        let name = [name.as_bytes(), b"\0"].concat();
-        // SAFETY: the module is loaded and the name is terminated.
-        unsafe {
-            cuda!(context, module_function(&mut handle, module.handle, name.as_ptr().cast()))
-        }?;
-        Ok(Self { handle, module })
-    }
-
-    /// Enqueues `groups` groups of `threads` threads. The driver copies `parameter` at once.
-    ///
-    /// # Safety
-    /// The context is current, `parameter` has the size that the kernel declares, and all that the
-    /// kernel reaches stays valid until it has ended.
-    pub unsafe fn launch(
-        &self,
-        stream: Handle,
-        [gx, gy, gz]: [u32; 3],
-        [tx, ty, tz]: [u32; 3],
-        shared_bytes: u32,
-        parameter: &[u8],
-    ) -> Result<(), DeviceError> {
-        let mut parameters = [parameter.as_ptr().cast_mut().cast::<c_void>()];
-        let (list, extra) = (parameters.as_mut_ptr(), ptr::null_mut());
-        let context = &self.module.context;
-        // SAFETY: the caller's promise; the parameter is only read.
-        unsafe {
-            cuda!(
-                context,
-                launch(self.handle, gx, gy, gz, tx, ty, tz, shared_bytes, stream, list, extra)
-            )
-        }
     }
 }

@@ -3,7 +3,9 @@
 
 mod api;
 mod context;
+mod function;
 mod gpu;
+mod idle;
 mod memory;
 mod pool;
 mod ranges;
@@ -18,7 +20,8 @@ use super::{
     Contents, Device, DeviceError, DeviceInfo, DeviceKind, Memory, MemoryKind, Op, Work, task,
 };
 use crate::binary::{CompiledKernel, Target};
-use context::{Context, Function, cuda};
+use context::{Context, cuda};
+use function::Function;
 use gpu::Gpu;
 use memory::Allocation;
 use tracker::Trackers;

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::api::{self, Status};
 use super::context::Context;
+use super::idle;
 use crate::device::DeviceError;
 
 const SMALLEST_CLASS: usize = 512;
@@ -94,16 +95,19 @@ impl Pool {
     }
 
     fn free(&self, address: u64) {
-        let (_entered, api) = (self.context.enter(), self.context.api);
-        // SAFETY: `allocate` returned the address, and nothing uses it any more.
-        let _ = unsafe {
-            match self.place {
-                Place::Device => (api.free)(address),
-                Place::Pinned => {
-                    (api.free_pinned)(ptr::with_exposed_provenance_mut(address as usize))
+        let (context, place) = (self.context.clone(), self.place);
+        idle::defer(move || {
+            let (_entered, api) = (context.enter(), context.api);
+            // SAFETY: `allocate` returned the address, and nothing uses it any more.
+            let _ = unsafe {
+                match place {
+                    Place::Device => (api.free)(address),
+                    Place::Pinned => {
+                        (api.free_pinned)(ptr::with_exposed_provenance_mut(address as usize))
+                    }
                 }
-            }
-        };
+            };
+        });
     }
 
     /// Gives every spare allocation back to the driver.

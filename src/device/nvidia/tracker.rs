@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::api::{Handle, Status};
-use super::context::{Function, Owned, cuda};
+use super::context::{Owned, cuda};
+use super::function::Function;
 use super::gpu::Gpu;
 use super::pool::Chunk;
 use crate::binary::block::status;

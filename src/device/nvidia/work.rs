@@ -12,11 +12,13 @@ use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
 use super::api::Handle;
-use super::context::{Function, cuda};
+use super::context::cuda;
+use super::function::Function;
 use super::gpu::Lease;
+use super::idle::Endless;
 use super::memory::Allocation;
 use super::tracker::{Tracker, Trackers};
-use crate::binary::block;
+use crate::binary::{Layout, block};
 use crate::device::{DeviceError, Driver, Ending, Launch, Memory, Outcome, Report, Span, Work};
 
 /// The most groups along each axis of one CUDA launch.
@@ -55,6 +57,10 @@ impl Job {
         }
     }
 
+    fn may_not_end(&self) -> bool {
+        matches!(self, Self::Launch(launch) if launch.kernel.compiled.layout == Layout::Nvidia { polls: true })
+    }
+
     fn can_fault(&self) -> bool {
         matches!(self, Self::Launch(launch) if !launch.kernel.compiled.sites.is_empty())
     }
@@ -74,6 +80,7 @@ pub struct InFlight {
 #[derive(Default)]
 struct Progress {
     stream: Option<Lease>,
+    endless: Option<Endless>,
     stopped: bool,
     ended: bool,
 }
@@ -119,6 +126,8 @@ impl InFlight {
         }
         let gpu = &self.trackers.gpu;
         let _entered = gpu.context.enter();
+        let endless = self.job.may_not_end().then(Endless::begin);
+        self.progress.lock().endless = endless;
         let stream = self.progress.lock().stream.insert(gpu.lease()).handle();
         let enqueued = self.issue(stream).and_then(|()| self.trackers.mark(self.tracker(), stream));
         if enqueued.is_err() {

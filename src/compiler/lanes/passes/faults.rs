@@ -3,7 +3,7 @@
 use crate::binary::block::status;
 use crate::binary::{Site, SiteKind};
 use crate::compiler::lanes::{
-    Access, AccessKind, Builder, Compare, Location, RegionId, Type, Value,
+    Access, AccessKind, Builder, Compare, Kernel, Location, RegionId, Type, Value,
 };
 
 /// A check that may have failed.
@@ -66,4 +66,13 @@ fn site_number(new: &mut Builder, fault: &Fault) -> u32 {
         kernel.sites.push(site);
     }
     kernel.sites.len() as u32 - 1
+}
+
+/// Whether the kernel reads the status record, to find out if it should stop.
+pub fn polls(kernel: &Kernel) -> bool {
+    kernel
+        .body
+        .accesses()
+        .iter()
+        .any(|access| access.region == RegionId::STATUS && !access.writes())
 }

@@ -26,6 +26,7 @@ pub use addresses::canonicalise_addresses;
 pub use clear::{arrays_to_clear, clear_arrays};
 pub use converge::converge;
 pub use dead_code::remove_dead_code;
+pub use faults::polls;
 pub use guard::guard;
 pub use interior::split_interior;
 pub use layout::lay_out_memory;

@@ -1,0 +1,126 @@
+//! Kernels: PTX is assembled, and then loaded.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_void};
+use std::sync::Arc;
+use std::{ptr, slice};
+
+use super::api::{self, Handle};
+use super::context::{Context, cuda};
+use super::idle;
+use crate::device::DeviceError;
+
+/// A kernel's entry point, which takes one parameter.
+pub struct Function {
+    handle: Handle,
+    module: Module,
+}
+
+struct Module {
+    handle: Handle,
+    context: Arc<Context>,
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        let (handle, context) = (self.handle, self.context.clone());
+        idle::defer(move || {
+            let _entered = context.enter();
+            // SAFETY: the module is ours, and nothing still uses it.
+            let _ = unsafe { (context.api.module_unload)(handle) };
+        });
+    }
+}
+
+/// The machine code for PTX text. This is the slow part of loading, and it holds up no kernel. An
+/// error has the assembler's log.
+fn assemble(context: &Context, ptx: &[u8]) -> Result<Vec<u8>, DeviceError> {
+    let (_entered, mut link) = (context.enter(), Handle::default());
+    let text = [ptx, b"\0"].concat();
+    let mut log = [0_u8; 4096];
+    let mut options = [api::JIT_ERROR_LOG_BUFFER, api::JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+    // A number is passed in place of a pointer.
+    let mut values = [log.as_mut_ptr().cast::<c_void>(), ptr::without_provenance_mut(log.len())];
+    let (count, options, values) =
+        (options.len() as u32, options.as_mut_ptr(), values.as_mut_ptr());
+    let (mut image, mut size) = (ptr::null(), 0);
+    // SAFETY: both arrays have `count` items, and they and the log outlive the link. The text is
+    // terminated. The image is the link's own, and is copied before that is destroyed.
+    let assembled = unsafe {
+        cuda!(context, link_create(count, options, values, &mut link))?;
+        let (kind, start, name) = (api::JIT_INPUT_PTX, text.as_ptr().cast(), c"kernel".as_ptr());
+        let assembled = cuda!(
+            context,
+            link_add(link, kind, start, text.len(), name, 0, ptr::null_mut(), ptr::null_mut())
+        )
+        .and_then(|()| cuda!(context, link_complete(link, &mut image, &mut size)))
+        .map(|()| slice::from_raw_parts(image.cast::<u8>(), size).to_vec());
+        let _ = (context.api.link_destroy)(link);
+        assembled
+    };
+    assembled.map_err(|error| match (error, CStr::from_bytes_until_nul(&log)) {
+        (DeviceError::Failed(text), Ok(log)) if !log.is_empty() => {
+            DeviceError::Failed(format!("{text}: {}", log.to_string_lossy().trim_end()))
+        }
+        (error, _) => error,
+    })
+}
+
+/// Finds a function, and makes room for its private memory. Left to the first launch, that would
+/// wait for every running kernel.
+fn find(context: &Context, module: Handle, name: &[u8]) -> Result<Handle, DeviceError> {
+    let (mut function, mut needed, mut limit) = (Handle::default(), 0, 0);
+    // SAFETY: the module is loaded, the name is terminated, and each query writes one value.
+    unsafe {
+        cuda!(context, module_function(&mut function, module, name.as_ptr().cast()))?;
+        cuda!(context, function_attribute(&mut needed, api::FUNCTION_LOCAL_SIZE_BYTES, function))?;
+        cuda!(context, limit(&mut limit, api::LIMIT_STACK_SIZE))?;
+        if needed as usize > limit {
+            cuda!(context, set_limit(api::LIMIT_STACK_SIZE, needed as usize))?;
+        }
+    }
+    Ok(function)
+}
+
+impl Function {
+    /// Compiles `ptx` and finds `name` in it, once no endless kernel is running.
+    pub fn load(context: &Arc<Context>, ptx: &[u8], name: &str) -> Result<Self, DeviceError> {
+        let (image, name, context) =
+            (assemble(context, ptx)?, [name.as_bytes(), b"\0"].concat(), context.clone());
+        let (module, function) = idle::run(move || {
+            let (_entered, mut handle) = (context.enter(), Handle::default());
+            // SAFETY: the image is what the driver's assembler gave.
+            unsafe { cuda!(context, module_load(&mut handle, image.as_ptr().cast())) }?;
+            Ok::<_, DeviceError>((
+                Module { handle, context: context.clone() },
+                find(&context, handle, &name),
+            ))
+        })?;
+        Ok(Self { handle: function?, module })
+    }
+
+    /// Enqueues `groups` groups of `threads` threads. The driver copies `parameter` at once.
+    ///
+    /// # Safety
+    /// The context is current, `parameter` has the size that the kernel declares, and all that the
+    /// kernel reaches stays valid until it has ended.
+    pub unsafe fn launch(
+        &self,
+        stream: Handle,
+        [gx, gy, gz]: [u32; 3],
+        [tx, ty, tz]: [u32; 3],
+        shared_bytes: u32,
+        parameter: &[u8],
+    ) -> Result<(), DeviceError> {
+        let mut parameters = [parameter.as_ptr().cast_mut().cast::<c_void>()];
+        let (list, extra) = (parameters.as_mut_ptr(), ptr::null_mut());
+        let context = &self.module.context;
+        // SAFETY: the caller's promise; the parameter is only read.
+        unsafe {
+            cuda!(
+                context,
+                launch(self.handle, gx, gy, gz, tx, ty, tz, shared_bytes, stream, list, extra)
+            )
+        }
+    }
+}

@@ -90,10 +90,6 @@ pub fn prepare(
     let kernel = after("converge", passes::converge(&kernel));
     let kernel = after("clear", passes::clear_arrays(&kernel, &uninitialised));
     let mut kernel = after("addresses", passes::canonicalise_addresses(&kernel));
-    if target == Target::Nvidia && kernel.body.any(&mut |stmt| matches!(stmt, Stmt::Collective(_)))
-    {
-        kernel = after("collectives", passes::simplify(&passes::lower_warp_collectives(&kernel)));
-    }
     if let Some(lanes) = plan.lanes {
         let tile = [lanes * plan.parts[0], plan.parts[1], plan.parts[2]];
         kernel = after("collectives", passes::lower_ordered_collectives(&kernel));
@@ -107,6 +103,10 @@ pub fn prepare(
             Packing { parts: plan.parts, adjacent: plan.adjacent, lanes: plan.lanes.is_some() };
         kernel = after("pack", passes::pack(&kernel, packing));
         kernel = after("addresses", passes::canonicalise_addresses(&kernel));
+    }
+    if target == Target::Nvidia && kernel.body.any(&mut |stmt| matches!(stmt, Stmt::Collective(_)))
+    {
+        kernel = after("collectives", passes::simplify(&passes::lower_warp_collectives(&kernel)));
     }
     let mut kernel = after("rotate", passes::rotate_loops(&kernel));
     passes::merge_accesses(&mut kernel);

@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::{
-    ALL_AXES, Access, AccessKind, Axes, Block, Kernel, Loop, Scope, Space, Step, Stmt, Value,
-    Variance,
+    ALL_AXES, Access, AccessKind, Axes, Block, CollectiveKind, Kernel, Loop, Scope, Space, Step,
+    Stmt, Value, Variance,
 };
 
 /// What a loop is taken to run for, if nothing smaller is proved.
@@ -52,10 +52,12 @@ pub struct Profile {
     pub axes: Axes,
     /// The axes along which items leave an innermost loop at different times.
     pub divergent_loops: Axes,
+    /// The same, for any loop.
+    pub divergent_nests: Axes,
     /// Roughly the instructions that one item's code will take, checks included.
     pub size: usize,
     pub has_loop: bool,
-    /// Whether it has private arrays or collectives, which only a CPU can pack.
+    /// Whether it has private arrays or collectives in which order matters, which only a CPU can pack.
     pub has_item_state: bool,
 }
 
@@ -119,10 +121,16 @@ impl Profiler<'_> {
                 Stmt::Access(access) => self.access(access, nest.weight),
                 Stmt::Loop(repeat) => self.repeat(repeat, inner),
                 Stmt::If(_) => stmt.blocks().for_each(|side| self.block(side, inner)),
-                Stmt::Collective(_) => self.profile.has_item_state = true,
+                Stmt::Collective(collective) => {
+                    let is_ordered = collective.kind != CollectiveKind::Reduce
+                        || self.kernel.ty(collective.result).is_float();
+                    self.profile.has_item_state |= is_ordered;
+                }
                 _ => {}
             }
-            alive.extend(stmt.results());
+            // Most integers computed ahead of a loop are indices, which merge into a few.
+            let is_index = matches!(stmt, Stmt::Let(value) if self.kernel.ty(*value).is_integer());
+            alive.extend(stmt.results().iter().filter(|_| !is_index));
         }
     }
 
@@ -161,6 +169,7 @@ impl Profiler<'_> {
                 *most = here;
             }
         }
+        self.profile.divergent_nests |= exit_axes;
         if !repeat.body.has_loop() {
             self.profile.divergent_loops |= exit_axes;
         }

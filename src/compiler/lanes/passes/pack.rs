@@ -23,7 +23,7 @@ pub struct Packing {
     pub lanes: bool,
 }
 
-/// Packs a kernel that has no private memory, collectives or shuffles.
+/// Packs a kernel that has no private memory, and no collectives but reductions of integers.
 pub fn pack(kernel: &Kernel, packing: Packing) -> Kernel {
     let Some(group) = kernel.group else { unreachable!("only groups of known size are packed") };
     let mut new = Builder::new(kernel);
@@ -149,7 +149,16 @@ impl Packer<'_> {
             Stmt::Loop(repeat) => self.repeat(repeat, active),
             Stmt::Barrier { global, location } => self.new.barrier(*global, *location),
             Stmt::Fence => self.new.fence(),
-            Stmt::Break(_) | Stmt::Collective(_) | Stmt::Shuffle { .. } => {
+            Stmt::Collective(old) => {
+                let parts: Values =
+                    (0..self.count).map(|part| self.get(old.operand, part)).collect();
+                let own = parts[1..]
+                    .iter()
+                    .fold(parts[0], |own, &part| self.new.binary(old.combine.op(), own, part));
+                let result = self.new.collective(old.kind, old.combine, own, old.location);
+                self.set(old.result, 0, result);
+            }
+            Stmt::Break(_) | Stmt::Shuffle { .. } => {
                 unreachable!("{stmt:?} cannot be packed")
             }
         }

@@ -10,7 +10,7 @@ use crate::compiler::lanes::{
 };
 
 /// The size that a loop may grow to by unrolling.
-const UNROLL_SIZE: usize = 320;
+const UNROLL_SIZE: usize = 512;
 /// The same, if the source asks for it or it frees a private array from memory.
 const EAGER_UNROLL_SIZE: usize = 24_000;
 const MAX_UNROLL_TRIPS: usize = 512;

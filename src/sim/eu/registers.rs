@@ -41,7 +41,9 @@ impl Special {
             Self::Accumulator => 2 * REGISTER_BYTES,
             Self::Address => REGISTER_BYTES,
             Self::Flag0 | Self::Flag1 | Self::ChannelEnable => 4,
-            Self::State | Self::Control | Self::Notification | Self::Timestamp => 16,
+            Self::State | Self::Control | Self::Notification => 16,
+            // The last dword is the pause counter.
+            Self::Timestamp => 20,
         }
     }
 }

@@ -226,7 +226,7 @@ fn destination(alu: &Alu, lanes: usize) -> Checked {
     let to = &alu.destination;
     match to.place {
         Place::Null => return Ok(()),
-        Place::Special(ChannelEnable | Timestamp) => {
+        Place::Special(special @ (ChannelEnable | Timestamp)) if to.start < special.at() + 16 => {
             reject!("the destination is read-only");
         }
         _ => require!(to.region.vertical > 0, "the destination's stride is 0"),

@@ -173,6 +173,11 @@ impl Scoreboard {
         self.in_order.is_empty()
     }
 
+    /// Whether a `math` instruction may be unfinished.
+    pub fn has_math(&self) -> bool {
+        Ones(self.taken).any(|token| matches!(self.tokens[token].issued, Some((Unit::Math, _))))
+    }
+
     /// Whether the instruction at `offset` still holds a token.
     pub fn is_outstanding(&self, offset: u32) -> bool {
         Ones(self.taken).any(|token| self.tokens[token].pending.offset == offset)

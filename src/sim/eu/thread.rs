@@ -5,12 +5,12 @@ use super::dataport::Port;
 use super::float::Mode;
 use super::flow::Flow;
 use super::group::{Group, Start};
-use super::instruction::{Action, Alu, Combine, Descriptor, Instruction, Op, Send};
+use super::instruction::{Action, Alu, Combine, Descriptor, Instruction, Math, Op, Send};
 use super::message::{Envelope, Message};
 use super::operand::Place;
 use super::registers::{GENERAL_BYTES, REGISTER_BYTES, Registers, Special};
 use super::scoreboard::{Access, Scoreboard, Unit};
-use crate::sim::bits::low_bits;
+use crate::sim::bits::{Ones, low_bits};
 use crate::sim::violation::{Checked, require};
 use std::ops::Range;
 
@@ -219,7 +219,35 @@ impl Thread {
         self.reached.writes.clear();
         alu::execute(&mut self.registers, instruction, alu, lanes, &mut self.reached)?;
         let unit = if matches!(alu.op, Op::Math(_)) { Unit::Math } else { Unit::InOrder };
-        if gen12 { self.track(instruction, unit, true) } else { Ok(()) }
+        let partial = on != 0 && on != low_bits(instruction.lanes as u32);
+        match gen12 {
+            true if partial && (unit == Unit::Math || self.scoreboard.has_math()) => {
+                self.track_lanes(instruction, alu, unit, on)
+            }
+            true => self.track(instruction, unit, true),
+            false => Ok(()),
+        }
+    }
+
+    /// Tracks only the `enabled` lanes. Intel's compiler lets an `else` use a register while the
+    /// other lanes' `math` result is still on its way there.
+    fn track_lanes(
+        &mut self,
+        instruction: &Instruction,
+        alu: &Alu,
+        unit: Unit,
+        enabled: u32,
+    ) -> Checked {
+        let Reached { reads, writes } = &mut self.reached;
+        reads.extend(alu.used_sources().iter().map(|source| source.footprint(Ones(enabled))));
+        let two_results = alu.op == Op::Math(Math::Idiv);
+        writes.push(if two_results {
+            instruction.writes
+        } else {
+            alu.destination.footprint(Ones(enabled))
+        });
+        let access = Access { offset: instruction.offset, unit, reads, writes };
+        self.scoreboard.issue(&access, instruction.waits.takes)
     }
 
     /// Brings an architecture register up to date before an instruction uses it.

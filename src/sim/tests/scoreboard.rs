@@ -66,6 +66,14 @@ fn out_of_order_work_waits_for_in_order_readers_and_writers() {
 }
 
 #[test]
+fn a_math_result_clashes_only_with_its_own_lanes() {
+    let text = "(W) mov (1) f0.0<1>:ud 3:ud | (f0.0) if (16) A B | \
+                math.inv (8) r10.0<1>:f r4.0<8;8,1>:f {$3} | else (16) B B | A: | \
+                WAITS mov (8) r11.0<1>:d r10.0<8;8,1>:d | B: | endif (16) C | C:";
+    assert_needs(text, "(W)", "", "r10 is read");
+}
+
+#[test]
 fn control_registers_need_a_drained_pipeline() {
     let text = format!("{WRITE} | (W) or (1) cr0.0<1>:ud cr0.0<0;1,0>:ud 0x80:uw {{WAITS}}");
     assert_needs(&text, "", "@1", "cr0 and sr0 need @1");

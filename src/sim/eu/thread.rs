@@ -219,7 +219,7 @@ impl Thread {
         self.reached.writes.clear();
         alu::execute(&mut self.registers, instruction, alu, lanes, &mut self.reached)?;
         let unit = if matches!(alu.op, Op::Math(_)) { Unit::Math } else { Unit::InOrder };
-        let partial = on != 0 && on != low_bits(instruction.lanes as u32);
+        let partial = (on != 0 || self.flow.is_idle()) && on != low_bits(instruction.lanes as u32);
         match gen12 {
             true if partial && (unit == Unit::Math || self.scoreboard.has_math()) => {
                 self.track_lanes(instruction, alu, unit, on)

@@ -239,44 +239,40 @@ impl Packer<'_> {
         self.scatter(&old.results, &slots, &results);
     }
 
+    /// Runs one side after the other. Each puts its own items' yields into the results so far.
     fn masked_if(&mut self, old: &If, active: &Active) {
         let slots = self.slots(&old.results);
-        let [then, otherwise] = [true, false].map(|truth| {
+        let mut results = self.unused(&old.results, &slots);
+        for truth in [false, true] {
             let narrow = |part: usize| {
                 let condition = self.get(old.condition, part);
                 let taken = if truth { condition } else { self.new.not(condition) };
-                self.new.and(active.masks[part], taken)
+                (taken, self.new.and(active.masks[part], taken))
             };
-            let masks: Vec<Value> = (0..active.masks.len()).map(narrow).collect();
-            self.masked_side(old.side(truth), masks, old.cold && truth, &slots)
-        });
-        for (index, &(position, part)) in slots.iter().enumerate() {
-            let condition = self.get(old.condition, part);
-            let merged = self.new.select(condition, then[index], otherwise[index]);
-            self.set(old.results[position], part, merged);
+            let (taken, masks): (Vec<Value>, Vec<Value>) =
+                (0..active.masks.len()).map(narrow).unzip();
+            let (side, cold) = (old.side(truth), old.cold && truth);
+            let may_skip = cold || self.is_worth_skipping(side);
+            let needed = if may_skip { self.any(&masks) } else { Value::TRUE };
+            let active = Active { masks, some: may_skip };
+            results = self.branch(needed, cold, |packer, runs| {
+                if !runs {
+                    return results.clone();
+                }
+                packer.block(side, &active);
+                let yields = packer.gather(&side.yields, &slots);
+                let merge = |((&(_, part), own), &other): ((&(usize, usize), Value), &Value)| {
+                    packer.new.select(taken[part], own, other)
+                };
+                slots.iter().zip(yields).zip(&results).map(merge).collect()
+            });
         }
+        self.scatter(&old.results, &slots, &results);
     }
 
-    fn masked_side(
-        &mut self,
-        side: &Block,
-        masks: Vec<Value>,
-        cold: bool,
-        slots: &[(usize, usize)],
-    ) -> Values {
-        let is_worth_skipping = cold
-            || side.has_loop()
-            || side.size(self.old) * self.count > SKIP_SIZE
-            || side.accesses().iter().any(|access| access.writes());
-        let needed = if is_worth_skipping { self.any(&masks) } else { Value::TRUE };
-        let active = Active { masks, some: is_worth_skipping };
-        self.branch(needed, cold, |packer, truth| {
-            if !truth {
-                return packer.unused(&side.yields, slots);
-            }
-            packer.block(side, &active);
-            packer.gather(&side.yields, slots)
-        })
+    fn is_worth_skipping(&self, side: &Block) -> bool {
+        let writes = side.accesses().iter().any(|access| access.writes());
+        writes || side.has_loop() || side.size(self.old) * self.count > SKIP_SIZE
     }
 
     /// A loop that items leave at different times carries their masks and results so far.

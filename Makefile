@@ -1,0 +1,35 @@
+# Each target first installs the Debian 12 packages that it needs and does not find.
+
+BUILD_PACKAGES = build-essential clang-22 libclc-22 llvm-22-dev libpolly-22-dev libzstd-dev
+TEST_PACKAGES = intel-opencl-icd libigc-tools libdrm-dev ocl-icd-libopencl1 piglit python3-numpy
+SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
+
+# The tests run `python3`, which must be the one that python3-numpy is for.
+PYTHON = $(CURDIR)/target/python
+
+missing = $(strip $(foreach package,$(1),$(if $(filter installed,$(shell \
+	dpkg-query --show --showformat='$${db:Status-Status}' $(package) 2>/dev/null)),,$(package))))
+install = $(if $(call missing,$(1)),$(SUDO) apt-get update && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
+	apt-get install --yes --no-install-recommends $(call missing,$(1)))
+
+.PHONY: demo test lint build-packages test-packages
+
+demo: build-packages
+	cargo run --release --example mandelbrot
+
+test: lint test-packages
+	PATH="$(PYTHON):$$PATH" cargo test --features cli --no-fail-fast
+
+lint: build-packages
+	cargo fmt --check
+	cargo clippy --all-targets --features cli -- -D warnings
+	cargo clippy --all-targets -- -D warnings
+	cargo clippy --all-targets --no-default-features -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps --features cli
+
+build-packages:
+	$(call install,$(BUILD_PACKAGES))
+
+test-packages:
+	$(call install,$(TEST_PACKAGES))
+	mkdir -p "$(PYTHON)" && ln -sf /usr/bin/python3 "$(PYTHON)/python3"

@@ -29,12 +29,12 @@ pub trait Driver: Send + Sync {
     ///
     /// # Safety
     /// `argument`, and every pointer inside it, must be valid for what the kernel does with
-    /// `request`. Memory given to [`abi::Userptr`] must stay mapped while a submission that lists
+    /// `request`. Memory given to `abi::Userptr` must stay mapped while a submission that lists
     /// it is unfinished, and the GPU may write any of it until then.
     unsafe fn ioctl(&self, request: u32, argument: *mut c_void) -> Result<(), Errno>;
 
     /// Issues `SYNC_IOC_FILE_INFO` with `num_fences` zero on an out-fence of this node, and
-    /// returns [`abi::SyncFileInfo::status`]: 0 running, 1 done, or a negated `errno`.
+    /// returns `abi::SyncFileInfo::status`: 0 running, 1 done, or a negated `errno`.
     fn fence_status(&self, fence: BorrowedFd<'_>) -> Result<i32, Errno>;
 }
 

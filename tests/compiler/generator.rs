@@ -57,7 +57,7 @@ impl Generator {
         while this.budget > 0 {
             body += &this.statement(place);
         }
-        if seed % 5 == 0 {
+        if seed.is_multiple_of(5) {
             // A read that may or may not be out of bounds, and whose value always matters.
             let index = this.pick(&[
                 "x + n",

@@ -104,7 +104,8 @@ impl Shadowed {
         let of_type: Vec<_> =
             self.made.iter().rev().filter(|(value, _)| self.new.ty(*value) == ty).collect();
         // Recent values are preferred, which makes deep expressions.
-        *of_type[choice % if choice % 3 == 0 { of_type.len() } else { of_type.len().min(4) }]
+        *of_type
+            [choice % if choice.is_multiple_of(3) { of_type.len() } else { of_type.len().min(4) }]
     }
 
     fn apply(&mut self, op: Op, ty: Type, operands: &[(Value, u64)]) {

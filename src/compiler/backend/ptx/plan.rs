@@ -26,8 +26,8 @@ pub fn plan(kernel: &Kernel, settings: &Settings) -> Plan {
     let items =
         grid.iter().try_fold(1u64, |items, side| Some(items.saturating_mul((*side)?.into())));
     let fills_gpu = |parts: [u32; 3]| {
-        let fills_warps =
-            is_free || kernel.group.is_some_and(|group| count(group) % (count(parts) * WARP) == 0);
+        let fills_warps = is_free
+            || kernel.group.is_some_and(|group| count(group).is_multiple_of(count(parts) * WARP));
         fills_warps && items.is_some_and(|items| items / u64::from(count(parts)) >= MIN_THREADS)
     };
     let most_along_x = match (is_free, extent[1]) {

@@ -207,7 +207,8 @@ impl Packer<'_> {
                 ..old.clone()
             };
             let is_harmless = !old.writes() && self.new.is_proven(&access);
-            if !is_harmless && !(active.some && axes & self.tile_axes == 0) {
+            let is_certainly_wanted = active.some && axes & self.tile_axes == 0;
+            if !is_harmless && !is_certainly_wanted {
                 let wanted = self.wanted(active, part, axes);
                 access.mask = self.new.and(wanted, access.mask);
             }

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compare cruller's Gen compiler with Intel's, on the 16 workloads at size small.
+"""Compare cruller's Gen compiler with Intel's, on a manifest's workloads at size small.
 
 Both compilers' code runs on the same simulator, which counts the instructions and sends that one
 launch executes, and the outputs must agree. Then both compile each workload, turn by turn.
@@ -19,7 +19,6 @@ from pathlib import Path
 from time import perf_counter
 
 ROOT = Path(__file__).resolve().parent.parent
-MANIFEST = ROOT / "tests/workloads/workloads.toml"
 RUNNER = [sys.executable, ROOT / "benches/run_opencl.py"]
 INTEL_ICD = "/etc/OpenCL/vendors/intel.icd"
 COMPILE_ROUNDS = 3
@@ -47,27 +46,32 @@ GENERATIONS = [
 def run(command: list, **environment: str | Path) -> None:
     """Run a command with the disk cache off, and show its output only if it fails."""
     variables = os.environ | {"CRULLER_CACHE": "off"} | environment
-    result = subprocess.run(command, env=variables, capture_output=True, text=True)
+    result = subprocess.run(command, check=False, env=variables, capture_output=True, text=True)
     if result.returncode != 0:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{result.stdout}{result.stderr}")
 
 
-def intel_counts(build: Path, generation: Generation, dump: Path) -> Counts:
+def intel_counts(cli: argparse.Namespace, generation: Generation, dump: Path) -> Counts:
     report, log = dump.with_suffix(".json"), dump.with_suffix(".counts")
     options = ["--icd", INTEL_ICD, "--repeats", "1", "--json", report, "--dump", dump]
-    shim = {"LD_PRELOAD": build / "examples/libintel_shim.so", "SHIM_PART": generation.shim_part}
-    run([*RUNNER, "run", MANIFEST, "small", *options], SHIM_COUNTS=log, **shim)
+    shim = {
+        "LD_PRELOAD": cli.build / "examples/libintel_shim.so",
+        "SHIM_PART": generation.shim_part,
+    }
+    run([*RUNNER, "run", cli.manifest, "small", *options], SHIM_COUNTS=log, **shim)
     # A warm-up kernel comes first, and then each workload runs twice.
     launches = [tuple(map(int, line.split())) for line in log.read_text().splitlines()]
     return dict(zip(json.loads(report.read_text())["workloads"], launches[2::2], strict=True))
 
 
-def our_counts(build: Path, generation: Generation, intel: Path, flags: list[str], debug: str = "") -> Counts:
+def our_counts(
+    cli: argparse.Namespace, generation: Generation, intel: Path, flags: list[str], debug: str = ""
+) -> Counts:
     dump = Path(tempfile.mkdtemp(dir=intel.parent))
     report = dump.with_suffix(".json")
     options = ["--device", generation.simulator, "--json", report, "--dump", dump, *flags]
-    run([build / "cruller", "bench", MANIFEST, "small", *options], CRULLER_DEBUG=debug)
-    run([*RUNNER, "compare", MANIFEST, "small", intel, dump])
+    run([cli.build / "cruller", "bench", cli.manifest, "small", *options], CRULLER_DEBUG=debug)
+    run([*RUNNER, "compare", cli.manifest, "small", intel, dump])
     results = json.loads(report.read_text())["workloads"]
     return {name: (result["instructions"], result["sends"]) for name, result in results.items()}
 
@@ -81,23 +85,34 @@ def print_heading(*titles: str) -> None:
     print("|---|" + "--:|" * len(titles))
 
 
-def count(build: Path, generation: Generation, folder: Path) -> None:
+def count(cli: argparse.Namespace, generation: Generation, folder: Path) -> None:
     dump = folder / generation.target
-    intel = intel_counts(build, generation, dump)
-    checked = our_counts(build, generation, dump, [])
-    unchecked = our_counts(build, generation, dump, ["--unchecked"])
-    generic = our_counts(build, generation, dump, [], "generic")
+    intel = intel_counts(cli, generation, dump)
+    checked = our_counts(cli, generation, dump, [])
+    unchecked = our_counts(cli, generation, dump, ["--unchecked"])
+    generic = our_counts(cli, generation, dump, [], "generic")
 
     def ratios(ours: Counts, kind: int) -> list[float]:
         return [ours[name][kind] / intel[name][kind] for name in intel]
 
     instructions = [ratios(ours, 0) for ours in (unchecked, checked, generic)]
     sends = [ratios(ours, 1) for ours in (unchecked, checked)]
-    print_heading("Intel's instructions", "Unchecked", "Checked", "Generic", "Intel's sends", "Unchecked", "Checked")
+    print_heading(
+        "Intel's instructions",
+        "Unchecked",
+        "Checked",
+        "Generic",
+        "Intel's sends",
+        "Unchecked",
+        "Checked",
+    )
     for row, (name, theirs) in enumerate(intel.items()):
         shown = [[f"{column[row]:.2f}" for column in columns] for columns in (instructions, sends)]
         print_row(name, theirs[0], *shown[0], theirs[1], *shown[1])
-    means = [[f"**{statistics.geometric_mean(column):.2f}**" for column in columns] for columns in (instructions, sends)]
+    means = [
+        [f"**{statistics.geometric_mean(column):.2f}**" for column in columns]
+        for columns in (instructions, sends)
+    ]
     print_row("geometric mean", "", *means[0], "", *means[1])
 
 
@@ -107,13 +122,21 @@ def milliseconds(command: list) -> float:
     return (perf_counter() - start) * 1e3
 
 
-def time_compilers(build: Path, generation: Generation, folder: Path) -> None:
+def time_compilers(cli: argparse.Namespace, generation: Generation, folder: Path) -> None:
     print_heading("ocloc ms", "cruller ms", "Ratio")
     ratios = []
-    for source in sorted(MANIFEST.parent.glob("*.cl")):
+    for source in sorted(cli.manifest.parent.glob("*.cl")):
         theirs = ["ocloc", "compile", "-q", "-file", source, "-device", generation.ocloc_device]
         theirs += ["-out_dir", folder, "-options", "-cl-std=CL2.0"]
-        ours = [build / "cruller", "compile", source, "--target", generation.target, "--emit", "bin"]
+        ours = [
+            cli.build / "cruller",
+            "compile",
+            source,
+            "--target",
+            generation.target,
+            "--emit",
+            "bin",
+        ]
         ours += ["--kernel", source.stem, "-o", folder / "code"]
         rounds = [(milliseconds(theirs), milliseconds(ours)) for _ in range(COMPILE_ROUNDS)]
         least = [min(times) for times in zip(*rounds)]
@@ -125,16 +148,22 @@ def time_compilers(build: Path, generation: Generation, folder: Path) -> None:
 def main() -> None:
     measures = {"counts": count, "times": time_compilers}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=ROOT / "target/release", help="cargo's output folder")
+    parser.add_argument("--manifest", type=Path, default=ROOT / "tests/workloads/workloads.toml")
+    parser.add_argument(
+        "--build", type=Path, default=ROOT / "target/release", help="cargo's output folder"
+    )
     parser.add_argument("--only", choices=measures, help="make one kind of table")
-    parser.add_argument("--target", choices=[each.target for each in GENERATIONS], help="for one generation")
+    parser.add_argument(
+        "--target", choices=[each.target for each in GENERATIONS], help="for one generation"
+    )
     cli = parser.parse_args()
+    cli.build = cli.build.resolve()
     with tempfile.TemporaryDirectory() as folder:
         for name, measure in measures.items():
             for generation in GENERATIONS:
                 if cli.only in (None, name) and cli.target in (None, generation.target):
                     print(f"\n{generation.target}: {name}\n")
-                    measure(cli.build.resolve(), generation, Path(folder))
+                    measure(cli, generation, Path(folder))
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ fn clear(new: &mut Builder, id: RegionId) {
     let is_shared = region.space == Space::Local;
     // Neighbouring stores merge into one.
     let is_whole = region.size.is_some_and(|size| size.is_multiple_of(16));
-    let run = if is_shared && is_whole { 4 } else { 1 };
+    let run = if is_whole { 4 } else { 1 };
     let bytes = match (region.size, region.slot) {
         (None, Some(slot)) => new.launch(Type::I32, slot + block::SLOT_SIZE),
         (size, _) => new.word(size.unwrap_or(0) as u32),

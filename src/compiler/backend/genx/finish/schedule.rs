@@ -1,6 +1,7 @@
 //! List scheduling after allocation: starts loads early, and fills the time that results take.
 
 use crate::compiler::backend::genx::isa::*;
+use crate::compiler::backend::genx::set_bits;
 
 /// The most instructions that are reordered together: one bit each in a [`Set`].
 const WINDOW: usize = 128;
@@ -42,7 +43,7 @@ fn issue_cycles(inst: &Inst) -> u32 {
 }
 
 fn members(set: Set) -> impl Iterator<Item = usize> {
-    crate::compiler::backend::genx::set_bits(set).map(|index| index as usize)
+    set_bits(set).map(|index| index as usize)
 }
 
 /// What orders instructions: each dword of the general registers, each flag, and each domain.

@@ -46,9 +46,8 @@ pub fn allocate(program: &mut Program, spilling: Spilling) -> Option<u32> {
     }
     while spilled_regs <= Message::SCRATCH_REGS {
         let intervals = Intervals::of(program);
-        let fits = [Fit::Spread, Fit::Tight].into_iter();
-        if let Some(places) = fits.into_iter().find_map(|fit| scan::place(program, &intervals, fit))
-        {
+        let place = |fit| scan::place(program, &intervals, fit);
+        if let Some(places) = place(Fit::Spread).or_else(|| place(Fit::Tight)) {
             program.rename(|vreg| (File::General, places[vreg.index()]));
             return Some(spilled_regs * REG_BYTES);
         }

@@ -4,7 +4,7 @@ use super::Selector;
 use super::arithmetic::logic_opcode;
 use super::flags::{Meaning, Test};
 use super::source::{HALF_LANES, Src};
-use crate::compiler::backend::genx::isa::{Condition, Opcode, Predicate, Ty, Vote};
+use crate::compiler::backend::genx::isa::{Condition, Opcode, Ty, Vote};
 use crate::compiler::lanes::{Compare, Op, Type, Value};
 
 /// The hardware's condition, and the type to compare as.
@@ -261,7 +261,7 @@ impl Selector<'_> {
             return self.out.test(condition, high, is_scalar);
         }
         let result = self.out.test(condition, low, is_scalar);
-        let (set, clear): (Predicate, Predicate) = (result.predicate, !result.predicate);
+        let (set, clear) = (result.predicate, !result.predicate);
         match condition {
             Condition::Eq => self.out.compare(result, Some(set), condition, high),
             Condition::Ne => self.out.compare(result, Some(clear), condition, high),

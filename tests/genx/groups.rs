@@ -50,6 +50,28 @@ fn barriers_in_nested_loops() {
     compare(source, &launches("bitonic", &[[128, 1, 1]], 4));
 }
 
+/// Threads of the groups that skip the barriers may still be dragged past them.
+#[test]
+fn barriers_around_a_branch_that_some_groups_skip() {
+    let source = "
+        kernel void skip(global const uint *in, global uint *out) {
+            local uint shared[64];
+            size_t own = get_local_id(0), all = get_global_id(0);
+            shared[own] = in[all];
+            barrier(CLK_LOCAL_MEM_FENCE);
+            uint other = shared[63 - own];
+            if (get_group_id(0) % 2 == 0) {
+                barrier(CLK_LOCAL_MEM_FENCE);
+                if (other % 2) shared[own] = in[other % 64];
+                barrier(CLK_LOCAL_MEM_FENCE);
+                other += shared[63 - own];
+            }
+            out[all] = other;
+        }";
+    let grid = Grid::new(64 * 16).group(64);
+    compare(source, &[Launch::new("skip", grid, &[&random_bytes(2, 4096), &[0; 4096]])]);
+}
+
 /// Every collective back to back, then some in a loop and in a branch.
 fn collectives(ty: &str, operand: &str, shapes: &[[usize; 3]]) {
     let kinds = ["reduce", "scan_inclusive", "scan_exclusive"];

@@ -107,11 +107,14 @@ impl Selector<'_> {
     fn enter(&mut self, condition: Spread) -> Context {
         let outer = self.context;
         self.context.has_all_lanes &= condition < Spread::Lane;
-        if self.analysis.flow(condition) == Flow::Divergent {
-            self.context.may_idle = true;
-            self.new_stretch();
-        }
+        self.context.may_idle |= self.analysis.flow(condition) == Flow::Divergent;
+        self.new_stretch();
         outer
+    }
+
+    fn return_to(&mut self, outer: Context) {
+        self.context = outer;
+        self.new_stretch();
     }
 
     fn new_stretch(&mut self) {
@@ -136,7 +139,7 @@ impl Selector<'_> {
                 }
             }
             self.out.close();
-            self.context = outer;
+            self.return_to(outer);
             self.out.push(Inst::pseudo(end));
             self.out.flags.forget_since(start);
         }
@@ -207,7 +210,7 @@ impl Selector<'_> {
         self.out.push(Inst::pseudo(Pseudo::EndLoop));
         self.out.close();
         self.out.flags.forget_since(0);
-        self.context = outer;
+        self.return_to(outer);
 
         self.bind(&repeat.results, &results);
         Ok(())
@@ -239,9 +242,7 @@ impl Selector<'_> {
         self.out.push(Inst::pseudo(Pseudo::Leave));
         self.assign_all(&results, &sources);
         self.out.push(marker);
-        if flow == Flow::Divergent {
-            self.new_stretch();
-        }
+        self.new_stretch();
         Ok(())
     }
 }

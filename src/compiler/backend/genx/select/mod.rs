@@ -53,7 +53,8 @@ struct Context {
     has_all_lanes: bool,
     /// The flow is divergent, so that on Gen12 it may be that none is.
     may_idle: bool,
-    /// Changes wherever the set of lanes may.
+    /// Changes at every branch. An idle Gen12 thread starts to run unmasked instructions only after
+    /// one, so it may have skipped an earlier test of which lanes are on.
     stretch: u32,
 }
 

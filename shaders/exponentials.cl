@@ -93,6 +93,39 @@ float each_log2_float(float x)
     return log_or_special(x, mantissa * M_LOG2E_F + exponent);
 }
 
+// x^y for a positive, normal x and a finite y. The logarithm needs more bits than a float has, so
+// each `_low` holds what rounding lost.
+static float ordinary_power(float x, float y)
+{
+    const int power = (as_uint(x) - as_uint(M_SQRT1_2_F)) & 0xFF800000;
+    const float exponent = power * 0x1p-23f, m = as_float(as_uint(x) - power);
+
+    // ln m is twice the inverse hyperbolic tangent of (m - 1) / (m + 1).
+    const float sum = m + 1, inverse = 1 / sum, s = (m - 1) * inverse, square = s * s;
+    const float s_low = (fma(-s, sum, m - 1) - s * (m - (sum - 1))) * inverse;
+    const float series = (((square * (1.0f / 11) + 1.0f / 9) * square + 1.0f / 7) * square + 0.2f) * square + 1.0f / 3;
+    const float tail = square * (s * series + s_low) + s_low;
+
+    const float scale = 2 * M_LOG2E_F, scale_low = 3.85192598e-08f;
+    const float rough = fma(s, scale, exponent);
+    const float rest = fma(s, scale, exponent - rough) + (s * scale_low + tail * scale);
+    const float logarithm = rough + rest, logarithm_low = rest - (logarithm - rough);
+
+    const float product = limit(y * logarithm, -151, 129), rounded = product + ROUNDER;
+    const float product_low = limit(y * logarithm_low + fma(y, logarithm, -product), -0.001f, 0.001f);
+    return scaled_exp((product - (rounded - ROUNDER) + product_low) * M_LN2_F, rounded);
+}
+
+#define POWER(name) \
+    OVERLOAD float libclc_##name(float, float); \
+    float each_##name##_float(float x, float y) \
+    { \
+        const bool is_ordinary = x >= FLT_MIN && x < INFINITY && fabs(y) < INFINITY; \
+        return is_ordinary ? ordinary_power(x, y) : libclc_##name(x, y); \
+    }
+POWER(pow)
+POWER(powr)
+
 // A `native_` function is the hardware's on a GPU. A CPU has none that is worth the error.
 #define NATIVE(name, on_gpu) \
     float each_native_##name##_float(float x) { return lane_is_gpu() ? on_gpu : name(x); }

@@ -4,6 +4,8 @@
 // becomes a call to `each_name_type` for each element. Scalar arguments are repeated, address
 // spaces do not matter, surplus arguments are dropped and missing ones are zero. A builtin with no
 // such function is looked up by its full name here, and then in libclc.
+//
+// A call to `libclc_name` from here goes to libclc's own `name`.
 
 #pragma once
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

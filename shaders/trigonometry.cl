@@ -1,7 +1,6 @@
 // `float` sine and cosine: short polynomials for ordinary angles, and libclc's for huge ones.
 #include "prelude.h"
 
-// `libclc_name` is libclc's own `name`.
 OVERLOAD float libclc_sin(float);
 OVERLOAD float libclc_cos(float);
 

@@ -7,7 +7,11 @@ use crate::support::{DEVICES, Launch};
 /// A builtin, the true function, and the error allowed in ulp.
 type Function = (&'static str, fn(f64) -> f64, f64);
 
-const FUNCTIONS: [Function; 10] = [
+const FUNCTIONS: [Function; 14] = [
+    ("gamma", |x| x.powf(2.2f32.into()), 16.0),
+    ("steep", |x| x.powf(-251.0), 16.0),
+    ("from_base", |x| f64::from(1.41f32).powf(x), 16.0),
+    ("from_small_base", |x| f64::from(0.9999f32).powf(x), 16.0),
     ("sin", f64::sin, 4.0),
     ("cos", f64::cos, 4.0),
     ("exp", f64::exp, 3.0),
@@ -59,7 +63,11 @@ fn check(device: &str) {
     let (ctx, inputs) = (Context::open(device).unwrap(), inputs());
     for (name, exact, allowed) in FUNCTIONS {
         let source = format!(
-            "float through_half(float x) {{ ushort bits; vstore_half(x, 0, (half *)&bits); return vload_half(0, (half *)&bits); }}
+            "float gamma(float x) {{ return pow(x, 2.2f); }}
+             float steep(float x) {{ return pow(x, -251); }}
+             float from_base(float x) {{ return pow(1.41f, x); }}
+             float from_small_base(float x) {{ return powr(0.9999f, x); }}
+             float through_half(float x) {{ ushort bits; vstore_half(x, 0, (half *)&bits); return vload_half(0, (half *)&bits); }}
              kernel void run(global float *x) {{ x[get_global_id(0)] = {name}(x[get_global_id(0)]); }}"
         );
         let results =

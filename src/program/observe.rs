@@ -1,5 +1,9 @@
 //! The [`Facts`] that are true of one launch.
 
+use std::hash::Hasher;
+
+use rustc_hash::FxHasher;
+
 use crate::binary::block::{self, Slots, axis_word};
 use crate::binary::{Facts, ParamKind, Shape, Signature};
 use crate::device::{Binding, Block, Range3};
@@ -57,6 +61,18 @@ impl<'a> Observed<'a> {
         let words =
             offsets.iter().filter_map(|&offset| Some((offset, self.word(offset)?))).collect();
         Facts { words, distinct: self.distinct, aligned: self.aligned, small: self.small }
+    }
+
+    /// How many of the words at `offsets` [`Self::facts`] would have.
+    pub fn known_words(&self, offsets: &[u32]) -> usize {
+        offsets.len() - self.ragged.iter().flatten().count()
+    }
+
+    /// A hash of the words at `offsets`.
+    pub fn fingerprint(&self, offsets: &[u32]) -> u64 {
+        let mut hasher = FxHasher::default();
+        offsets.iter().for_each(|&offset| hasher.write_u32(self.block.word(offset)));
+        hasher.finish()
     }
 
     /// The part of `facts` that is true of the launch.

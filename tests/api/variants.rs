@@ -94,3 +94,19 @@ fn switches_turn_variants_off_or_make_launches_wait() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_shape_that_keeps_coming_back_gets_its_own_variant() -> Result<()> {
+    let rig = Rig::cpu()?;
+    let (add, mut data): (Add, _) = (rig.kernel(ADD)?, rig.ctx.svm(4)?);
+    // The first shape has an exact variant at once, and the other two share a narrower one.
+    for variants in [2, 2, 2, 3, 4, 4] {
+        for items in [4, 3, 2] {
+            rig.queue.launch(&add, items, (&mut data, 1))?;
+        }
+        add.optimised().wait();
+        assert_eq!(add.variant_count(), variants);
+    }
+    assert_eq!(contents(&data)?, [18, 18, 12, 6]);
+    Ok(())
+}

@@ -45,7 +45,8 @@ pub fn plan(kernel: &Kernel, target: Target) -> Plan {
             (None, _) => is_free,
         };
         // Collectives need the items in the order of their linear ids.
-        let is_in_order = !has_collective || parts[1] == 1;
+        // A kernel with no loop is bound by memory, which is quickest walked a row at a time.
+        let is_in_order = parts[1] == 1 || (profile.has_loop && !has_collective);
         (0..3).all(|axis| parts[axis] == 1 || fits(axis))
             && is_in_order
             && profile.carried.along_x(parts) <= CARRIED_SHARE * registers

@@ -85,7 +85,7 @@ pub fn prepare(
     let kernel =
         if checked { after("hoist bounds", passes::hoist_bounds(&kernel)) } else { kernel };
     let kernel = after("unroll", passes::simplify(&passes::unroll_partly(&kernel, plan.unrolling)));
-    let kernel = after("poll", passes::insert_polls(&kernel));
+    let kernel = after("poll", passes::insert_polls(&kernel, target == Target::Nvidia));
     let kernel = after("guard", passes::guard(&kernel, checked));
     let kernel = after("converge", passes::converge(&kernel));
     let kernel = after("clear", passes::clear_arrays(&kernel, &uninitialised));

@@ -1,7 +1,7 @@
 //! Makes loops that may run for long end once the launch is stopped.
 
 use super::faults::state_access;
-use crate::binary::block::status;
+use crate::binary::block::{GLOBAL_SIZE, axis_word, status};
 use crate::compiler::lanes::{
     AccessKind, Block, Builder, CollectiveKind, Combine, Compare, Kernel, Location, Loop, Op, Pass,
     Rewriter, Scope, Stmt, Type, Value, Values, Variance, rewrite,
@@ -9,31 +9,31 @@ use crate::compiler::lanes::{
 
 /// A loop polls if one item may make more trips than this through it and the loops within.
 const MAX_UNPOLLED_TRIPS: u64 = 1 << 26;
+/// The same for all items together, where a launch cannot be stopped between groups.
+const MAX_UNPOLLED_GRID_TRIPS: u64 = 1 << 44;
 /// A polling loop looks once in this many trips, counting those of the loops within.
 const TRIPS_PER_POLL: u64 = 4096;
 
-pub fn insert_polls(kernel: &Kernel) -> Kernel {
-    rewrite(kernel, &mut Poll { variance: Variance::of(kernel, Scope::Group), converged: true })
-}
-
-/// The most trips through the loops of a block before a stop is seen, and at least 1.
-fn unpolled_trips(block: &Block) -> u64 {
-    let of_stmt = |stmt: &Stmt| match stmt {
-        Stmt::Loop(repeat) => {
-            let inner = unpolled_trips(&repeat.body);
-            bounded_trips(repeat, inner).unwrap_or(inner.max(TRIPS_PER_POLL))
-        }
-        _ => stmt.blocks().map(unpolled_trips).max().unwrap_or(1),
+/// `whole_grid` says that the device cannot stop a launch between its groups.
+pub fn insert_polls(kernel: &Kernel, whole_grid: bool) -> Kernel {
+    let side = |axis: usize| kernel.facts.word(axis_word(GLOBAL_SIZE, axis)).unwrap_or(u32::MAX);
+    let per_item =
+        (0..3).fold(MAX_UNPOLLED_GRID_TRIPS, |trips, axis| trips / u64::from(side(axis)));
+    let limit = if whole_grid {
+        per_item.clamp(TRIPS_PER_POLL, MAX_UNPOLLED_TRIPS)
+    } else {
+        MAX_UNPOLLED_TRIPS
     };
-    block.stmts.iter().map(of_stmt).max().unwrap_or(1).max(1)
-}
-
-fn bounded_trips(repeat: &Loop, inner: u64) -> Option<u64> {
-    repeat.notes.max_trips?.checked_mul(inner).filter(|&trips| trips <= MAX_UNPOLLED_TRIPS)
+    rewrite(
+        kernel,
+        &mut Poll { variance: Variance::of(kernel, Scope::Group), limit, converged: true },
+    )
 }
 
 struct Poll {
     variance: Variance,
+    /// The most trips that one item may make unpolled.
+    limit: u64,
     /// Whether the whole group is known to be here together.
     converged: bool,
 }
@@ -47,7 +47,9 @@ impl Pass for Poll {
             _ => true,
         };
         match stmt {
-            Stmt::Loop(repeat) if bounded_trips(repeat, unpolled_trips(&repeat.body)).is_none() => {
+            Stmt::Loop(repeat)
+                if self.bounded_trips(repeat, self.unpolled_trips(&repeat.body)).is_none() =>
+            {
                 self.polled(cx, repeat)
             }
             _ => cx.copy(self, stmt),
@@ -57,10 +59,26 @@ impl Pass for Poll {
 }
 
 impl Poll {
+    /// The most trips through the loops of a block before a stop is seen, and at least 1.
+    fn unpolled_trips(&self, block: &Block) -> u64 {
+        let of_stmt = |stmt: &Stmt| match stmt {
+            Stmt::Loop(repeat) => {
+                let inner = self.unpolled_trips(&repeat.body);
+                self.bounded_trips(repeat, inner).unwrap_or(inner.max(TRIPS_PER_POLL))
+            }
+            _ => stmt.blocks().map(|block| self.unpolled_trips(block)).max().unwrap_or(1),
+        };
+        block.stmts.iter().map(of_stmt).max().unwrap_or(1).max(1)
+    }
+
+    fn bounded_trips(&self, repeat: &Loop, inner: u64) -> Option<u64> {
+        repeat.notes.max_trips?.checked_mul(inner).filter(|&trips| trips <= self.limit)
+    }
+
     /// Polls at the end of the body, and adds the answer to the next trip's first break, so that
     /// the loop's results are those of some exit.
     fn polled(&mut self, cx: &mut Rewriter<'_>, old: &Loop) {
-        let period = (TRIPS_PER_POLL / unpolled_trips(&old.body)).max(1).next_power_of_two();
+        let period = (TRIPS_PER_POLL / self.unpolled_trips(&old.body)).max(1).next_power_of_two();
         let period = cx.new.word(period as u32);
         let (extra, notes) = cx.open_loop(old, &[period, Value::FALSE]);
         let (countdown, mut stopped) = (extra[0], Some(extra[1]));

@@ -1,4 +1,4 @@
-//! Loads and stores: scalar, contiguous, interleaved or scattered, whichever the index allows.
+//! Loads and stores: scalar, contiguous or interleaved where the index allows, and else scattered.
 
 use super::{Cpu, workspace_bytes};
 use crate::binary::Target;
@@ -54,7 +54,7 @@ impl Cpu<'_> {
     }
 
     /// The type of one element in memory.
-    fn stored_type(&self, access: &Access) -> Ty {
+    pub(super) fn stored_type(&self, access: &Access) -> Ty {
         let value =
             access.results.iter().chain(&access.data).next().map(|&value| self.kernel.ty(value));
         Ty { bits: 8 * access.width, ..value.map_or(Ty::I32, Ty::of) }
@@ -258,7 +258,7 @@ impl Cpu<'_> {
     }
 
     /// The first lane of each vector, then the second of each, and so on.
-    fn interleave(&mut self, vectors: &[Reg]) -> Reg {
+    pub(super) fn interleave(&mut self, vectors: &[Reg]) -> Reg {
         let (lanes, count) = (self.lanes, vectors.len() as u32);
         let [low, high] = [0, 2].map(|start| {
             let [a, b] =
@@ -270,30 +270,5 @@ impl Cpu<'_> {
             &high,
             (0..lanes * count).map(|place| place % count * lanes + place / count),
         )
-    }
-
-    fn scattered(&mut self, access: &Access, data: &[Reg], mask: Option<&Reg>) -> Vec<Reg> {
-        let (index, ty) =
-            (self.vector(access.index), self.stored_type(access).with_lanes(self.lanes));
-        let mask = mask.cloned().unwrap_or_else(|| ty.with_int(1).constant(1)).to_string();
-        let (types, mut loaded) = (format!("{}.v{}p0", ty.suffix(), self.lanes), Vec::new());
-        for element in 0..access.count() {
-            let pointers = self.pointer(access, &index, element);
-            match data.get(element) {
-                Some(value) => {
-                    _ = self.out.call(
-                        None,
-                        &format!("masked.scatter.{types}"),
-                        &[value.to_string(), pointers, mask.clone()],
-                    )
-                }
-                None => loaded.push(self.out.call(
-                    Some(ty),
-                    &format!("masked.gather.{types}"),
-                    &[pointers, mask.clone(), ty.constant(0).to_string()],
-                )),
-            }
-        }
-        loaded
     }
 }

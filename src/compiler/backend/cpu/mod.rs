@@ -6,6 +6,7 @@
 mod atomics;
 mod memory;
 mod plan;
+mod scattered;
 
 pub use plan::plan;
 
@@ -41,6 +42,7 @@ pub fn lower(kernel: &Kernel, target: Target) -> String {
         bases: Vec::new(),
         group_x: String::new(),
     };
+    cpu.out.line(scattered::SPARE_MEMORY.to_owned());
     cpu.find_bases();
     let (before, each): (Vec<&Stmt>, Vec<&Stmt>) = {
         let mut is_shared = vec![false; kernel.values.len()];

@@ -44,6 +44,10 @@ pub struct Profile {
     pub accesses: ByAxes,
     /// Those of them that neighbours along x do not access side by side.
     pub scattered: f64,
+    /// Those of the scattered ones where each item walks along a row of its own.
+    strided: f64,
+    /// The most bytes from one such row to the next.
+    row_bytes: u64,
     /// The 32-bit words that the hungriest nest of loops carries from trip to trip.
     pub carried: ByAxes,
     /// The same, with those that merely stay alive in it.
@@ -62,6 +66,14 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// Whether items mostly loop along rows of their own that are at least `bytes` apart. Each row
+    /// needs a cache line to stay, so running more items at once makes them push each other out.
+    pub fn walks_rows(&self, bytes: u64) -> bool {
+        self.has_loop
+            && self.row_bytes >= bytes
+            && 4.0 * self.strided > self.accesses.in_tile([1; 3])
+    }
+
     pub fn of(kernel: &Kernel) -> Self {
         let is_unknown = |access: &&Access| kernel.region(access.region).size.is_none();
         let checks = kernel.body.accesses().into_iter().filter(is_unknown).count();
@@ -141,17 +153,21 @@ impl Profiler<'_> {
         let axes = access.data.iter().fold(self.variance.axes(access.index), |axes, &value| {
             axes | self.variance.axes(value)
         });
-        let is_dense = match self.variance.step(access.index, 0) {
+        let stride = match self.variance.step(access.index, 0) {
             Step::Exact(step) | Step::Likely(step) => {
-                step.unsigned_abs().saturating_mul(access.scale.into())
-                    <= u64::from(4 * access.width)
+                Some(step.unsigned_abs().saturating_mul(access.scale.into()))
             }
-            Step::Unknown => false,
+            Step::Unknown => None,
         };
+        let is_dense = stride.is_some_and(|bytes| bytes <= u64::from(4 * access.width));
         let (profile, elements) = (&mut self.profile, weight * access.count() as f64);
         profile.accesses.add(if is_shareable { axes } else { ALL_AXES }, elements);
         // An atomic is done a lane at a time wherever it points.
         profile.scattered += if is_dense || !is_shareable && !is_private { 0.0 } else { elements };
+        if let Some(bytes) = stride.filter(|_| !is_dense) {
+            (profile.strided, profile.row_bytes) =
+                (profile.strided + elements, profile.row_bytes.max(bytes));
+        }
         profile.has_item_state |= is_private;
     }
 

@@ -11,6 +11,8 @@ const MIN_LANES: u32 = 4;
 const MAX_VECTOR_SIZE: usize = 16_000;
 /// What a gather or scatter costs for each lane, against 1 for a scalar access.
 const SCATTERED_COST: f64 = 2.5;
+/// Rows this far apart tend to fall in the same few sets of the first-level cache.
+const CONFLICTING_ROW_BYTES: u64 = 1024;
 /// What moving on to the next tile costs.
 const TILE_COST: f64 = 4.0;
 /// The share of the vector registers that loops may keep their state in.
@@ -52,6 +54,7 @@ pub fn plan(kernel: &Kernel, target: Target) -> Plan {
             && profile.carried.along_x(parts) <= CARRIED_SHARE * registers
     };
     let most_parts = match (lanes, profile.has_loop) {
+        (2.., _) if profile.walks_rows(CONFLICTING_ROW_BYTES) => 1,
         // Several scalar loops at once hide latency, if they keep in step.
         (1, true) if profile.divergent_loops == 0 => 4,
         (1, _) => 1,

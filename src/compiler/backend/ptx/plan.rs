@@ -47,7 +47,7 @@ pub fn plan(kernel: &Kernel, settings: &Settings) -> Plan {
             && profile.live.in_tile(parts) <= MAX_LIVE_WORDS
             && (settings.force_packing || fills_gpu(parts))
     };
-    let most_parts = match (profile.has_item_state, profile.has_loop) {
+    let most_parts = match (profile.has_item_state || profile.walks_rows(0), profile.has_loop) {
         (true, _) => 1,
         (_, false) => 4,
         (_, true) => 16,

@@ -1,11 +1,9 @@
 //! A compiled kernel: bytes plus a description.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Facts, GenLayout, Signature, Target};
 
 /// One variant of one kernel, ready for a device to load.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CompiledKernel {
     /// The instruction set of `code`.
     pub target: Target,
@@ -33,7 +31,7 @@ impl CompiledKernel {
 }
 
 /// How a grid is cut into the groups that a device dispatches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tiling {
     /// Set if the kernel cannot observe its work-groups and the compiler chose its own. The
     /// device then dispatches enough whole groups of this size to cover the global size, in place
@@ -46,7 +44,7 @@ pub struct Tiling {
 }
 
 /// The device-specific part of a kernel's description.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Layout {
     /// The entry is `extern "C" fn(block: *const u8, arena: *mut u8, x_begin: u32, x_end: u32,
     /// y: u32, z: u32)` and runs that non-empty row of groups, by absolute id.
@@ -70,7 +68,7 @@ pub enum Layout {
 }
 
 /// A place in the source where a check can fail.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Site {
     /// What went wrong if this site is reported.
     pub kind: SiteKind,
@@ -89,7 +87,7 @@ pub struct Site {
 }
 
 /// The kinds of check.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SiteKind {
     /// A load outside its argument or array.
     LoadOutOfBounds,

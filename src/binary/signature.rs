@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 /// A kernel's name and parameters.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature {
     /// The kernel's name.
     pub name: String,
@@ -16,7 +14,7 @@ pub struct Signature {
 }
 
 /// One kernel parameter.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Param {
     /// The name in the source.
     pub name: String,
@@ -27,7 +25,7 @@ pub struct Param {
 }
 
 /// How a parameter is passed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ParamKind {
     /// By value.
     Value,
@@ -43,7 +41,7 @@ pub enum ParamKind {
 }
 
 /// The layout of an OpenCL C type.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DataType {
     /// The type as OpenCL C spells it, such as `float4` or `Ray`.
     pub name: String,
@@ -56,7 +54,7 @@ pub struct DataType {
 }
 
 /// What a [`DataType`] is made of.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shape {
     /// A scalar (width 1) or a vector. A 3-vector has the size of a 4-vector.
     Vector(Scalar, u8),
@@ -69,7 +67,7 @@ pub enum Shape {
 }
 
 /// An OpenCL C scalar type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "the names are Rust's own")]
 pub enum Scalar {
     I8,

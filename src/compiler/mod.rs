@@ -1,6 +1,7 @@
 //! The compiler: OpenCL C to [lane IR](lanes) to machine code. It needs no device.
 
 mod backend;
+mod diagnostics;
 mod error;
 mod frontend;
 mod lanes;

@@ -83,9 +83,14 @@ impl<'a> Variant<'a> {
             Target::Nvidia => (ptx::MACHINE, ptx::lower(&self.kernel)),
             target => (cpu::machine(target), cpu::lower(&self.kernel, target)),
         };
-        machine.generate(&ir, as_text).map_err(|reason| CompileError::Internal {
-            kernel: self.kernel.signature.name.clone(),
-            reason,
+        machine.generate(&ir, as_text).map_err(|reason| {
+            if cpu::is_frame_too_large(&reason) {
+                return self.kernel.unsupported(format!(
+                    "it needs more than {} bytes of stack",
+                    cpu::MAX_FRAME_BYTES
+                ));
+            }
+            CompileError::Internal { kernel: self.kernel.signature.name.clone(), reason }
         })
     }
 }

@@ -50,9 +50,6 @@ pub struct Module<'c>(inkwell::module::Module<'c>);
 
 impl<'c> Module<'c> {
     pub fn read(context: &'c Context, bitcode: &[u8]) -> Option<Self> {
-        // By default LLVM ends the process when it has an error to report.
-        extern "C" fn ignore(_: LLVMDiagnosticInfoRef, _: *mut std::ffi::c_void) {}
-        llvm!(LLVMContextSetDiagnosticHandler(context.raw(), Some(ignore), ptr::null_mut()));
         let buffer = llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(
             bitcode.as_ptr().cast(),
             bitcode.len(),

@@ -11,17 +11,15 @@ mod llvm;
 mod options;
 mod signature;
 
-use inkwell::context::Context;
-
 use super::lanes::{self, Kernel};
-use super::{CompileError, Source};
+use super::{CompileError, Source, diagnostics};
 use crate::binary::Target;
 use library::{Bodies, Modules};
 
 /// Every kernel of a source, in order, and clang's warnings.
 pub fn parse(source: Source<'_>, target: Target) -> Result<(Vec<Kernel>, String), CompileError> {
     let output = clang::run(source, target)?;
-    let context = Context::create();
+    let context = diagnostics::new_context();
     let modules = Modules::new(&context, &output.bitcode)?;
     let bodies = Bodies::default();
     let mut kernels = Vec::new();

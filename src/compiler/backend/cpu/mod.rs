@@ -16,6 +16,8 @@ use crate::compiler::lanes::{Kernel, Op, Scope, Space, Step, Stmt, Type, Value, 
 
 /// The alignment of the workspace, and so of the local memory after it.
 const ARENA_ALIGN: u64 = 128;
+/// A kernel also runs on the thread that waits for it, which usually has a stack of 2 MiB.
+pub const MAX_FRAME_BYTES: u32 = 1 << 20;
 
 pub fn machine(target: Target) -> Machine {
     let (processor, features) = match target {
@@ -72,7 +74,19 @@ pub fn lower(kernel: &Kernel, target: Target) -> String {
         "define void @{}(ptr %block, ptr %arena, i32 %x_begin, i32 %x_end, i32 %y, i32 %z)",
         CompiledKernel::ENTRY
     );
-    out.finish(&heading, r#""probe-stack"="inline-asm" "min-legal-vector-width"="512" "prefer-vector-width"="512" "no-jump-tables"="true""#)
+    out.finish(&heading, &attributes())
+}
+
+fn attributes() -> String {
+    let vectors = r#""min-legal-vector-width"="512" "prefer-vector-width"="512""#;
+    format!(
+        r#"{vectors} "no-jump-tables"="true" "probe-stack"="inline-asm" "warn-stack-size"="{MAX_FRAME_BYTES}""#
+    )
+}
+
+/// Whether LLVM's complaint is that the code needs more stack than it may have.
+pub fn is_frame_too_large(complaint: &str) -> bool {
+    complaint.contains("stack frame size")
 }
 
 struct Cpu<'a> {
@@ -236,5 +250,21 @@ impl Cpu<'_> {
         let is_number = out.compare("ord", &error, &error);
         let result = out.select(&is_number, &refined, &estimate);
         if x.ty.lanes == 1 { out.extract(&result, &Ty::I32.constant(0)) } else { result }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn code_that_needs_too_much_stack_is_refused() {
+        let generate = |bytes: u32| {
+            let mut out = Writer::new();
+            out.line(format!("%frame = alloca [{bytes} x i8]\nstore volatile i8 0, ptr %frame"));
+            machine(Target::X86V3).generate(&out.finish("define void @f()", &attributes()), false)
+        };
+        assert!(generate(MAX_FRAME_BYTES / 2).is_ok());
+        assert!(is_frame_too_large(&generate(2 * MAX_FRAME_BYTES).unwrap_err()));
     }
 }

@@ -3,11 +3,12 @@
 use std::sync::Once;
 
 use inkwell::OptimizationLevel;
-use inkwell::context::Context;
 use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::targets::{
     CodeModel, FileType, InitializationConfig, RelocMode, Target, TargetTriple,
 };
+
+use crate::compiler::diagnostics;
 
 /// Past this, LLVM's good register allocator takes time that grows faster than the code.
 const MAX_OPTIMISED_LINES: usize = 30_000;
@@ -48,7 +49,7 @@ impl Machine {
             layout.as_str().to_string_lossy(),
             self.triple
         );
-        let context = Context::create();
+        let context = diagnostics::new_context();
         let buffer = MemoryBuffer::create_from_memory_range_copy(text.as_bytes(), "kernel");
         let module = context.create_module_from_ir(buffer).map_err(|error| error.to_string())?;
         // A code generator that is given bad IR ends the process.
@@ -56,6 +57,6 @@ impl Machine {
         let kind = if as_text { FileType::Assembly } else { FileType::Object };
         let output =
             machine.write_to_memory_buffer(&module, kind).map_err(|error| error.to_string())?;
-        Ok(output.as_slice().to_vec())
+        diagnostics::complaint().map_or(Ok(output.as_slice().to_vec()), Err)
     }
 }

@@ -414,6 +414,15 @@ impl Kernel {
         !region.writable && unaliased
     }
 
+    /// Whether the region is known to be no larger than [`Facts::SMALL_BYTES`].
+    pub fn is_small(&self, id: RegionId) -> bool {
+        let region = self.region(id);
+        match region.size {
+            Some(size) => size <= Facts::SMALL_BYTES,
+            None => self.facts.small || region.space != Space::Global,
+        }
+    }
+
     /// The bytes that the laid-out regions of a space take, arguments aside.
     pub fn space_bytes(&self, space: Space) -> u64 {
         let laid_out = self.regions.iter().filter(|r| r.space == space && r.slot.is_none());
@@ -427,6 +436,11 @@ impl Kernel {
     /// The type of an access's results; any will do if it has none.
     pub fn result_type(&self, results: &[Value]) -> Type {
         results.first().map_or(Type::I32, |&result| self.ty(result))
+    }
+
+    /// The type of the values that an access moves.
+    pub fn element_type(&self, access: &Access) -> Type {
+        self.result_type(if access.data.is_empty() { &access.results } else { &access.data })
     }
 
     pub fn def(&self, value: Value) -> &Def {

@@ -1,7 +1,7 @@
 //! The order of the passes.
 
 use super::passes::{self, Packing, Unrolling};
-use super::{AccessKind, Kernel, Space, Stmt, Type, verify};
+use super::{Kernel, Space, Stmt, Type, verify};
 use crate::binary::{Facts, ParamKind, Target};
 use crate::compiler::CompileError;
 
@@ -52,8 +52,7 @@ pub fn settle(imported: &Kernel, target: Target) -> Result<Kernel, CompileError>
 }
 
 fn note_written_buffers(kernel: &mut Kernel) {
-    let stores =
-        kernel.body.accesses().into_iter().filter(|access| access.kind != AccessKind::Load);
+    let stores = kernel.body.accesses().into_iter().filter(|access| access.writes());
     let written: Vec<usize> = stores.map(|access| access.region.index()).collect();
     for (id, region) in kernel.regions.iter_mut().enumerate() {
         let kind =
@@ -104,8 +103,7 @@ pub fn prepare(
         kernel = after("pack", passes::pack(&kernel, packing));
         kernel = after("addresses", passes::canonicalise_addresses(&kernel));
     }
-    if target == Target::Nvidia && kernel.body.any(&mut |stmt| matches!(stmt, Stmt::Collective(_)))
-    {
+    if target == Target::Nvidia && kernel.body.has_collective() {
         kernel = after("collectives", passes::simplify(&passes::lower_warp_collectives(&kernel)));
     }
     let mut kernel = after("rotate", passes::rotate_loops(&kernel));

@@ -105,6 +105,10 @@ impl Block {
         self.any(&mut |stmt| matches!(stmt, Stmt::Loop(_)))
     }
 
+    pub fn has_collective(&self) -> bool {
+        self.any(&mut |stmt| matches!(stmt, Stmt::Collective(_)))
+    }
+
     pub fn synchronises(&self) -> bool {
         self.stmts.iter().any(Stmt::synchronises)
     }

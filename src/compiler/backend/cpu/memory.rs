@@ -55,9 +55,7 @@ impl Cpu<'_> {
 
     /// The type of one element in memory.
     pub(super) fn stored_type(&self, access: &Access) -> Ty {
-        let value =
-            access.results.iter().chain(&access.data).next().map(|&value| self.kernel.ty(value));
-        Ty { bits: 8 * access.width, ..value.map_or(Ty::I32, Ty::of) }
+        Ty { bits: 8 * access.width, ..Ty::of(self.kernel.element_type(access)) }
     }
 
     /// Emits an access, and returns its results in the form they are held in.

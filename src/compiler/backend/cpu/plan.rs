@@ -3,7 +3,7 @@
 use crate::binary::Target;
 use crate::compiler::backend::tiles::{cheapest, extent};
 use crate::compiler::lanes::passes::{Unrolling, observes_groups};
-use crate::compiler::lanes::{Kernel, Plan, Profile, Stmt};
+use crate::compiler::lanes::{Kernel, Plan, Profile};
 
 /// The narrowest vector that is worth its masks.
 const MIN_LANES: u32 = 4;
@@ -40,7 +40,7 @@ pub fn plan(kernel: &Kernel, target: Target) -> Plan {
         };
 
     let tile = |[x, y, z]: [u32; 3]| [lanes * x, y, z];
-    let has_collective = kernel.body.any(&mut |stmt| matches!(stmt, Stmt::Collective(_)));
+    let has_collective = kernel.body.has_collective();
     let is_allowed = |parts: [u32; 3]| {
         let fits = |axis: usize| match (extent[axis], tile(parts)[axis]) {
             (Some(items), side) => items % side == 0 || (is_free && items > MANY_TILES * side),

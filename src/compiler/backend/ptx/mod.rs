@@ -219,10 +219,7 @@ impl Ptx<'_> {
 
     /// Loads `count` elements from where `first` is, or stores `data` there.
     fn transfer(&mut self, first: &Access, count: u32, data: &[Value]) -> Vec<Reg> {
-        let value_type =
-            Ty::of(self.kernel.ty(
-                first.results.iter().chain(&first.data).copied().next().unwrap_or(Value::FALSE),
-            ));
+        let value_type = Ty::of(self.kernel.element_type(first));
         let ty = Ty { bits: 8 * first.width, lanes: count, ..value_type };
         let place = format!("{}, align {}", self.pointer(first), count * first.width);
         let (volatile, lanes) = (

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Builder, Home};
+use crate::binary::block;
 use crate::compiler::lanes::{
     Access, AccessKind, Collective, CollectiveKind, Combine, Compare, Def, Location, Op, Range,
     RegionId, Space, Stmt, Type, Value, ValueInfo, Values,
@@ -136,6 +137,15 @@ impl Builder {
         let result = self.result(Type::I32, Range::full(Type::I32));
         self.push(Stmt::Shuffle { operand, distance, result });
         result
+    }
+
+    /// The size of a region in bytes, as an integer of type `ty`, which must be able to hold it.
+    pub fn region_size(&mut self, id: RegionId, ty: Type) -> Value {
+        let region = self.kernel.region(id);
+        match (region.size, region.slot) {
+            (None, Some(slot)) => self.launch(ty, slot + block::SLOT_SIZE),
+            (size, _) => self.constant(ty, size.unwrap_or(0)),
+        }
     }
 
     /// The byte offset of an access within its region, as an `I64`.

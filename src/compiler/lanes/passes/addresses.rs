@@ -4,10 +4,8 @@
 //! Every access is in bounds by now. In a small region its true index therefore fits 32 bits, and
 //! the sum that makes it may be wrapped and reordered freely.
 
-use crate::binary::Facts;
 use crate::compiler::lanes::{
-    Access, Builder, Kernel, Op, Pass, Range, Rewriter, Scope, Space, Stmt, Type, Value, Variance,
-    rewrite,
+    Access, Builder, Kernel, Op, Pass, Range, Rewriter, Scope, Stmt, Type, Value, Variance, rewrite,
 };
 
 /// How deep into an index its terms are looked for.
@@ -62,12 +60,7 @@ impl Pass for Addresses {
         let Stmt::Access(old) = stmt else { return cx.copy(self, stmt) };
         let mut access = cx.translate(old);
         access.align = cx.new.alignment(&access).max(access.align);
-        let region = cx.old.region(old.region);
-        let is_small = match region.size {
-            Some(size) => size <= Facts::SMALL_BYTES,
-            None => cx.old.facts.small || region.space != Space::Global,
-        };
-        if is_small {
+        if cx.old.is_small(old.region) {
             self.reorder(cx, old, &mut access);
         }
         for position in 0..access.count() {

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::first_writes::is_written_before_read;
-use crate::binary::block;
 use crate::compiler::lanes::{
     AccessKind, Builder, Kernel, Location, Op, RegionId, Rewriter, Space, Type, Unchanged, Value,
 };
@@ -44,10 +43,7 @@ fn clear(new: &mut Builder, id: RegionId) {
     // Neighbouring stores merge into one.
     let is_whole = region.size.is_some_and(|size| size.is_multiple_of(16));
     let run = if is_whole { 4 } else { 1 };
-    let bytes = match (region.size, region.slot) {
-        (None, Some(slot)) => new.launch(Type::I32, slot + block::SLOT_SIZE),
-        (size, _) => new.word(size.unwrap_or(0) as u32),
-    };
+    let bytes = new.region_size(id, Type::I32);
     let rounded = new.binary_int(Op::Add, bytes, 3);
     let (words, zero) = (new.binary_int(Op::ShrUnsigned, rounded, 2), new.word(0));
     let (first, step) =

@@ -4,10 +4,10 @@
 //! Those after it must keep the meaning of every access.
 
 use super::faults::{Fault, report};
-use crate::binary::{SiteKind, block};
+use crate::binary::SiteKind;
 use crate::compiler::lanes::{
-    Access, Block, Builder, Compare, Def, Kernel, Op, Pass, RegionId, Rewriter, Space, Stmt, Type,
-    Value, Values,
+    Access, Block, Builder, Compare, Def, Kernel, Op, Pass, RegionId, Rewriter, Stmt, Type, Value,
+    Values,
 };
 
 /// One branch reports this many checks; more would keep too many indices alive.
@@ -88,15 +88,9 @@ impl Guard {
 
 /// One unsigned comparison of the index with the number of indices that fit.
 fn in_bounds(new: &mut Builder, access: &Access) -> Value {
-    let region = new.kernel.region(access.region);
     let (scale, displacement) = (i64::from(access.scale), i64::from(access.displacement));
-    let is_small = new.kernel.facts.small || region.space != Space::Global;
-    let size = match (region.size, region.slot) {
-        (None, Some(slot)) => {
-            new.launch(if is_small { Type::I32 } else { Type::I64 }, slot + block::SLOT_SIZE)
-        }
-        (size, _) => new.constant(Type::I64, size.unwrap_or(0)),
-    };
+    let ty = if new.kernel.is_small(access.region) { Type::I32 } else { Type::I64 };
+    let size = new.region_size(access.region, ty);
     let first = -displacement.div_euclid(scale);
     let first_end = first * scale + displacement + i64::from(access.bytes());
     let room = new.binary_int(Op::Add, size, scale - first_end);

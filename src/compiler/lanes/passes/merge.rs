@@ -74,7 +74,7 @@ fn family(kernel: &Kernel, access: &Access) -> Option<Family> {
     let is_plain = matches!(kind, AccessKind::Load | AccessKind::Store)
         && !access.volatile
         && access.count() == 1;
-    let ty = kernel.ty(*access.results.iter().chain(&access.data).next()?);
+    let ty = kernel.element_type(access);
     is_plain.then_some(Family { kind, region, index, scale, mask, width, ty })
 }
 

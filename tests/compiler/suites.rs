@@ -1,42 +1,25 @@
 //! The cases and the workloads on each kind of CPU code that this processor can run.
 
 use std::fs;
-use std::process::Command;
 
+use crate::commands::{self, WORKLOADS, assert_agree, succeed};
 use crate::support::VARIANTS;
-
-const MANIFEST: &str = "tests/workloads/workloads.toml";
-
-fn succeeds(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success(), "{command:?}\n{printed}");
-    printed
-}
 
 /// An empty `level` leaves the choice to the device.
 fn check(level: &str) {
     let cruller = |subcommand: &str, device: &str, variant: &str| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_cruller"));
-        command
-            .args([subcommand, "--device", device])
-            .envs([("CRULLER_CPU", level), ("CRULLER_DEBUG", variant)]);
+        let mut command = commands::cruller(subcommand, device);
+        command.envs([("CRULLER_CPU", level), ("CRULLER_DEBUG", variant)]);
         command
     };
     let dump = |device: &str, variant: &str| {
-        let folder = tempfile::tempdir().unwrap();
-        succeeds(
-            cruller("bench", device, variant)
-                .args([MANIFEST, "small", "--repeats", "1", "--dump"])
-                .arg(folder.path()),
-        );
-        folder
+        commands::dump(&mut cruller("bench", device, variant), WORKLOADS, &[])
     };
     let cases: Vec<_> =
         fs::read_dir("tests/cases").unwrap().map(|entry| entry.unwrap().path()).collect();
     let dumps = VARIANTS.map(|variant| {
         let totals = format!("{} passed, 0 failed, 0 skipped\n", cases.len());
-        assert!(succeeds(cruller("test", "cpu", variant).args(&cases)).ends_with(&totals));
+        assert!(succeed(cruller("test", "cpu", variant).args(&cases)).ends_with(&totals));
         dump("cpu", variant)
     });
     for file in fs::read_dir(&dumps[0]).unwrap().map(|entry| entry.unwrap().file_name()) {
@@ -45,8 +28,7 @@ fn check(level: &str) {
         assert!(generic == specialised, "the variants give different bits in {file:?}");
     }
     let other = dump("sim-gen9", "generic");
-    let compare = ["benches/run_opencl.py", "compare", MANIFEST, "small"];
-    succeeds(Command::new("python3").args(compare).args([other.path(), dumps[0].path()]));
+    assert_agree(WORKLOADS, [other.path(), dumps[0].path()], &[]);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The Gen compiler: its code against the `cpu` device on both simulators, and against `iga64`.
 
 mod assembler;
+#[path = "../shared/commands.rs"]
+mod commands;
 mod control;
 mod groups;
 mod memory;

@@ -4,30 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::commands::{WORKLOADS, assert_agree, cruller, dump, succeed};
 use crate::support::SIMULATORS;
 
-const MANIFEST: &str = "tests/workloads/workloads.toml";
 const MODES: [&str; 5] =
     ["specialised", "simd8,specialised", "simd16,generic", "simd32,generic", "spill,specialised"];
 
 fn files_in(folder: impl AsRef<Path>, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
-}
-
-/// The standard output of a command that must succeed.
-fn run(command: &mut Command) -> String {
-    let result = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let [output, errors] =
-        [&result.stdout, &result.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    assert!(result.status.success(), "{command:?}\n{output}{errors}");
-    output.into()
-}
-
-fn cruller(subcommand: &str, device: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cruller"));
-    command.args([subcommand, "--device", device]).env("CRULLER_CACHE", "off");
-    command
 }
 
 /// Calls `test` with a command for each mode on one simulator, then checks the code that they made.
@@ -51,16 +36,10 @@ fn in_every_mode(simulator: usize, subcommand: &str, test: impl Fn(&mut Command)
 }
 
 fn workloads(simulator: usize) {
-    let dump = |command: &mut Command| {
-        let folder = tempfile::tempdir().unwrap();
-        run(command.args([MANIFEST, "small", "--repeats", "1", "--dump"]).arg(folder.path()));
-        folder
-    };
-    let expected = dump(cruller("bench", "cpu").env("CRULLER_DEBUG", "generic"));
+    let expected = dump(cruller("bench", "cpu").env("CRULLER_DEBUG", "generic"), WORKLOADS, &[]);
     in_every_mode(simulator, "bench", |command| {
-        let actual = dump(command);
-        let compare = ["benches/run_opencl.py", "compare", MANIFEST, "small"];
-        run(Command::new("python3").args(compare).args([expected.path(), actual.path()]));
+        let actual = dump(command, WORKLOADS, &[]);
+        assert_agree(WORKLOADS, [expected.path(), actual.path()], &[]);
     });
 }
 
@@ -76,7 +55,8 @@ fn workloads_on_gen12() {
 
 fn cases(simulator: usize) {
     let files = files_in("tests/cases", "cl");
-    let totals = |command: &mut Command| run(command.args(&files)).lines().last().map(String::from);
+    let totals =
+        |command: &mut Command| succeed(command.args(&files)).lines().last().map(String::from);
     let expected = totals(&mut cruller("test", "cpu"));
     in_every_mode(simulator, "test", |command| assert_eq!(totals(command), expected));
 }

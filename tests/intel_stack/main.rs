@@ -3,11 +3,16 @@
 //! The driver brings its own compiler, batches and ioctls, so these tests vouch for the simulator
 //! from outside. Right answers come from the `cpu` device, or from the test files themselves.
 
+#[path = "../shared/commands.rs"]
+mod commands;
+
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+
+use commands::{RUNNER, WORKLOADS, assert_agree, cruller, dump, succeed};
 
 const ICD: &str = "/etc/OpenCL/vendors/intel.icd";
 const PROGRAM_TESTER: &str = "/usr/lib/x86_64-linux-gnu/piglit/bin/cl-program-tester";
@@ -28,15 +33,6 @@ const LEFT_OUT: &[(&str, &str)] = &[
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-/// Runs `command`, which must succeed, and returns what it printed.
-#[track_caller]
-fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success(), "{command:?}: {}\n{printed}", output.status);
-    printed
 }
 
 /// The shim, built without our compiler so that it brings no second LLVM into the driver.
@@ -64,34 +60,20 @@ fn on_simulator(part: &str, program: impl AsRef<OsStr>) -> Command {
 /// of `names`, or of all workloads. Returns the instructions that each launch executed.
 fn agree(part: &str, ours: &Path, theirs: &Path, names: &[&str]) -> Vec<u64> {
     let folder = tempfile::tempdir().unwrap();
-    let [expected, actual, counts] =
-        ["cpu", "intel", "counts"].map(|name| folder.path().join(name));
-    let runner = in_repository("benches/run_opencl.py");
+    let counts = folder.path().join("counts");
     let only = if names.is_empty() { vec![] } else { [&["--only"], names].concat() };
-    let once = ["small", "--repeats", "1", "--dump"];
 
-    let mut cpu = Command::new(env!("CARGO_BIN_EXE_cruller"));
-    succeed(cpu.args(["bench", "--device", "cpu"]).arg(ours).args(once).arg(&expected).args(&only));
+    let expected = dump(&mut cruller("bench", "cpu"), ours, &only);
     let mut intel = on_simulator(part, "python3");
-    intel.env("SHIM_COUNTS", &counts).arg(&runner).arg("run").arg(theirs).args(once).arg(&actual);
-    succeed(intel.args(&only));
-    let mut compare = Command::new("python3");
-    succeed(
-        compare
-            .arg(&runner)
-            .arg("compare")
-            .arg(ours)
-            .arg("small")
-            .args([&expected, &actual])
-            .args(&only),
-    );
+    let actual = dump(intel.env("SHIM_COUNTS", &counts).args([RUNNER, "run"]), theirs, &only);
+    assert_agree(ours, [expected.path(), actual.path()], &only);
 
     let counts = fs::read_to_string(counts).unwrap();
     counts.lines().map(|line| line.split(' ').next().unwrap().parse().unwrap()).collect()
 }
 
 fn workloads_are_right(part: &str) {
-    let manifest = in_repository("tests/workloads/workloads.toml");
+    let manifest = in_repository(WORKLOADS);
     let counts = agree(part, &manifest, &manifest, &[]);
     // A warm-up kernel, then each workload twice, in different interleavings.
     assert_eq!(counts.len(), 1 + 2 * 16);

@@ -78,7 +78,7 @@ pub use binary::{SiteKind as FaultKind, Target};
 pub use bytemuck;
 #[cfg(feature = "compiler")]
 pub use compiler::{CompileError, Listing};
-pub use device::{Arbitration, Counts, DeviceError, DeviceInfo, DeviceKind, MemoryKind};
+pub use device::{Advice, Arbitration, Counts, DeviceError, DeviceInfo, DeviceKind, MemoryKind};
 pub use exec::{Fault, Pending, Status, Timings};
 pub use half::f16;
 

@@ -103,6 +103,25 @@ pub enum Error {
         /// How many elements there are.
         len: usize,
     },
+    /// A [`Rect`](crate::Rect) does not suit its memory, or the other side of a copy.
+    #[error("bad rectangle: {0}")]
+    Rect(String),
+    /// An [`SvmPtr`](crate::SvmPtr) does not point to elements of the arena that was to follow it.
+    #[error("bad pointer {address:#x}: {reason}")]
+    Pointer {
+        /// The address that it holds.
+        address: u64,
+        /// What is wrong.
+        reason: &'static str,
+    },
+    /// An [`Arena`](crate::Arena) has no room.
+    #[error("the arena is full: {bytes} bytes are needed, and {left} are left")]
+    ArenaFull {
+        /// The size that was asked for.
+        bytes: usize,
+        /// The room that is left.
+        left: usize,
+    },
     /// The two sides of a copy differ in length.
     #[error("cannot copy {from} elements over {to}")]
     Length {

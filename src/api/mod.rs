@@ -14,6 +14,7 @@ mod host;
 mod kernel;
 mod params;
 mod queue;
+mod rect;
 #[cfg(feature = "compiler")]
 mod source;
 mod svm;
@@ -33,6 +34,7 @@ pub use host::HostAccess;
 pub use kernel::{Dynamic, Kernel, Program};
 pub use params::{Argument, Arguments, In, InOut, Parameter, Parameters};
 pub use queue::Queue;
+pub use rect::Rect;
 #[cfg(feature = "compiler")]
 pub use source::Source;
 pub use svm::Svm;

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::bind::plan_launch;
-use super::{Arguments, Element, Error, Event, Grid, Kernel, Result, Slice, SliceMut, Svm};
-use crate::device::Arbitration;
+use super::{Arguments, Element, Error, Event, Grid, Kernel, Rect, Result, Slice, SliceMut, Svm};
+use crate::device::{Advice, Arbitration};
 use crate::exec::{Backlog, Command, Engine, Pending, Plan, Region};
 
 /// Where commands are enqueued.
@@ -111,6 +111,55 @@ impl Queue {
     #[doc(alias = "clEnqueueSVMMigrateMem")]
     pub fn migrate<'a, T: Element>(&self, data: impl Into<Slice<'a, T>>) -> Result<Event> {
         Ok(self.enqueue(Plan::migrate(self.own(data.into().region())?)))
+    }
+
+    /// Moves elements to the host now, so that the next `read` or `write` of them need not.
+    pub fn migrate_to_host<'a, T: Element>(&self, data: impl Into<Slice<'a, T>>) -> Result<Event> {
+        Ok(self.enqueue(Plan::expose(self.own(data.into().region())?, false)))
+    }
+
+    /// Says how elements will be used, once earlier writes to them have ended.
+    #[doc(alias = "clEnqueueMemAdviseINTEL")]
+    pub fn advise<'a, T: Element>(
+        &self,
+        data: impl Into<Slice<'a, T>>,
+        advice: Advice,
+    ) -> Result<Event> {
+        Ok(self.enqueue(Plan::advise(self.own(data.into().region())?, advice)))
+    }
+
+    /// Copies between rectangles of the same size. The elements between the rows stay as they are.
+    #[doc(alias = "clEnqueueCopyBufferRect")]
+    pub fn copy_rect<'a, T: Element>(
+        &self,
+        from: impl Into<Slice<'a, T>>,
+        from_rect: Rect,
+        to: impl Into<SliceMut<'a, T>>,
+        to_rect: Rect,
+    ) -> Result<Event> {
+        from_rect.check_same_size(&to_rect)?;
+        let (from, from_rows) = from_rect.place(from.into())?;
+        let (to, to_rows) = to_rect.place(to.into().into())?;
+        let (from, to) = (self.own(from)?, self.own(to)?);
+        Ok(self.enqueue(match from_rows.zip(to_rows) {
+            Some((from_rows, to_rows)) => Plan::copy_rect((from, from_rows), (to, to_rows)),
+            None => Plan::copy(from, to),
+        }))
+    }
+
+    /// Sets every element of a rectangle to `value`.
+    pub fn fill_rect<'a, T: Element>(
+        &self,
+        to: impl Into<SliceMut<'a, T>>,
+        rect: Rect,
+        value: T,
+    ) -> Result<Event> {
+        let (to, rows) = rect.place(to.into().into())?;
+        let (to, pattern) = (self.own(to)?, bytemuck::bytes_of(&value).into());
+        Ok(self.enqueue(match rows {
+            Some(rows) => Plan::fill_rect((to, rows), pattern),
+            None => Plan::fill(to, pattern),
+        }))
     }
 
     /// Frees memory once every earlier use of it has ended, whether or not those failed.

@@ -16,6 +16,32 @@ pub trait Memory: Any + Send + Sync {
     /// makes a mirror on the first call. Only bytes that [`Op::Expose`](super::Op::Expose) has made
     /// current are used through it.
     fn host(&self) -> Result<NonNull<u8>, DeviceError>;
+
+    /// Whether it was to hold [`Contents::Zero`], but still has what an earlier owner left.
+    ///
+    /// The caller then enqueues the fill, or leaves it out if the first use replaces every byte.
+    fn is_stale(&self) -> bool {
+        false
+    }
+
+    /// Acts on a hint about `range`, changing no byte. It may take long.
+    fn advise(&self, _range: &Range<usize>, _advice: Advice) -> Result<(), DeviceError> {
+        Ok(())
+    }
+}
+
+/// How some memory will be used. It changes speed and footprint, never a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Advice {
+    /// All of it will be used. Host memory moves to huge pages, which suits an adopted `Vec`.
+    Dense,
+    /// Only scattered parts will be used. Host memory takes small pages as they are touched.
+    Sparse,
+    /// It will not be used for a while. Host memory becomes the first to be swapped out.
+    Idle,
+    /// The host will use it. A device with memory of its own makes the host's mirror now.
+    HostAccess,
 }
 
 /// Where an allocation should live. Every kind can be used by both the host and kernels.

@@ -17,6 +17,7 @@ mod launch;
 mod memory;
 mod nvidia;
 mod pages;
+mod rect;
 mod share;
 mod status;
 mod transfer;
@@ -33,8 +34,9 @@ pub use info::{Arbitration, DeviceError, DeviceInfo, DeviceKind};
 #[cfg(feature = "sim")]
 pub use intel::on_simulator;
 pub use launch::{Binding, Block, Executable, Launch};
-pub use memory::{Contents, Memory, MemoryKind, Span};
+pub use memory::{Advice, Contents, Memory, MemoryKind, Span};
 pub use pages::Pages;
+pub use rect::{Pitched, Rect};
 pub use share::HOST_THREADS;
 pub use status::{Ending, StatusRecord};
 pub use transfer::{host_copy, host_fill};
@@ -60,7 +62,8 @@ pub trait Device: Send + Sync {
     }
 
     /// Allocates `bytes`, from 1 to [`DeviceInfo::max_allocation`], at a device address and a host
-    /// address that are multiples of 128. `contents` are in place for every later operation.
+    /// address that are multiples of 128. `contents` are in place for every later operation,
+    /// unless the memory [is stale](Memory::is_stale).
     fn allocate(
         &self,
         bytes: usize,
@@ -105,6 +108,20 @@ pub enum Op {
         /// One element, of any size from one byte up.
         pattern: Vec<u8>,
     },
+    /// As `Copy`, between rectangles of one size.
+    CopyRect {
+        /// What is read.
+        from: Pitched,
+        /// What is written.
+        to: Pitched,
+    },
+    /// As `Fill`, over each row of a rectangle.
+    FillRect {
+        /// What is written.
+        to: Pitched,
+        /// One element.
+        pattern: Vec<u8>,
+    },
     /// Makes the bytes of a span, which is not empty, current at [`Memory::host`].
     ///
     /// The host goes on reading them until an operation that writes them starts, so host bytes that
@@ -119,6 +136,8 @@ pub enum Op {
     /// Makes the bytes of a span, which is not empty, current on the device ahead of their use.
     /// The host may go on reading them.
     Migrate(Span),
+    /// Calls [`Memory::advise`] for a span that is not empty. Readers may be running.
+    Advise(Span, Advice),
     /// Releases memory that every other operation has finished with, by dropping it.
     Free(Arc<dyn Memory>),
 }

@@ -1,13 +1,14 @@
-//! Copies and fills that the host's cores carry out, for devices that share its pages.
+//! What the host's cores carry out, for devices that share its pages.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+use std::ops::Range;
 use std::ptr;
 
 use super::share::Share;
-use super::{DeviceError, Driver, Outcome, Report, Span, Work};
+use super::{DeviceError, Driver, Outcome, Pitched, Report, Work};
 
-/// What one thread takes at a time: a huge page, so that no two threads fault on the same one.
+/// What one thread takes at a time: a huge page, so that few threads fault on the same one.
 const CHUNK: usize = 2 << 20;
 /// A transfer this large would only flush the caches, so its stores go round them.
 const SMALLEST_STREAMED: usize = 32 << 20;
@@ -15,58 +16,71 @@ const SMALLEST_STREAMED: usize = 32 << 20;
 const TILE: usize = 4096;
 const CACHE_LINE: usize = 64;
 
-/// Carries out [`Op::Copy`](super::Op::Copy) through the spans' host addresses.
-pub fn host_copy(from: Span, to: Span) -> Box<dyn Work> {
-    Transfer::start(Source::Span(from), to, CHUNK)
+/// Carries out a copy through the host addresses.
+pub fn host_copy(from: impl Into<Pitched>, to: impl Into<Pitched>) -> Box<dyn Work> {
+    Transfer::start(Source::Rows(from.into()), to.into(), CHUNK)
 }
 
-/// Carries out [`Op::Fill`](super::Op::Fill) through the span's host address.
-pub fn host_fill(to: Span, pattern: &[u8]) -> Box<dyn Work> {
+/// Carries out a fill through the host address.
+pub fn host_fill(to: impl Into<Pitched>, pattern: &[u8]) -> Box<dyn Work> {
+    let to = to.into();
     // Whole cache lines in a tile keep every tile as well aligned as the first.
     let repeats = (TILE / pattern.len()).next_multiple_of(CACHE_LINE).max(1);
-    let tile = pattern.repeat(repeats.min(to.range.len() / pattern.len()));
+    let tile = pattern.repeat(repeats.min(to.rect.width / pattern.len()));
     let chunk = CHUNK.next_multiple_of(tile.len());
     Transfer::start(Source::Tile(tile), to, chunk)
 }
 
 enum Source {
-    Span(Span),
+    Rows(Pitched),
     Tile(Vec<u8>),
 }
 
+/// Its bytes are numbered row after row, without the gaps, and shared out in chunks.
 struct Transfer {
     from: Source,
-    to: Span,
+    to: Pitched,
+    total: usize,
     chunk: usize,
     share: Share,
 }
 
 impl Transfer {
-    fn start(from: Source, to: Span, chunk: usize) -> Box<dyn Work> {
-        let share = Share::new(to.range.len().div_ceil(chunk) as u64, 1);
-        Box::new(Self { from, to, chunk, share })
+    fn start(from: Source, to: Pitched, chunk: usize) -> Box<dyn Work> {
+        let total = to.rect.width * to.rect.row_count();
+        let share = Share::new(total.div_ceil(chunk) as u64, 1);
+        Box::new(Self { from, to, total, chunk, share })
     }
 
     fn move_chunk(&self, index: usize) -> Result<(), DeviceError> {
-        let total = self.to.range.len();
-        let (start, end) = (index * self.chunk, total.min((index + 1) * self.chunk));
-        let copy = if total < SMALLEST_STREAMED { ptr::copy_nonoverlapping::<u8> } else { stream };
-        let to = self.to.host()?;
-        match &self.from {
-            // SAFETY: the chunk lies within both spans, which do not overlap and are kept alive
-            // here. No other operation on them is running, and no other thread has this chunk.
-            Source::Span(from) => unsafe {
-                copy(from.host()?.add(start), to.add(start), end - start)
-            },
-            Source::Tile(tile) => {
-                for at in (start..end).step_by(tile.len()) {
-                    // SAFETY: as above, and no more than the tile is read.
-                    unsafe { copy(tile.as_ptr(), to.add(at), tile.len().min(end - at)) };
-                }
-            }
+        let (start, end) = (index * self.chunk, self.total.min((index + 1) * self.chunk));
+        let width = self.to.rect.width;
+        for row in start / width..end.div_ceil(width) {
+            self.move_part(row, start.saturating_sub(row * width)..width.min(end - row * width))?;
         }
         // SAFETY: every x86-64 processor has SSE. Streamed stores are not ordered without this.
         unsafe { _mm_sfence() };
+        Ok(())
+    }
+
+    fn move_part(&self, row: usize, part: Range<usize>) -> Result<(), DeviceError> {
+        let streamed = self.total >= SMALLEST_STREAMED;
+        let copy = if streamed { stream } else { ptr::copy_nonoverlapping::<u8> };
+        let to = self.to.span.host()?.wrapping_add(self.to.rect.row_start(row));
+        match &self.from {
+            // SAFETY: the part lies within both spans, which do not overlap and are kept alive
+            // here. No other operation on them is running, and no other thread has this part.
+            Source::Rows(from) => unsafe {
+                let from = from.span.host()?.add(from.rect.row_start(row));
+                copy(from.add(part.start), to.add(part.start), part.len())
+            },
+            Source::Tile(tile) => {
+                for at in part.clone().step_by(tile.len()) {
+                    // SAFETY: as above, and no more than the tile is read.
+                    unsafe { copy(tile.as_ptr(), to.add(at), tile.len().min(part.end - at)) };
+                }
+            }
+        }
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::region::{Access, Mode};
 use super::{Engine, Region};
-use crate::device::{Launch, Op, Span};
+use crate::device::{Advice, Launch, Op, Rect, Span};
 
 /// The uses that order a command. None is empty.
 pub type Accesses = SmallVec<[Access; 3]>;
@@ -43,6 +43,26 @@ impl Plan {
     /// Repeats `pattern`, whose size divides the region's.
     pub fn fill(to: Region, pattern: Vec<u8>) -> Self {
         Self::on(to, Mode::Overwrite, |to| Op::Fill { to, pattern })
+    }
+
+    /// As [`copy`](Self::copy), between rectangles of one size that span their regions.
+    pub fn copy_rect(from: (Region, Rect), to: (Region, Rect)) -> Self {
+        let engine = to.0.engine().clone();
+        let (from, read) = from.0.rows_used_for(from.1, Mode::Read);
+        let (to, written) = to.0.rows_used_for(to.1, Mode::Overwrite);
+        Self::new(engine, Some(Op::CopyRect { from, to }), [read, written])
+    }
+
+    /// As [`fill`](Self::fill), over a rectangle that spans its region.
+    pub fn fill_rect(to: (Region, Rect), pattern: Vec<u8>) -> Self {
+        let engine = to.0.engine().clone();
+        let (to, written) = to.0.rows_used_for(to.1, Mode::Overwrite);
+        Self::new(engine, Some(Op::FillRect { to, pattern }), [written])
+    }
+
+    /// Tells the device how a region will be used.
+    pub fn advise(region: Region, advice: Advice) -> Self {
+        Self::on(region, Mode::Hint, |span| Op::Advise(span, advice))
     }
 
     /// Readies a region for the host to read, or to read and write.

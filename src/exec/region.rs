@@ -10,7 +10,7 @@ use super::failure::Incident;
 use super::hazards::Hazards;
 use super::ranges::RangeMap;
 use super::{Command, Engine};
-use crate::device::{Memory, Span};
+use crate::device::{Memory, Pitched, Rect, Span};
 
 /// A range of bytes in an allocation. Holding one keeps the allocation alive.
 #[derive(Clone)]
@@ -67,8 +67,15 @@ impl Region {
 
     /// Splits into what the device needs and what ordering needs.
     pub(super) fn used_for(self, mode: Mode) -> (Span, Access) {
-        let access = Access { ledger: self.ledger, range: self.span.range.clone(), mode };
+        let access =
+            Access { ledger: self.ledger, range: self.span.range.clone(), mode, rows: None };
         (self.span, access)
+    }
+
+    /// As [`used_for`](Self::used_for), but only the rows of `rect` carry poison.
+    pub(super) fn rows_used_for(self, rect: Rect, mode: Mode) -> (Pitched, Access) {
+        let (span, access) = self.used_for(mode);
+        (Pitched { span, rect }, Access { rows: Some(Box::new(rect)), ..access })
     }
 }
 
@@ -83,6 +90,8 @@ pub enum Mode {
     Overwrite,
     /// It excludes every other use, but does not itself change them.
     Exclusive,
+    /// It is ordered as a read, but does not look at them.
+    Hint,
 }
 
 /// One command's use of some bytes.
@@ -90,6 +99,8 @@ pub struct Access {
     ledger: Arc<Ledger>,
     range: Range<usize>,
     mode: Mode,
+    /// The part of `range` that is touched, if not all of it.
+    rows: Option<Box<Rect>>,
 }
 
 impl Access {
@@ -99,18 +110,23 @@ impl Access {
 
     /// Orders `command` after the earlier uses that this one conflicts with.
     pub fn record(&self, command: &Arc<Command>) {
-        self.ledger.hazards.lock().record(&self.range, self.mode != Mode::Read, command);
+        let excludes = !matches!(self.mode, Mode::Read | Mode::Hint);
+        self.ledger.hazards.lock().record(&self.range, excludes, command);
     }
 
     /// Why the bytes that this access reads cannot be trusted, if they cannot.
     pub fn poison(&self) -> Option<Arc<Incident>> {
-        let reads = self.mode != Mode::Overwrite;
-        reads.then(|| self.ledger.poison.lock().any(&self.range).cloned())?
+        if matches!(self.mode, Mode::Overwrite | Mode::Hint) {
+            return None;
+        }
+        let poison = self.ledger.poison.lock();
+        poison.any(&self.range)?;
+        self.touched().find_map(|range| poison.any(&range).cloned())
     }
 
     /// Lifts the poison from bytes that are about to be replaced.
     pub fn recover(&self) {
-        if self.mode == Mode::Overwrite {
+        if self.mode == Mode::Overwrite && self.ledger.poison.lock().any(&self.range).is_some() {
             self.set_poison(None);
         }
     }
@@ -125,6 +141,14 @@ impl Access {
     fn set_poison(&self, incident: Option<Arc<Incident>>) {
         // Dropping an incident may log it, which should happen outside the lock.
         let mut lifted = Vec::new();
-        self.ledger.poison.lock().replace(&self.range, incident, |old| lifted.push(old));
+        let mut poison = self.ledger.poison.lock();
+        for range in self.touched() {
+            poison.replace(&range, incident.clone(), |old| lifted.push(old));
+        }
+    }
+
+    fn touched(&self) -> impl Iterator<Item = Range<usize>> {
+        let rect = self.rows.as_deref().copied().unwrap_or(Rect::line(self.range.len()));
+        rect.ranges(self.range.start)
     }
 }

@@ -183,6 +183,20 @@ int cuMemcpyAsync(char *to, char *from, size_t bytes, struct stream *s)
     return push(s, (struct command){ .kind = COPY, .to = to, .from = from, .bytes = bytes });
 }
 
+struct side { size_t origin[4]; int type; char *host, *device, *unused[2]; size_t pitch, height; };
+struct copy_3d { struct side from, to; size_t width, height, depth; };
+
+int cuMemcpy3DAsync_v2(const struct copy_3d *c, struct stream *s)
+{
+    assert(c->from.pitch >= c->width && c->from.height >= c->height);
+    assert(c->to.pitch >= c->width && c->to.height >= c->height);
+    for (size_t z = 0; z < c->depth; z++)
+        for (size_t y = 0; y < c->height; y++)
+            cuMemcpyAsync(c->to.device + (z * c->to.height + y) * c->to.pitch,
+                          c->from.device + (z * c->from.height + y) * c->from.pitch, c->width, s);
+    return 0;
+}
+
 int cuMemcpyHtoDAsync_v2(char *to, const void *from, size_t bytes, struct stream *s)
 {
     char *staged = memcpy(malloc(bytes), from, bytes);

@@ -72,6 +72,9 @@ impl Device for Cpu {
             Op::Launch(launch) => Box::new(Run::new(launch)),
             Op::Copy { from, to } => host_copy(from, to),
             Op::Fill { to, pattern } => host_fill(to, &pattern),
+            Op::CopyRect { from, to } => host_copy(from, to),
+            Op::FillRect { to, pattern } => host_fill(to, &pattern),
+            Op::Advise(span, advice) => task(move || span.memory.advise(&span.range, advice)),
             Op::Expose { .. } | Op::Migrate(_) => task(|| Ok(())),
             Op::Free(memory) => task(move || {
                 drop(memory);

@@ -147,6 +147,9 @@ impl Device for Intel {
             Op::Launch(launch) => self.engine.start(launch),
             Op::Copy { from, to } => host_copy(from, to),
             Op::Fill { to, pattern } => host_fill(to, &pattern),
+            Op::CopyRect { from, to } => host_copy(from, to),
+            Op::FillRect { to, pattern } => host_fill(to, &pattern),
+            Op::Advise(span, advice) => task(move || span.memory.advise(&span.range, advice)),
             Op::Expose { .. } | Op::Migrate(_) => task(|| Ok(())),
             Op::Free(memory) => task(move || {
                 drop(memory);

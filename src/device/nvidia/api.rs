@@ -87,6 +87,7 @@ entry_points! {
     alloc_pinned = "cuMemHostAlloc" (pointer: *mut *mut c_void, bytes: usize, flags: c_uint);
     free_pinned = "cuMemFreeHost" (pointer: *mut c_void);
     copy = "cuMemcpyAsync" (to: u64, from: u64, bytes: usize, stream: Handle);
+    copy_3d = "cuMemcpy3DAsync_v2" (copy: *const super::rect::Copy3d, stream: Handle);
     upload = "cuMemcpyHtoDAsync_v2" (to: u64, from: *const c_void, bytes: usize, stream: Handle);
     set_8 = "cuMemsetD8Async" (to: u64, value: u8, count: usize, stream: Handle);
     set_16 = "cuMemsetD16Async" (to: u64, value: u16, count: usize, stream: Handle);

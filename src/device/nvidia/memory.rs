@@ -11,7 +11,7 @@ use super::context::cuda;
 use super::gpu::Gpu;
 use super::pool::Chunk;
 use super::ranges::Ranges;
-use crate::device::{Contents, DeviceError, Memory, MemoryKind};
+use crate::device::{Advice, Contents, DeviceError, Memory, MemoryKind};
 
 /// One allocation.
 pub struct Allocation {
@@ -146,5 +146,9 @@ impl Memory for Allocation {
             None => self.home.host(),
         };
         NonNull::new(pointer).ok_or(DeviceError::OutOfMemory { bytes: self.bytes as u64 })
+    }
+
+    fn advise(&self, _: &Range<usize>, advice: Advice) -> Result<(), DeviceError> {
+        if advice == Advice::HostAccess { self.host().map(drop) } else { Ok(()) }
     }
 }

@@ -9,6 +9,7 @@ mod idle;
 mod memory;
 mod pool;
 mod ranges;
+mod rect;
 mod tracker;
 mod work;
 
@@ -116,6 +117,9 @@ impl Device for Nvidia {
             Op::Launch(launch) => enqueue(Job::Launch(launch)),
             Op::Copy { from, to } => enqueue(Job::Copy { from, to }),
             Op::Fill { to, pattern } => enqueue(Job::Fill { to, pattern }),
+            Op::CopyRect { from, to } => enqueue(Job::CopyRect { from, to }),
+            Op::FillRect { to, pattern } => enqueue(Job::FillRect { to, pattern }),
+            Op::Advise(span, advice) => Ok(task(move || span.memory.advise(&span.range, advice))),
             Op::Expose { span, write } => {
                 Ok(task(move || span.memory_as::<Allocation>()?.expose(&span.range, write)))
             }

@@ -19,7 +19,9 @@ use super::idle::Endless;
 use super::memory::Allocation;
 use super::tracker::{Tracker, Trackers};
 use crate::binary::{Layout, block};
-use crate::device::{DeviceError, Driver, Ending, Launch, Memory, Outcome, Report, Span, Work};
+use crate::device::{
+    DeviceError, Driver, Ending, Launch, Memory, Outcome, Pitched, Report, Span, Work,
+};
 
 /// The most groups along each axis of one CUDA launch.
 const MOST_GROUPS: [u32; 3] = [i32::MAX as u32, u16::MAX as u32, u16::MAX as u32];
@@ -36,6 +38,8 @@ pub enum Job {
     Launch(Launch),
     Copy { from: Span, to: Span },
     Fill { to: Span, pattern: Vec<u8> },
+    CopyRect { from: Pitched, to: Pitched },
+    FillRect { to: Pitched, pattern: Vec<u8> },
 }
 
 impl Job {
@@ -45,6 +49,9 @@ impl Job {
             Self::Launch(launch) => launch.buffers.iter().map(|buffer| &buffer.span).collect(),
             Self::Copy { from, .. } => smallvec![from],
             Self::Fill { .. } => smallvec![],
+            // The bytes between the rows are kept.
+            Self::CopyRect { from, to } => smallvec![&from.span, &to.span],
+            Self::FillRect { to, .. } => smallvec![&to.span],
         }
     }
 
@@ -54,6 +61,7 @@ impl Job {
                 launch.buffers.iter().filter(|b| b.written).map(|b| &b.span).collect()
             }
             Self::Copy { to, .. } | Self::Fill { to, .. } => smallvec![to],
+            Self::CopyRect { to, .. } | Self::FillRect { to, .. } => smallvec![&to.span],
         }
     }
 
@@ -156,6 +164,13 @@ impl InFlight {
                 }
                 Job::Fill { to, pattern } => {
                     gpu.fill(stream, to.address(), to.range.len(), pattern)?
+                }
+                Job::CopyRect { from, to } => {
+                    let [from, to] = [from, to].map(|side| (side.span.address(), side.rect));
+                    gpu.copy_rect(stream, from, to)?;
+                }
+                Job::FillRect { to, pattern } => {
+                    gpu.fill_rect(stream, (to.span.address(), to.rect), pattern)?;
                 }
             }
         }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 /// The preconditions of a compiled variant. The default assumes nothing: the generic variant.
 ///
 /// Bounds checks are removed on the strength of these facts, so running a variant on a launch
 /// for which they do not hold is unsound.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Facts {
     /// Words of the [launch block](super::block) with a known value, by byte offset: grid sizes,
     /// integer arguments, and the sizes of buffer and local arguments (two words each). Never an

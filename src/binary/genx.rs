@@ -1,11 +1,13 @@
 //! How a Gen thread is started: the contract between the Gen compiler and the DRM engine.
 
+use serde::{Deserialize, Serialize};
+
 /// What the engine must set up for a Gen kernel.
 ///
 /// The payload is walker indirect data, so a thread's registers are `r0`, the per-thread block,
 /// then the cross-thread block. Lane `l` of thread `t` runs the item with linear local id
 /// `t * simd_width + l`, which is `(z * size_y + y) * size_x + x`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GenLayout {
     /// 8, 16 or 32.
     pub simd_width: u32,

@@ -5,6 +5,7 @@ mod facts;
 mod genx;
 mod kernel;
 mod signature;
+pub mod stored;
 mod target;
 
 pub use facts::Facts;

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// A kernel's name and parameters.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signature {
     /// The kernel's name.
     pub name: String,
@@ -14,7 +16,7 @@ pub struct Signature {
 }
 
 /// One kernel parameter.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Param {
     /// The name in the source.
     pub name: String,
@@ -25,7 +27,7 @@ pub struct Param {
 }
 
 /// How a parameter is passed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ParamKind {
     /// By value.
     Value,
@@ -41,7 +43,7 @@ pub enum ParamKind {
 }
 
 /// The layout of an OpenCL C type.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DataType {
     /// The type as OpenCL C spells it, such as `float4` or `Ray`.
     pub name: String,
@@ -51,10 +53,12 @@ pub struct DataType {
     pub align: u32,
     /// What the type is made of.
     pub shape: Shape,
+    /// What the source calls each field of a [`Shape::Struct`]; otherwise empty.
+    pub field_names: Vec<String>,
 }
 
 /// What a [`DataType`] is made of.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shape {
     /// A scalar (width 1) or a vector. A 3-vector has the size of a 4-vector.
     Vector(Scalar, u8),
@@ -67,7 +71,7 @@ pub enum Shape {
 }
 
 /// An OpenCL C scalar type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the names are Rust's own")]
 pub enum Scalar {
     I8,
@@ -135,12 +139,12 @@ impl Scalar {
 impl DataType {
     /// Describes the Rust type `T`, which OpenCL C calls `name`.
     pub fn of<T>(name: &str, shape: Shape) -> Self {
-        Self {
-            name: name.into(),
-            size: size_of::<T>() as u32,
-            align: align_of::<T>() as u32,
-            shape,
-        }
+        Self::new(name, size_of::<T>() as u32, align_of::<T>() as u32, shape)
+    }
+
+    /// Describes a type by its layout.
+    pub fn new(name: impl Into<String>, size: u32, align: u32, shape: Shape) -> Self {
+        Self { name: name.into(), size, align, shape, field_names: Vec::new() }
     }
 }
 

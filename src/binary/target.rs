@@ -1,7 +1,9 @@
 //! The instruction sets that the compiler emits, and their limits.
 
+use serde::{Deserialize, Serialize};
+
 /// An instruction set that kernels can be compiled for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Target {
     /// Intel Gen9 graphics: Skylake to Comet Lake.

@@ -112,24 +112,15 @@ fn pointee(node: Item<'_>) -> Option<Item<'_>> {
 }
 
 fn data_type(node: Option<Item<'_>>, budget: &mut usize) -> DataType {
-    let opaque = |name: &str, size: u32, align: u32| DataType {
-        name: name.to_owned(),
-        size: size.max(1),
-        align,
-        shape: Shape::Opaque,
-    };
+    let opaque =
+        |name: &str, size: u32, align: u32| DataType::new(name, size.max(1), align, Shape::Opaque);
     let Some((node, described)) = node.and_then(|node| Some((node, node.debug_type()?))) else {
         return opaque("void", 1, 1);
     };
     let size = u32::try_from(described.bytes).unwrap_or(u32::MAX);
     match described.tag {
         tag::BASE => match scalar(&described.name) {
-            Some(scalar) => DataType {
-                name: scalar.name().to_owned(),
-                size,
-                align: size,
-                shape: Shape::Vector(scalar, 1),
-            },
+            Some(scalar) => DataType::new(scalar.name(), size, size, Shape::Vector(scalar, 1)),
             None => opaque(&described.name, size, size),
         },
         tag::POINTER => opaque("pointer", size, size),
@@ -141,13 +132,17 @@ fn data_type(node: Option<Item<'_>>, budget: &mut usize) -> DataType {
             };
             *budget = left;
             let field = |member: Item<'_>| {
-                Some((member.debug_type()?.offset as u32, data_type(base(member), budget)))
+                let described = member.debug_type()?;
+                Some((described.name, (described.offset as u32, data_type(base(member), budget))))
             };
-            let fields: Vec<(u32, DataType)> = members.into_iter().filter_map(field).collect();
+            let (field_names, fields): (_, Vec<(u32, DataType)>) =
+                members.into_iter().filter_map(field).unzip();
             let align = fields.iter().map(|(_, field)| field.align).max().unwrap_or(1);
-            let shape =
-                if described.tag == tag::STRUCT { Shape::Struct(fields) } else { Shape::Opaque };
-            DataType { shape, ..opaque(&described.name, size, align) }
+            let bytes = opaque(&described.name, size, align);
+            match described.tag {
+                tag::STRUCT => DataType { shape: Shape::Struct(fields), field_names, ..bytes },
+                _ => bytes,
+            }
         }
         // A typedef, a qualifier or an enum.
         _ => {
@@ -163,16 +158,16 @@ fn sequence(element: DataType, node: Item<'_>, size: u32, is_vector: bool) -> Da
     let dimension =
         list(node).and_then(|list| list.operands().first()?.operands().first()?.integer());
     match (&element.shape, dimension) {
-        (&Shape::Vector(scalar, 1), Some(width)) if is_vector => DataType {
-            name: format!("{}{width}", scalar.name()),
+        (&Shape::Vector(scalar, 1), Some(width)) if is_vector => DataType::new(
+            format!("{}{width}", scalar.name()),
             size,
-            align: size,
-            shape: Shape::Vector(scalar, width as u8),
-        },
+            size,
+            Shape::Vector(scalar, width as u8),
+        ),
         _ => {
             let length = size / element.size.max(1);
             let (name, align) = (format!("{}[{length}]", element.name), element.align);
-            DataType { name, size, align, shape: Shape::Array(Box::new(element), length) }
+            DataType::new(name, size, align, Shape::Array(Box::new(element), length))
         }
     }
 }

@@ -97,7 +97,7 @@ pub fn run(device: &dyn Device, generation: Generation) -> Result<(), DeviceErro
 
 pub(super) fn compiled(generation: Generation) -> CompiledKernel {
     let shape = Shape::Vector(Scalar::U32, 1);
-    let data = DataType { name: Scalar::U32.name().into(), size: 4, align: 4, shape };
+    let data = DataType::of::<u32>(Scalar::U32.name(), shape);
     let param = |name: &str, kind| Param { name: name.into(), kind, data: data.clone() };
     let written = ParamKind::Buffer { written: true };
     let params = vec![param("in", ParamKind::ReadOnly), param("out", written)];

@@ -26,7 +26,8 @@
 //! queue.launch(&saxpy, x.len(), (2.0, &x, &mut y))?.await?;
 //! assert_eq!(y.read().await?, [12.0, 24.0, 36.0]);
 //!
-//! // One work-item too many: "source.cl:4: kernel `saxpy`: out-of-bounds read at `x[3]` (length 3)"
+//! // One work-item too many: "source.cl:4: kernel `saxpy`: out-of-bounds read at `x[3]` (length 3),
+//! // work-item 3, in `y[i] = a * x[i] + y[i];`"
 //! let error = queue.launch(&saxpy, 4, (2.0, &x, &mut y))?.await.unwrap_err();
 //! assert_eq!(error.fault().unwrap().index, Some(3));
 //! # Ok::<(), cruller::Error>(())

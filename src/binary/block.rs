@@ -50,8 +50,12 @@ pub mod status {
     pub const STATE: u32 = 0;
     /// `i64`: the byte offset of the faulting access within its argument or array.
     pub const OFFSET: u32 = 8;
-    /// The size of the record, which is also its alignment.
-    pub const BYTES: u32 = 16;
+    /// `[u32; 3]`: the global id of the work-item that made it.
+    pub const ITEM: u32 = 16;
+    /// The size of the record.
+    pub const BYTES: u32 = 32;
+    /// Its address is a multiple of this.
+    pub const ALIGN: u32 = 16;
     /// The state at the start of a launch.
     pub const RUNNING: u32 = 0;
     /// Written by the host to make unbounded loops end.

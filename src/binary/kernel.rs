@@ -84,6 +84,8 @@ pub struct Site {
     pub file: String,
     /// The line in that file.
     pub line: u32,
+    /// The text of that line; empty if it is not known.
+    pub text: String,
 }
 
 /// The kinds of check.

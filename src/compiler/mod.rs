@@ -5,10 +5,12 @@ mod diagnostics;
 mod error;
 mod frontend;
 mod lanes;
+mod quotes;
 
 use crate::binary::{CompiledKernel, Facts, Signature, SiteKind, Target};
 use backend::Variant;
 pub use error::CompileError;
+use quotes::Quotes;
 
 /// OpenCL C source and how to build it.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +34,10 @@ pub struct Settings {
     pub force_spills: bool,
     /// NVIDIA only: pack work-items even where too few threads would be left to fill the GPU.
     pub force_packing: bool,
+    /// CPU only: run this many lanes, or as many as a vector has, whatever they cost.
+    pub lanes: Option<u32>,
+    /// CPU and NVIDIA: give a lane the most work-items that are allowed, up to these along x and y.
+    pub tile: Option<[u32; 2]>,
 }
 
 /// A text form of a compiled kernel.
@@ -49,13 +55,14 @@ pub struct Module {
     target: Target,
     kernels: Vec<lanes::Kernel>,
     warnings: String,
+    quotes: Quotes,
 }
 
 impl Module {
     /// Runs the front end.
     pub fn parse(source: Source<'_>, target: Target) -> Result<Self, CompileError> {
-        let (kernels, warnings) = frontend::parse(source, target)?;
-        Ok(Self { target, kernels, warnings })
+        let (kernels, warnings, quotes) = frontend::parse(source, target)?;
+        Ok(Self { target, kernels, warnings, quotes })
     }
 
     /// The kernels' signatures, in source order.
@@ -75,7 +82,12 @@ impl Module {
         facts: &Facts,
         settings: &Settings,
     ) -> Result<CompiledKernel, CompileError> {
-        Variant::new(&self.kernels[index], self.target, facts, settings)?.compile()
+        let mut compiled =
+            Variant::new(&self.kernels[index], self.target, facts, settings)?.compile()?;
+        for site in &mut compiled.sites {
+            site.text = self.quotes.line(&site.file, site.line).to_owned();
+        }
+        Ok(compiled)
     }
 
     /// Runs kernel number `index` on the reference interpreter, up to its first fault.

@@ -38,7 +38,7 @@ pub use memory::{Advice, Contents, Memory, MemoryKind, Span};
 pub use pages::Pages;
 pub use rect::{Pitched, Rect};
 pub use share::HOST_THREADS;
-pub use status::{Ending, StatusRecord};
+pub use status::{Ending, FailedCheck, StatusRecord};
 pub use transfer::{host_copy, host_fill};
 pub use work::{Counts, Driver, Outcome, Report, Work, task};
 

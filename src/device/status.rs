@@ -17,23 +17,18 @@ pub enum Ending {
     /// [`Work::stop`](super::Work::stop) may have cut it short.
     Stopped,
     /// A check failed.
-    Fault {
-        /// The index into the kernel's sites.
-        site: u32,
-        /// The byte offset that the kernel reported.
-        offset: i64,
-    },
+    Fault(FailedCheck),
 }
 
-impl Ending {
-    /// Reads the two fields of a status record, for a device that copies it back.
-    pub fn decode(state: u32, offset: i64) -> Self {
-        match state {
-            status::RUNNING => Self::Finished,
-            status::STOPPED => Self::Stopped,
-            _ => Self::Fault { site: state - status::FIRST_SITE, offset },
-        }
-    }
+/// What a kernel records of its first fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FailedCheck {
+    /// The index into the kernel's sites.
+    pub site: u32,
+    /// The byte offset of the access.
+    pub offset: i64,
+    /// The global id of the work-item.
+    pub item: [u32; 3],
 }
 
 /// A status record in memory that host and device share. All zeros is a fresh one.
@@ -42,10 +37,12 @@ impl Ending {
 pub struct StatusRecord {
     state: AtomicU32,
     offset: AtomicI64,
+    item: [AtomicU32; 3],
 }
 
 const_assert_eq!(offset_of!(StatusRecord, state), status::STATE as usize);
 const_assert_eq!(offset_of!(StatusRecord, offset), status::OFFSET as usize);
+const_assert_eq!(offset_of!(StatusRecord, item), status::ITEM as usize);
 const_assert_eq!(size_of::<StatusRecord>(), status::BYTES as usize);
 
 impl StatusRecord {
@@ -66,6 +63,14 @@ impl StatusRecord {
 
     /// How the launch ended, once it has.
     pub fn ending(&self) -> Ending {
-        Ending::decode(self.state.load(Acquire), self.offset.load(Acquire))
+        match self.state.load(Acquire) {
+            status::RUNNING => Ending::Finished,
+            status::STOPPED => Ending::Stopped,
+            state => Ending::Fault(FailedCheck {
+                site: state - status::FIRST_SITE,
+                offset: self.offset.load(Acquire),
+                item: self.item.each_ref().map(|id| id.load(Acquire)),
+            }),
+        }
     }
 }

@@ -265,9 +265,7 @@ impl Command {
         drop(work);
         let result = match (outcome.map(|report| report.ending), &job.evidence) {
             (Ok(Ending::Finished), _) => Ok(()),
-            (Ok(Ending::Fault { site, offset }), Some(launch)) => {
-                Err(launch.explain(site, offset).into())
-            }
+            (Ok(Ending::Fault(check)), Some(launch)) => Err(launch.explain(check).into()),
             (Ok(_), _) => Err(stop.unwrap_or_else(|| Cause::Cancelled.into())),
             (Err(error), _) => Err(Cause::Device(error).into()),
         };

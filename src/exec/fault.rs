@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::Cause;
 use crate::binary::SiteKind;
-use crate::binary::block::{SLOT_SIZE, Slots};
+use crate::binary::block::{SLOT_SIZE, Slots, WORK_DIM};
 use crate::binary::{ParamKind, Site};
-use crate::device::{Block, DeviceError, Executable, Launch};
+use crate::device::{Block, DeviceError, Executable, FailedCheck, Launch};
 
 /// The first check that failed in a launch.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,10 +25,14 @@ pub struct Fault {
     pub len: Option<u64>,
     /// The offset of the access in bytes, or its address for [`SiteKind::WildPointer`].
     pub byte_offset: i64,
+    /// The global id of the work-item, along each axis of the grid.
+    pub work_item: Vec<usize>,
     /// The source file.
     pub file: String,
     /// The line in that file.
     pub line: u32,
+    /// The text of that line, without its indentation and cut short if it is long.
+    pub source: Option<String>,
 }
 
 impl fmt::Display for Fault {
@@ -49,11 +53,16 @@ impl fmt::Display for Fault {
             (None, None) => {}
         }
         match (self.kind, self.len) {
-            (SiteKind::WildPointer, _) => write!(f, " (address {:#x})", self.byte_offset),
-            (SiteKind::Misaligned, _) => write!(f, " (byte offset {})", self.byte_offset),
-            (_, Some(len)) => write!(f, " (length {len})"),
-            (_, None) => Ok(()),
+            (SiteKind::WildPointer, _) => write!(f, " (address {:#x})", self.byte_offset)?,
+            (SiteKind::Misaligned, _) => write!(f, " (byte offset {})", self.byte_offset)?,
+            (_, Some(len)) => write!(f, " (length {len})")?,
+            (_, None) => {}
         }
+        match &self.work_item[..] {
+            [id] => write!(f, ", work-item {id}")?,
+            ids => write!(f, ", work-item {ids:?}")?,
+        }
+        self.source.iter().try_for_each(|text| write!(f, ", in `{text}`"))
     }
 }
 
@@ -70,8 +79,9 @@ impl Evidence {
         Self { kernel: launch.kernel.clone(), block: launch.block.clone() }
     }
 
-    /// Explains the site and offset that the kernel reported.
-    pub fn explain(&self, site: u32, byte_offset: i64) -> Cause {
+    /// Explains what the kernel reported.
+    pub fn explain(&self, check: FailedCheck) -> Cause {
+        let FailedCheck { site, offset: byte_offset, item } = check;
         let compiled = &self.kernel.compiled;
         let Some(site) = compiled.sites.get(site as usize) else {
             let reason =
@@ -81,6 +91,7 @@ impl Evidence {
         let indexed = !matches!(site.kind, SiteKind::WildPointer | SiteKind::DivergentBarrier);
         let element = site.element_bytes.max(1);
         let bytes = site.array_bytes.or_else(|| self.argument_bytes(site));
+        let axes = self.block.word(WORK_DIM) as usize;
         Cause::Fault(Box::new(Fault {
             kernel: compiled.signature.name.clone(),
             kind: site.kind,
@@ -88,8 +99,10 @@ impl Evidence {
             index: indexed.then(|| byte_offset.div_euclid(element.into())),
             len: bytes.filter(|_| indexed).map(|bytes| bytes / u64::from(element)),
             byte_offset,
+            work_item: item.into_iter().take(axes).map(|id| id as usize).collect(),
             file: site.file.clone(),
             line: site.line,
+            source: (!site.text.is_empty()).then(|| site.text.clone()),
         }))
     }
 

@@ -36,16 +36,27 @@ impl Switches {
             "simd32" => self.settings.simd_width = Some(32),
             "spill" => self.settings.force_spills = true,
             "pack" => self.settings.force_packing = true,
+            "lanes1" | "lanes4" | "lanes8" | "lanes16" => {
+                self.settings.lanes = word["lanes".len()..].parse().ok()
+            }
+            _ if let Some(sides) = tile_sides(word) => self.settings.tile = Some(sides),
             "generic" => self.policy = Policy::Generic,
             "specialised" => self.policy = Policy::Specialised,
             _ => {
                 return Err(format!(
                     "unknown switch `{word}` in {}; the switches are simd8, simd16, simd32, spill, \
-                     pack, generic and specialised",
+                     pack, lanes1, lanes4, lanes8, lanes16, tile1x1 to tile8x8, generic and specialised",
                     Self::VARIABLE
                 ));
             }
         }
         Ok(())
     }
+}
+
+/// The sides in `tile2x4`.
+fn tile_sides(word: &str) -> Option<[u32; 2]> {
+    let (x, y) = word.strip_prefix("tile")?.split_once('x')?;
+    let side = |text: &str| text.parse().ok().filter(|side| (1..=8).contains(side));
+    Some([side(x)?, side(y)?])
 }

@@ -18,8 +18,10 @@ fn a_fault_names_kernel_argument_index_and_line(rig: Rig) -> Result<()> {
     let poke: Add = rig.kernel(Source::new(text).name("poke.cl"))?;
     for at in [4, -1, i32::MAX, i32::MIN] {
         let event = rig.queue.launch(&poke, 1, (&mut rig.ctx.svm(4)?, at))?;
-        let expected =
-            format!("poke.cl:3: kernel `poke`: out-of-bounds write at `data[{at}]` (length 4)");
+        let expected = format!(
+            "poke.cl:3: kernel `poke`: out-of-bounds write at `data[{at}]` (length 4), \
+             work-item 0, in `data[at] = 1;`"
+        );
         assert_eq!(fault(event.wait()).to_string(), expected);
         assert_eq!(
             event.history(),

@@ -261,7 +261,7 @@ int cuLaunchKernel(const char *function, unsigned gx, unsigned gy, unsigned gz, 
     char **words = params[0];
     assert(gx && gy && gz && gy <= 65535 && gz <= 65535 && tx * ty * tz <= 1024 && tz <= 64);
     if (!strcmp(function, "report"))
-        return push(s, (struct command){ .kind = COPY, .from = words[0], .to = words[1], .bytes = 16 });
+        return push(s, (struct command){ .kind = COPY, .from = words[0], .to = words[1], .bytes = 32 });
     __atomic_add_fetch(&fake_groups, (long)gx * gy * gz, __ATOMIC_RELAXED);
-    return push(s, (struct command){ .kind = KERNEL, .to = words[0], .bytes = 16, .value = fake_behaviour });
+    return push(s, (struct command){ .kind = KERNEL, .to = words[0], .bytes = 32, .value = fake_behaviour });
 }

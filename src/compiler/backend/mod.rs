@@ -31,7 +31,7 @@ impl<'a> Variant<'a> {
         let plan = match target {
             Target::Gen9 | Target::Gen12Lp => genx::plan(&specialised),
             Target::Nvidia => ptx::plan(&specialised, settings),
-            _ => cpu::plan(&specialised, target),
+            _ => cpu::plan(&specialised, target, settings),
         };
         let kernel = lanes::prepare(&specialised, &plan, target, !settings.unchecked)?;
         Ok(Self { kernel, plan, target, facts, settings })

@@ -1,6 +1,7 @@
 //! What the back ends share in choosing a tile.
 
 use crate::binary::block::{GLOBAL_SIZE, axis_word};
+use crate::compiler::Settings;
 use crate::compiler::lanes::{Kernel, Profile};
 
 /// Code generation takes too long for a packed kernel larger than this.
@@ -22,9 +23,11 @@ pub fn count(parts: [u32; 3]) -> u32 {
     parts.iter().product()
 }
 
-/// The allowed tile of at most `most` parts whose `cost` is least for each item.
+/// The allowed tile of at most `most` parts whose `cost` is least for each item, or the
+/// largest within [`Settings::tile`].
 pub fn cheapest(
     profile: &Profile,
+    settings: &Settings,
     most: u32,
     is_allowed: impl Fn([u32; 3]) -> bool,
     cost: impl Fn([u32; 3]) -> f64,
@@ -35,7 +38,11 @@ pub fn cheapest(
     let is_small = |parts: [u32; 3]| {
         count(parts) <= most && profile.size * count(parts) as usize <= MAX_PACKED_SIZE
     };
-    let per_item = |parts: [u32; 3]| cost(parts) / f64::from(count(parts));
+    let per_item = |parts: [u32; 3]| match settings.tile {
+        None => cost(parts) / f64::from(count(parts)),
+        Some([x, y]) if parts[0] <= x && parts[1] <= y => 1.0 / f64::from(count(parts)),
+        Some(_) => f64::INFINITY,
+    };
     let tiles = sides(1).flat_map(|y| sides(0).map(move |x| [x, y, 1]));
     tiles
         .filter(|&parts| is_small(parts) && is_allowed(parts))

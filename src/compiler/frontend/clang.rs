@@ -19,7 +19,7 @@ const DEADLINE: Duration = Duration::from_secs(60);
 const MAX_MEMORY: u64 = 4 << 30;
 const MAX_SOURCE_BYTES: usize = 16 << 20;
 
-const ARGUMENTS: [&str; 20] = [
+const ARGUMENTS: [&str; 22] = [
     "-x",
     "cl",
     "-cl-std=CL3.0",
@@ -27,6 +27,8 @@ const ARGUMENTS: [&str; 20] = [
     "nvptx64--",
     "-O2",
     "-g",
+    "-gdwarf-5",
+    "-gembed-source",
     "-fdebug-compilation-dir=.",
     "-fno-discard-value-names",
     "-fno-finite-loops",

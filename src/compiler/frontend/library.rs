@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::cfg::Cfg;
 use super::llvm::{Item, Module};
-use crate::compiler::CompileError;
+use crate::compiler::{CompileError, Quotes};
 
 const BUILTINS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/builtins.bc"));
 const LIBCLC: &str = "/usr/lib/clc/nvptx64--.bc";
@@ -19,6 +19,8 @@ pub struct Modules<'c> {
     context: &'c Context,
     pub user: Module<'c>,
     pub builtins: Module<'c>,
+    /// The text of the user's files that import has met.
+    pub quotes: RefCell<Quotes>,
     /// Opening libclc takes as long as running clang, and many kernels do without it.
     libclc: OnceCell<Result<Module<'c>, CompileError>>,
 }
@@ -29,6 +31,7 @@ impl<'c> Modules<'c> {
             context,
             user: read(context, user, "clang's output")?,
             builtins: read(context, BUILTINS, "the builtins that clang compiled")?,
+            quotes: RefCell::default(),
             libclc: OnceCell::new(),
         })
     }

@@ -370,6 +370,19 @@ impl<'a> Item<'a> {
         Some((text(llvm!(LLVMGetDebugLocFilename(self.0, &mut length)), length as usize), line))
     }
 
+    /// The whole text of the file that an instruction came from; empty if it is not known.
+    pub fn source_text(self) -> String {
+        let known = |node: LLVMMetadataRef| (!node.is_null()).then_some(node);
+        let file = self
+            .is_instruction()
+            .then(|| llvm!(LLVMInstructionGetDebugLoc(self.0)))
+            .and_then(known)
+            .and_then(|place| known(llvm!(LLVMDIScopeGetFile(LLVMDILocationGetScope(place)))));
+        let mut length = 0;
+        file.map(|file| text(llvm!(LLVMDIFileGetSource(file, &mut length)), length as usize))
+            .unwrap_or_default()
+    }
+
     /// The metadata node of this name on an instruction or function.
     pub fn metadata(self, name: &str) -> Option<Self> {
         let context = llvm!(LLVMGetTypeContext(self.ty().0));

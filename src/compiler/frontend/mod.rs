@@ -12,12 +12,15 @@ mod options;
 mod signature;
 
 use super::lanes::{self, Kernel};
-use super::{CompileError, Source, diagnostics};
+use super::{CompileError, Quotes, Source, diagnostics};
 use crate::binary::Target;
 use library::{Bodies, Modules};
 
-/// Every kernel of a source, in order, and clang's warnings.
-pub fn parse(source: Source<'_>, target: Target) -> Result<(Vec<Kernel>, String), CompileError> {
+/// Every kernel of a source, in order, clang's warnings, and the lines that the kernels came from.
+pub fn parse(
+    source: Source<'_>,
+    target: Target,
+) -> Result<(Vec<Kernel>, String, Quotes), CompileError> {
     let output = clang::run(source, target)?;
     let context = diagnostics::new_context();
     let modules = Modules::new(&context, &output.bitcode)?;
@@ -27,5 +30,5 @@ pub fn parse(source: Source<'_>, target: Target) -> Result<(Vec<Kernel>, String)
         let imported = import::kernel(&modules, &bodies, function, target)?;
         kernels.push(lanes::settle(&imported, target)?);
     }
-    Ok((kernels, output.warnings))
+    Ok((kernels, output.warnings, modules.quotes.take()))
 }

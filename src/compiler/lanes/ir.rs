@@ -386,7 +386,7 @@ impl Kernel {
         let nowhere = |name: &str| Region::array(name, Space::Global, 0, 1);
         let status = Region {
             slot: Some(block::STATUS),
-            ..Region::array("status", Space::Global, status::BYTES.into(), status::BYTES)
+            ..Region::array("status", Space::Global, status::BYTES.into(), status::ALIGN)
         };
         Self {
             signature,

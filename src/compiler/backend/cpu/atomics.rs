@@ -42,13 +42,11 @@ impl Cpu<'_> {
             let data: Vec<Reg> = access.data.iter().map(|&value| cpu.vector(value)).collect();
             let stopped = Ty::I32.with_lanes(cpu.lanes).constant(status::STOPPED.into());
             let others = cpu.out.select(mask, &stopped, &stopped.ty.constant(0));
-            cpu.one_lane(
-                access,
-                &cpu.held(access.index),
-                &data,
-                &lane,
-                &[others][..access.results.len()],
-            )
+            let (index, results) = (cpu.held(access.index), &[others][..access.results.len()]);
+            let write = |(element, data): (usize, &[Reg])| {
+                cpu.one_lane(&access.element(element), &index, data, &lane, results)
+            };
+            data.chunks(data.len() / access.count()).enumerate().flat_map(write).collect()
         })
     }
 

@@ -1,6 +1,7 @@
 //! Chooses the tile that a CPU core runs at a time.
 
 use crate::binary::Target;
+use crate::compiler::Settings;
 use crate::compiler::backend::tiles::{cheapest, extent};
 use crate::compiler::lanes::passes::{Unrolling, observes_groups};
 use crate::compiler::lanes::{Kernel, Plan, Profile};
@@ -20,7 +21,7 @@ const CARRIED_SHARE: f64 = 0.75;
 /// With this many tiles along an axis, it matters little that the last is partly idle.
 const MANY_TILES: u32 = 8;
 
-pub fn plan(kernel: &Kernel, target: Target) -> Plan {
+pub fn plan(kernel: &Kernel, target: Target, settings: &Settings) -> Plan {
     let (width, registers) = match target {
         Target::X86V4 => (16, 32.0),
         Target::X86V3 => (8, 16.0),
@@ -38,6 +39,7 @@ pub fn plan(kernel: &Kernel, target: Target) -> Plan {
         } else {
             widest
         };
+    let lanes = settings.lanes.map_or(lanes, |forced| forced.min(width));
 
     let tile = |[x, y, z]: [u32; 3]| [lanes * x, y, z];
     let has_collective = kernel.body.has_collective();
@@ -61,7 +63,8 @@ pub fn plan(kernel: &Kernel, target: Target) -> Plan {
         (_, false) => 4,
         (_, true) => 8,
     };
-    let parts = cheapest(&profile, most_parts, is_allowed, |parts| work(parts) + TILE_COST);
+    let parts =
+        cheapest(&profile, settings, most_parts, is_allowed, |parts| work(parts) + TILE_COST);
     Plan {
         group: is_free.then_some(tile(parts)),
         lanes: Some(lanes),

@@ -57,7 +57,7 @@ pub fn plan(kernel: &Kernel, settings: &Settings) -> Plan {
             + ACCESS_COST * profile.accesses.in_tile(parts)
             + THREAD_COST
     };
-    let parts = cheapest(&profile, most_parts, is_allowed, cost);
+    let parts = cheapest(&profile, settings, most_parts, is_allowed, cost);
     let group = is_free.then(|| {
         let threads = block_shape(
             &profile,

@@ -217,7 +217,10 @@ impl<'a> Importer<'a, '_> {
         if let Some((file, line)) = instruction.source_line() {
             let files = &mut self.new.kernel.files;
             let known = files.iter().position(|known| *known == file);
-            files.extend(known.is_none().then_some(file));
+            if known.is_none() {
+                self.modules.quotes.borrow_mut().add(&file, || instruction.source_text());
+                files.push(file);
+            }
             self.location = Location { file: known.unwrap_or(files.len() - 1) as u32, line };
         }
         self.instructions += 1;

@@ -73,7 +73,8 @@ fn vote(new: &mut Builder, condition: Value, location: Location) -> Value {
 impl Masked {
     fn meet(&self, cx: &mut Rewriter<'_>, stmt: &Stmt, location: Location) {
         let ballot = vote(&mut cx.new, self.0, location);
-        let failed = cx.new.cmp_int(Compare::Eq, ballot, 3);
+        let is_split = cx.new.cmp_int(Compare::Eq, ballot, 3);
+        let failed = cx.new.and(is_split, self.0);
         report(
             &mut cx.new,
             &[Fault { failed, kind: SiteKind::DivergentBarrier, location, access: None }],

@@ -1,9 +1,9 @@
 //! Code that records a launch's first fault in its status record.
 
-use crate::binary::block::status;
+use crate::binary::block::{ENQUEUED_SIZE, GLOBAL_OFFSET, axis_word, status};
 use crate::binary::{Site, SiteKind};
 use crate::compiler::lanes::{
-    Access, AccessKind, Builder, Compare, Kernel, Location, RegionId, Type, Value,
+    Access, AccessKind, Builder, Compare, Kernel, Location, Op, RegionId, Type, Value,
 };
 
 /// A check that may have failed.
@@ -46,7 +46,19 @@ pub(super) fn report(new: &mut Builder, faults: &[Fault]) {
         let (is_first, index) =
             (new.cmp(Compare::Eq, before, running), new.word(status::OFFSET / 8));
         new.store(RegionId::STATUS, index, offset, is_first);
+        let (data, index) =
+            ((0..3).map(|axis| global_id(new, axis)).collect(), new.word(status::ITEM / 4));
+        let item = Access::new(AccessKind::Store, RegionId::STATUS, index, 4);
+        new.access(Access { data, mask: is_first, ..item }, Type::I32, 0);
     });
+}
+
+fn global_id(new: &mut Builder, axis: usize) -> Value {
+    let (group, local) = (new.group_id(axis), new.local_id(axis));
+    let [side, offset] =
+        [ENQUEUED_SIZE, GLOBAL_OFFSET].map(|field| new.launch(Type::I32, axis_word(field, axis)));
+    let id = new.multiply_add(group, side, local);
+    new.binary(Op::Add, id, offset)
 }
 
 fn site_number(new: &mut Builder, fault: &Fault) -> u32 {
@@ -61,6 +73,7 @@ fn site_number(new: &mut Builder, fault: &Fault) -> u32 {
         array_bytes: region.filter(|region| region.param.is_none()).and_then(|region| region.size),
         file: kernel.files.get(fault.location.file as usize).cloned().unwrap_or_default(),
         line: fault.location.line,
+        text: String::new(),
     };
     if kernel.sites.last() != Some(&site) {
         kernel.sites.push(site);

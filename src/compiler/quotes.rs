@@ -1,0 +1,69 @@
+//! The text of source lines, for fault reports to show.
+
+use rustc_hash::FxHashMap;
+
+/// A longer line is cut short.
+const MAX_CHARS: usize = 160;
+
+/// The lines of each file that kernels have code from, numbered as clang numbers them.
+#[derive(Debug, Default)]
+pub struct Quotes(FxHashMap<String, FxHashMap<u32, String>>);
+
+impl Quotes {
+    /// Notes a file's text, unless it is known already.
+    pub fn add(&mut self, file: &str, text: impl FnOnce() -> String) {
+        if !self.0.contains_key(file) {
+            self.0.insert(file.to_owned(), numbered(&text()));
+        }
+    }
+
+    /// One line without its indentation; empty if it is not known.
+    pub fn line(&self, file: &str, line: u32) -> &str {
+        self.0.get(file).and_then(|lines| lines.get(&line)).map_or("", String::as_str)
+    }
+}
+
+/// `#line` can give two lines one number. Neither is then shown, as it might be the wrong one.
+fn numbered(text: &str) -> FxHashMap<u32, String> {
+    let (mut lines, mut number) = (FxHashMap::default(), 1u32);
+    for line in text.lines().flat_map(|line| line.split('\r')) {
+        let line = line.trim_start_matches('\u{feff}').trim();
+        if let Some(next) = line_directive(line) {
+            number = next;
+            continue;
+        }
+        if !line.is_empty() {
+            lines.entry(number).and_modify(String::clear).or_insert_with(|| shortened(line));
+        }
+        number = number.saturating_add(1);
+    }
+    lines
+}
+
+/// The number in `#line 12 "name"` or `# 12 "name"`.
+fn line_directive(line: &str) -> Option<u32> {
+    let rest = line.strip_prefix('#')?.trim_start();
+    rest.strip_prefix("line").unwrap_or(rest).split_whitespace().next()?.parse().ok()
+}
+
+fn shortened(line: &str) -> String {
+    let mut letters = line.chars().map(|letter| if letter.is_control() { ' ' } else { letter });
+    let start: String = letters.by_ref().take(MAX_CHARS).collect();
+    if letters.next().is_some() { start + "..." } else { start }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_are_numbered_as_clang_numbers_them() {
+        let mut quotes = Quotes::default();
+        let long = "é".repeat(MAX_CHARS + 1);
+        let text = format!("#line 1 \"a\"\n one\r\n\r\nthree\rfour\n# 40\n{long}\n#line 4\nagain");
+        quotes.add("a", || text);
+        assert_eq!([1, 2, 3, 4].map(|line| quotes.line("a", line)), ["one", "", "three", ""]);
+        assert_eq!(quotes.line("a", 40), "é".repeat(MAX_CHARS) + "...");
+        assert_eq!(quotes.line("b", 1), "");
+    }
+}

@@ -43,7 +43,8 @@ pub fn plan_launch(
         Ok(bytes) => (best, bytes),
         Err(_) => (kernel.generic().clone(), place_locals(kernel.generic(), &mut block)?),
     };
-    let launch = Launch { kernel, range, block, buffers, local_bytes, arbitration };
+    let launch =
+        Launch { kernel, range, block, buffers, local_bytes, arbitration, stopwatch: None };
     Ok(Plan::launch(engine.clone(), Some(launch), regions))
 }
 

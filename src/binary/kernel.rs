@@ -1,6 +1,6 @@
 //! A compiled kernel: bytes plus a description.
 
-use super::{Facts, GenLayout, Signature, Target};
+use super::{Choice, Facts, GenLayout, Signature, Target};
 
 /// One variant of one kernel, ready for a device to load.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +23,9 @@ pub struct CompiledKernel {
     pub tiling: Tiling,
     /// What only this kind of device needs to know.
     pub layout: Layout,
+    /// The changes to this variant that might make it faster, the likeliest first.
+    #[serde(default)]
+    pub untried: Vec<Choice>,
 }
 
 impl CompiledKernel {

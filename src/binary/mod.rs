@@ -1,6 +1,7 @@
 //! What the compiler hands to a device: targets, signatures and the compiled-kernel format.
 
 pub mod block;
+mod choice;
 mod facts;
 mod genx;
 mod kernel;
@@ -8,6 +9,7 @@ mod signature;
 pub mod stored;
 mod target;
 
+pub use choice::Choice;
 pub use facts::Facts;
 pub use genx::GenLayout;
 pub use kernel::{CompiledKernel, Layout, Site, SiteKind, Tiling};

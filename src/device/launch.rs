@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::array;
 use std::sync::Arc;
+use std::time::Duration;
 
 use smallvec::{SmallVec, smallvec};
 
@@ -65,7 +66,13 @@ pub struct Launch {
     pub local_bytes: u32,
     /// The policy that the user chose from [`DeviceInfo`](super::DeviceInfo)'s list.
     pub arbitration: Option<Arbitration>,
+    /// Set on the few launches by which variants are compared.
+    pub stopwatch: Option<Stopwatch>,
 }
+
+/// Called with the time for which a launch's kernel kept the device busy, if it ran to its end,
+/// before the launch completes. A device may drop it uncalled.
+pub type Stopwatch = Box<dyn Fn(Duration) + Send + Sync>;
 
 /// A buffer argument.
 #[derive(Clone)]

@@ -33,7 +33,7 @@ pub use grid::{Piece, Range3};
 pub use info::{Arbitration, DeviceError, DeviceInfo, DeviceKind};
 #[cfg(feature = "sim")]
 pub use intel::on_simulator;
-pub use launch::{Binding, Block, Executable, Launch};
+pub use launch::{Binding, Block, Executable, Launch, Stopwatch};
 pub use memory::{Advice, Contents, Memory, MemoryKind, Span};
 pub use pages::Pages;
 pub use rect::{Pitched, Rect};

@@ -66,6 +66,7 @@ impl<'a> Variant<'a> {
             local_bytes,
             tiling: Tiling { group: self.plan.group, items_per_thread },
             layout,
+            untried: Vec::new(),
         })
     }
 

@@ -117,6 +117,7 @@ pub(super) fn compiled(generation: Generation) -> CompiledKernel {
         sites: Vec::new(),
         local_bytes: 0,
         tiling: Tiling { group: None, items_per_thread: [1; 3] },
+        untried: Vec::new(),
         layout: Layout::Gen(layout),
     }
 }
@@ -141,7 +142,15 @@ pub(super) fn launch(kernel: Executable, spans: [Span; 2]) -> Launch {
         block.set_u64(slot + block::SLOT_SIZE, span.range.len() as u64);
         buffers.push(Binding { slot, span, written: param.kind != ParamKind::ReadOnly });
     }
-    Launch { kernel: Arc::new(kernel), range, block, buffers, local_bytes: 0, arbitration: None }
+    Launch {
+        kernel: Arc::new(kernel),
+        range,
+        block,
+        buffers,
+        local_bytes: 0,
+        arbitration: None,
+        stopwatch: None,
+    }
 }
 
 #[cfg(test)]

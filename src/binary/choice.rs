@@ -1,0 +1,25 @@
+//! The decisions about a variant that are settled by timing it.
+
+use serde::{Deserialize, Serialize};
+
+/// A decision that changes how fast a variant is, and never its results. The compiler's cost model
+/// makes those that it is not given, and takes the nearest legal one to any that it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Choice {
+    /// CPU: the lanes of a vector; 1 is scalar code.
+    Lanes(u32),
+    /// The work-items along each axis that one lane or GPU thread runs.
+    Tile([u32; 3]),
+    /// The CPU tiles or GPU threads in a group, for a kernel that cannot observe its groups.
+    Group([u32; 3]),
+    /// The most trips of a long loop that are put in one.
+    Unroll(u32),
+    /// Whether stores go past the cache.
+    Stream(bool),
+    /// CPU: whether loads ask ahead for what later trips and tiles will need.
+    Prefetch(bool),
+    /// Whether a loop that items leave at different times runs without masks until the first does.
+    InStep(bool),
+    /// NVIDIA: the registers that a thread may use.
+    Registers(u32),
+}

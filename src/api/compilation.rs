@@ -1,9 +1,12 @@
 //! Compiling for a device that need not be present.
 
 use super::kernel::position;
-use super::{Result, Source};
-use crate::binary::{Facts, Signature, SiteKind, Target};
+use super::{Error, Grid, Result, Source};
+use crate::binary::block::{SLOT_SIZE, Slots};
+use crate::binary::{Facts, ParamKind, Signature, Target};
 use crate::compiler::{Listing, Module, Settings};
+use crate::device::Block;
+use crate::exec::Fault;
 use crate::program::on_compiler_thread;
 
 /// A source that has passed the front end for one [`Target`]. Each kernel's generic variant can be
@@ -56,18 +59,37 @@ impl Compilation {
         Ok(on_compiler_thread(kernel, compile)?.code)
     }
 
-    /// For tests: runs a kernel on the reference interpreter, and returns its first fault. Each of
-    /// `arguments` holds the bytes of a value or buffer, or as many as a local argument has.
+    /// For tests: runs a kernel on the reference interpreter, and returns each work-item's first
+    /// fault. Each of `arguments` holds the bytes of a value or buffer, or as many as a local
+    /// argument has.
     #[doc(hidden)]
     pub fn interpret(
         &self,
         kernel: &str,
-        global: [u32; 3],
-        group: [u32; 3],
+        grid: Grid,
         arguments: &mut [Vec<u8>],
-    ) -> Result<Option<SiteKind>> {
+    ) -> Result<Vec<Fault>> {
+        /// Buffers' addresses only have to be far apart.
+        const ADDRESS_SHIFT: u32 = 36;
         let index = position(|| self.signatures(), kernel)?;
-        Ok(self.module.interpret(index, global, group, arguments).err())
+        let signature = self.signatures().nth(index).expect("the kernel was just found");
+        let range = grid
+            .resolve(signature.required_group, self.module.target().max_group_items())
+            .map_err(|reason| Error::Grid { kernel: kernel.into(), reason })?;
+        let Some(range) = range else { return Ok(Vec::new()) };
+        let slots = Slots::of(signature);
+        let mut block = Block::new(&slots);
+        block.set_range(&range);
+        for ((param, slot), bytes) in signature.params.iter().zip(slots.offsets).zip(&*arguments) {
+            if param.kind == ParamKind::Value {
+                block.set(slot, bytes);
+            } else {
+                block.set_u64(slot, u64::from(slot) << ADDRESS_SHIFT);
+                block.set_u64(slot + SLOT_SIZE, bytes.len() as u64);
+            }
+        }
+        let faults = self.module.interpret(index, block.bytes(), arguments).into_iter();
+        Ok(faults.map(|at| Fault::new(signature, &block, &at.site, at.offset, at.item)).collect())
     }
 
     /// A kernel as text.

@@ -7,7 +7,7 @@ mod frontend;
 mod lanes;
 mod quotes;
 
-use crate::binary::{CompiledKernel, Facts, Signature, SiteKind, Target};
+use crate::binary::{CompiledKernel, Facts, Signature, Target};
 use backend::Variant;
 pub use error::CompileError;
 use quotes::Quotes;
@@ -84,21 +84,25 @@ impl Module {
     ) -> Result<CompiledKernel, CompileError> {
         let mut compiled =
             Variant::new(&self.kernels[index], self.target, facts, settings)?.compile()?;
-        for site in &mut compiled.sites {
-            site.text = self.quotes.line(&site.file, site.line).to_owned();
-        }
+        compiled.sites.iter_mut().for_each(|site| self.quotes.fill_in(site));
         Ok(compiled)
     }
 
-    /// Runs kernel number `index` on the reference interpreter, up to its first fault.
+    /// Runs kernel number `index` on the [reference interpreter](lanes::interpret).
     pub fn interpret(
         &self,
         index: usize,
-        global: [u32; 3],
-        group: [u32; 3],
+        launch: &[u8],
         arguments: &mut [Vec<u8>],
-    ) -> Result<(), SiteKind> {
-        lanes::interpret(&self.kernels[index], global, group, arguments)
+    ) -> Vec<lanes::ItemFault> {
+        let mut faults = lanes::interpret(&self.kernels[index], launch, arguments);
+        faults.iter_mut().for_each(|fault| self.quotes.fill_in(&mut fault.site));
+        faults
+    }
+
+    /// The target that it was built for.
+    pub fn target(&self) -> Target {
+        self.target
     }
 
     /// The same variant as [`Module::compile`] gives, as text.

@@ -2,6 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::binary::Site;
+
 /// A longer line is cut short.
 const MAX_CHARS: usize = 160;
 
@@ -17,8 +19,13 @@ impl Quotes {
         }
     }
 
+    /// Gives a site the text of its line.
+    pub fn fill_in(&self, site: &mut Site) {
+        site.text = self.line(&site.file, site.line).to_owned();
+    }
+
     /// One line without its indentation; empty if it is not known.
-    pub fn line(&self, file: &str, line: u32) -> &str {
+    fn line(&self, file: &str, line: u32) -> &str {
         self.0.get(file).and_then(|lines| lines.get(&line)).map_or("", String::as_str)
     }
 }

@@ -4,9 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Cause;
-use crate::binary::SiteKind;
 use crate::binary::block::{SLOT_SIZE, Slots, WORK_DIM};
-use crate::binary::{ParamKind, Site};
+use crate::binary::{CompiledKernel, ParamKind, Signature, Site, SiteKind};
 use crate::device::{Block, DeviceError, Executable, FailedCheck, Launch};
 
 /// The first check that failed in a launch.
@@ -19,7 +18,7 @@ pub struct Fault {
     pub kind: SiteKind,
     /// The argument or array that it accessed, if that is known.
     pub name: Option<String>,
-    /// The element that it accessed.
+    /// The element that it accessed; of several that overrun the end, the first outside.
     pub index: Option<i64>,
     /// How many elements there are.
     pub len: Option<u64>,
@@ -68,6 +67,48 @@ impl fmt::Display for Fault {
 
 impl std::error::Error for Fault {}
 
+impl Fault {
+    /// Describes a check that failed in the launch that `block` belongs to.
+    pub(crate) fn new(
+        signature: &Signature,
+        block: &Block,
+        site: &Site,
+        byte_offset: i64,
+        item: [u32; 3],
+    ) -> Self {
+        let indexed = !matches!(site.kind, SiteKind::WildPointer | SiteKind::DivergentBarrier);
+        let element = site.element_bytes.max(1);
+        let bytes = site.array_bytes.or_else(|| argument_bytes(signature, block, site));
+        let len = bytes.filter(|_| indexed).map(|bytes| bytes / u64::from(element));
+        let index = match (site.kind, byte_offset.div_euclid(element.into()), len) {
+            // A wide access may start inside and end outside.
+            (SiteKind::LoadOutOfBounds | SiteKind::StoreOutOfBounds, start @ 0.., Some(len)) => {
+                start.max(len as i64)
+            }
+            (_, start, _) => start,
+        };
+        let axes = block.word(WORK_DIM) as usize;
+        Self {
+            kernel: signature.name.clone(),
+            kind: site.kind,
+            name: (!site.name.is_empty()).then(|| site.name.clone()),
+            index: indexed.then_some(index),
+            len,
+            byte_offset,
+            work_item: item.into_iter().take(axes).map(|id| id as usize).collect(),
+            file: site.file.clone(),
+            line: site.line,
+            source: (!site.text.is_empty()).then(|| site.text.clone()),
+        }
+    }
+}
+
+fn argument_bytes(signature: &Signature, block: &Block, site: &Site) -> Option<u64> {
+    let position = site.param? as usize;
+    let is_pointer = signature.params.get(position)?.kind != ParamKind::Value;
+    is_pointer.then(|| block.u64(Slots::of(signature).offsets[position] + SLOT_SIZE))
+}
+
 /// What is kept of a launch to explain a fault.
 pub struct Evidence {
     kernel: Arc<Executable>,
@@ -81,35 +122,12 @@ impl Evidence {
 
     /// Explains what the kernel reported.
     pub fn explain(&self, check: FailedCheck) -> Cause {
-        let FailedCheck { site, offset: byte_offset, item } = check;
-        let compiled = &self.kernel.compiled;
-        let Some(site) = compiled.sites.get(site as usize) else {
-            let reason =
-                format!("kernel `{}` reported unknown site {site}", compiled.signature.name);
+        let CompiledKernel { signature, sites, .. } = &self.kernel.compiled;
+        let FailedCheck { site, offset, item } = check;
+        let Some(site) = sites.get(site as usize) else {
+            let reason = format!("kernel `{}` reported unknown site {site}", signature.name);
             return Cause::Device(DeviceError::Failed(reason));
         };
-        let indexed = !matches!(site.kind, SiteKind::WildPointer | SiteKind::DivergentBarrier);
-        let element = site.element_bytes.max(1);
-        let bytes = site.array_bytes.or_else(|| self.argument_bytes(site));
-        let axes = self.block.word(WORK_DIM) as usize;
-        Cause::Fault(Box::new(Fault {
-            kernel: compiled.signature.name.clone(),
-            kind: site.kind,
-            name: (!site.name.is_empty()).then(|| site.name.clone()),
-            index: indexed.then(|| byte_offset.div_euclid(element.into())),
-            len: bytes.filter(|_| indexed).map(|bytes| bytes / u64::from(element)),
-            byte_offset,
-            work_item: item.into_iter().take(axes).map(|id| id as usize).collect(),
-            file: site.file.clone(),
-            line: site.line,
-            source: (!site.text.is_empty()).then(|| site.text.clone()),
-        }))
-    }
-
-    fn argument_bytes(&self, site: &Site) -> Option<u64> {
-        let signature = &self.kernel.compiled.signature;
-        let position = site.param? as usize;
-        let is_pointer = signature.params.get(position)?.kind != ParamKind::Value;
-        is_pointer.then(|| self.block.u64(Slots::of(signature).offsets[position] + SLOT_SIZE))
+        Cause::Fault(Box::new(Fault::new(signature, &self.block, site, offset, item)))
     }
 }

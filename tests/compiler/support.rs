@@ -31,12 +31,18 @@ impl Launch {
         }
     }
 
+    fn grid(&self) -> Grid {
+        let [global, group] =
+            [self.global, self.group].map(|sizes| sizes.map(|size| size as usize));
+        Grid::new(global).group(group)
+    }
+
     pub fn interpret(&self, ctx: &Context) -> Outcome {
         let compilation = Compilation::new(self.source.as_str(), ctx.info().target).unwrap();
         let mut bytes: Vec<Vec<u8>> =
             self.arguments.iter().map(|words| bytemuck::pod_collect_to_vec(words)).collect();
-        let fault = compilation.interpret("run", self.global, self.group, &mut bytes).unwrap();
-        fault.map_or(
+        let faults = compilation.interpret("run", self.grid(), &mut bytes).unwrap();
+        faults.first().map(|fault| fault.kind).map_or(
             Ok(bytes.iter().map(|bytes| bytemuck::pod_collect_to_vec(bytes)).collect()),
             Err,
         )
@@ -60,9 +66,7 @@ impl Launch {
             };
             args.set(position, argument).unwrap();
         }
-        let [global, group] =
-            [self.global, self.group].map(|sizes| sizes.map(|size| size as usize));
-        match ctx.queue().launch(&kernel, Grid::new(global).group(group), args).unwrap().wait() {
+        match ctx.queue().launch(&kernel, self.grid(), args).unwrap().wait() {
             Ok(_) => {
                 Ok(buffers.iter().map(|buffer| buffer.read().wait().unwrap().to_vec()).collect())
             }

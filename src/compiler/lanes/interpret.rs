@@ -9,42 +9,52 @@ use super::{
     Access, AccessKind, Block, Collective, CollectiveKind, Kernel, Loop, Op, RegionId, Space, Stmt,
     Value, evaluate, little_endian,
 };
-use crate::binary::block::{self, Slots, axis_word};
-use crate::binary::{ParamKind, SiteKind};
+use crate::binary::block::{self, axis_word};
+use crate::binary::{Site, SiteKind};
 
-/// Runs a kernel whose pointers are resolved, up to its first fault. Each of `arguments` holds the
-/// bytes of a value or a buffer, or as many bytes as a local argument has.
-pub fn interpret(
-    kernel: &Kernel,
-    global: [u32; 3],
-    enqueued: [u32; 3],
-    arguments: &mut [Vec<u8>],
-) -> Result<(), SiteKind> {
-    let counts: [u32; 3] = std::array::from_fn(|axis| global[axis].div_ceil(enqueued[axis]));
-    let mut launch = launch_block(kernel, arguments);
-    for (field, words) in [
-        (block::GLOBAL_SIZE, global),
-        (block::ENQUEUED_SIZE, enqueued),
-        (block::GROUP_COUNT, counts),
-    ] {
-        put(&mut launch, field, bytemuck::bytes_of(&words));
-    }
+type Bits = SmallVec<[u64; 8]>;
+
+/// A work-item's first fault.
+#[derive(Clone, Debug)]
+pub struct ItemFault {
+    /// The check that failed.
+    pub site: Site,
+    /// The byte offset of the access.
+    pub offset: i64,
+    /// The item's global id.
+    pub item: [u32; 3],
+}
+
+/// Runs a kernel whose pointers are resolved, on the launch that `launch` is the block of. Each of
+/// `arguments` holds the bytes of a buffer, or as many bytes as a local argument has.
+///
+/// An item stops at its first fault, and its group at the next barrier. Whatever order a device
+/// runs items in, the fault that it reports is among those returned.
+pub fn interpret(kernel: &Kernel, launch: &[u8], arguments: &mut [Vec<u8>]) -> Vec<ItemFault> {
+    let (mut launch, mut faults) = (launch.to_vec(), Vec::new());
+    let [global, enqueued, counts] = [block::GLOBAL_SIZE, block::ENQUEUED_SIZE, block::GROUP_COUNT]
+        .map(|field| [0, 1, 2].map(|axis| word(&launch, field, axis)));
     for id in places(counts) {
-        let size: [u32; 3] = std::array::from_fn(|axis| {
-            enqueued[axis].min(global[axis] - id[axis] * enqueued[axis])
-        });
-        put(&mut launch, block::GROUP_SIZE, bytemuck::bytes_of(&size));
+        let size =
+            [0, 1, 2].map(|axis| enqueued[axis].min(global[axis] - id[axis] * enqueued[axis]));
+        launch[block::GROUP_SIZE as usize..][..size_of_val(&size)]
+            .copy_from_slice(bytemuck::bytes_of(&size));
         let items: Vec<[u32; 3]> = places(size).collect();
         let everyone: Vec<usize> = (0..items.len()).collect();
-        let values = vec![0; kernel.values.len() * items.len()];
-        let arrays = vec![Vec::new(); kernel.regions.len()];
-        Group { kernel, launch: &launch, arguments, arrays, id, items, values }.block(
-            &kernel.body,
-            &everyone,
-            &[],
-        )?;
+        let mut group = Group {
+            kernel,
+            launch: &launch,
+            arguments,
+            arrays: vec![Vec::new(); kernel.regions.len()],
+            id,
+            values: vec![0; kernel.values.len() * items.len()],
+            stopped: vec![false; items.len()],
+            items,
+            faults: &mut faults,
+        };
+        group.block(&kernel.body, everyone, &[]);
     }
-    Ok(())
+    faults
 }
 
 /// Every place in a box, x fastest.
@@ -52,24 +62,8 @@ fn places([x, y, z]: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
     (0..x * y * z).map(move |index| [index % x, index / x % y, index / x / y])
 }
 
-fn put(bytes: &mut [u8], offset: u32, value: &[u8]) {
-    bytes[offset as usize..][..value.len()].copy_from_slice(value);
-}
-
-fn launch_block(kernel: &Kernel, arguments: &[Vec<u8>]) -> Vec<u8> {
-    let slots = Slots::of(&kernel.signature);
-    let mut launch = vec![0; slots.bytes as usize];
-    put(&mut launch, block::WORK_DIM, &3u32.to_le_bytes());
-    for ((param, slot), bytes) in kernel.signature.params.iter().zip(slots.offsets).zip(arguments) {
-        // Addresses only have to be far apart.
-        let buffer = [u64::from(slot) << 36, bytes.len() as u64];
-        put(
-            &mut launch,
-            slot,
-            if param.kind == ParamKind::Value { bytes } else { bytemuck::bytes_of(&buffer) },
-        );
-    }
-    launch
+fn word(launch: &[u8], field: u32, axis: usize) -> u32 {
+    little_endian(&launch[axis_word(field, axis) as usize..][..4]) as u32
 }
 
 struct Group<'a> {
@@ -82,6 +76,9 @@ struct Group<'a> {
     /// The local ids, in linear order.
     items: Vec<[u32; 3]>,
     values: Vec<u64>,
+    /// Which items have met a fault.
+    stopped: Vec<bool>,
+    faults: &'a mut Vec<ItemFault>,
 }
 
 impl Group<'_> {
@@ -95,7 +92,7 @@ impl Group<'_> {
 
     fn assign(&mut self, targets: &[Value], sources: &[Value], active: &[usize]) {
         for &item in active {
-            let values: Vec<u64> = sources.iter().map(|&source| self.get(source, item)).collect();
+            let values: Bits = sources.iter().map(|&source| self.get(source, item)).collect();
             targets.iter().zip(values).for_each(|(&target, bits)| self.set(target, item, bits));
         }
     }
@@ -105,60 +102,72 @@ impl Group<'_> {
         active.iter().partition(|&&item| self.get(condition, item) != 0)
     }
 
-    fn block(
-        &mut self,
-        block: &Block,
-        active: &[usize],
-        targets: &[Value],
-    ) -> Result<(), SiteKind> {
-        if !active.is_empty() {
-            block.stmts.iter().try_for_each(|stmt| self.stmt(stmt, active))?;
-            self.assign(targets, &block.yields, active);
-        }
-        Ok(())
+    fn block(&mut self, block: &Block, mut active: Vec<usize>, targets: &[Value]) {
+        block.stmts.iter().for_each(|stmt| self.stmt(stmt, &mut active));
+        self.assign(targets, &block.yields, &active);
     }
 
-    fn stmt(&mut self, stmt: &Stmt, active: &[usize]) -> Result<(), SiteKind> {
+    /// Runs a statement, and takes the items that stop in it out of `active`.
+    fn stmt(&mut self, stmt: &Stmt, active: &mut Vec<usize>) {
         match stmt {
+            _ if active.is_empty() => {}
             Stmt::Let(value) => {
                 active.iter().for_each(|&item| self.set(*value, item, self.operation(*value, item)))
             }
             Stmt::Access(access) => {
-                active.iter().try_for_each(|&item| self.access(access, item))?
+                for &item in &*active {
+                    if let Err(kind) = self.access(access, item) {
+                        let site = self.kernel.site(kind, access.location, access.region);
+                        self.stop(item, site, self.offset(access, item) as i64);
+                    }
+                }
             }
             Stmt::If(branch) => {
                 let (taken, others) = self.split(branch.condition, active);
-                self.block(&branch.then, &taken, &branch.results)?;
-                self.block(&branch.otherwise, &others, &branch.results)?;
+                self.block(&branch.then, taken, &branch.results);
+                self.block(&branch.otherwise, others, &branch.results);
             }
-            Stmt::Loop(repeat) => self.repeat(repeat, active.to_vec())?,
-            Stmt::Barrier { .. } | Stmt::Collective(_) if active.len() < self.items.len() => {
-                return Err(SiteKind::DivergentBarrier);
+            Stmt::Loop(repeat) => self.repeat(repeat, active.clone()),
+            Stmt::Barrier { location, .. } | Stmt::Collective(Collective { location, .. })
+                if active.len() < self.items.len() =>
+            {
+                let kind = SiteKind::DivergentBarrier;
+                let site = self.kernel.site(kind, *location, RegionId::NOWHERE);
+                active.iter().for_each(|&item| self.stop(item, site.clone(), 0));
             }
             Stmt::Collective(collective) => self.collective(collective),
             Stmt::Barrier { .. } | Stmt::Fence => {}
             Stmt::Break(_) | Stmt::Shuffle { .. } => unreachable!("{stmt:?} has no meaning here"),
         }
-        Ok(())
+        active.retain(|&item| !self.stopped[item]);
     }
 
-    fn repeat(&mut self, repeat: &Loop, mut active: Vec<usize>) -> Result<(), SiteKind> {
+    fn stop(&mut self, item: usize, site: Site, offset: i64) {
+        self.stopped[item] = true;
+        let item = [0, 1, 2].map(|axis| self.global_id(item, axis));
+        self.faults.push(ItemFault { site, offset, item });
+    }
+
+    fn repeat(&mut self, repeat: &Loop, mut active: Vec<usize>) {
         self.assign(&repeat.params, &repeat.initial, &active);
-        loop {
+        while !active.is_empty() {
             for stmt in &repeat.body.stmts {
                 let Stmt::Break(exit) = stmt else {
-                    self.stmt(stmt, &active)?;
+                    self.stmt(stmt, &mut active);
                     continue;
                 };
                 let leaving;
                 (leaving, active) = self.split(exit.condition, &active);
                 self.assign(&repeat.results, &exit.values, &leaving);
-                if active.is_empty() {
-                    return Ok(());
-                }
             }
             self.assign(&repeat.params, &repeat.body.yields, &active);
         }
+    }
+
+    fn global_id(&self, item: usize, axis: usize) -> u32 {
+        word(self.launch, block::GLOBAL_OFFSET, axis)
+            + self.id[axis] * word(self.launch, block::ENQUEUED_SIZE, axis)
+            + self.items[item][axis]
     }
 
     fn operation(&self, value: Value, item: usize) -> u64 {
@@ -166,21 +175,15 @@ impl Group<'_> {
             unreachable!("a `let` has an operation")
         };
         let ty = self.kernel.ty(value);
-        let read = |offset: u32, bytes: u32| {
-            little_endian(&self.launch[offset as usize..][..bytes as usize])
-        };
         match op {
-            Op::Launch(offset) => read(offset, ty.bits() / 8),
+            Op::Launch(offset) => {
+                little_endian(&self.launch[offset as usize..][..ty.bits() as usize / 8])
+            }
             Op::LocalId(axis) => self.items[item][usize::from(axis)].into(),
             Op::GroupId(axis) => self.id[usize::from(axis)].into(),
-            Op::GlobalId(axis) => {
-                let axis = usize::from(axis);
-                u64::from(self.id[axis]) * read(axis_word(block::ENQUEUED_SIZE, axis), 4)
-                    + u64::from(self.items[item][axis])
-            }
+            Op::GlobalId(axis) => self.global_id(item, axis.into()).into(),
             _ => {
-                let bits: SmallVec<[u64; 3]> =
-                    operands.iter().map(|&operand| self.get(operand, item)).collect();
+                let bits: Bits = operands.iter().map(|&operand| self.get(operand, item)).collect();
                 evaluate(op, ty, self.kernel.ty(operands[0]), &bits)
                     .unwrap_or_else(|| unreachable!("{op:?} has no meaning here"))
             }
@@ -224,9 +227,9 @@ impl Group<'_> {
     }
 
     fn access(&mut self, access: &Access, item: usize) -> Result<(), SiteKind> {
-        let mut before = vec![0; access.count()];
+        let mut before = Bits::from_elem(0, access.count());
         if self.get(access.mask, item) != 0 {
-            let data: Vec<u64> = access.data.iter().map(|&value| self.get(value, item)).collect();
+            let data: Bits = access.data.iter().map(|&value| self.get(value, item)).collect();
             let ty = self.kernel.result_type(&access.data);
             let elements = self.locate(access, item)?.chunks_mut(access.width as usize);
             for (position, bytes) in elements.enumerate() {
@@ -248,6 +251,11 @@ impl Group<'_> {
         Ok(())
     }
 
+    fn offset(&self, access: &Access, item: usize) -> i128 {
+        let index = self.kernel.ty(access.index).signed(self.get(access.index, item));
+        i128::from(index) * i128::from(access.scale) + i128::from(access.displacement)
+    }
+
     fn locate(&mut self, access: &Access, item: usize) -> Result<&mut [u8], SiteKind> {
         if access.region == RegionId::NOWHERE {
             return Err(SiteKind::WildPointer);
@@ -255,8 +263,7 @@ impl Group<'_> {
         if access.writes() && !self.kernel.region(access.region).writable {
             return Err(SiteKind::ReadOnly);
         }
-        let index = self.kernel.ty(access.index).signed(self.get(access.index, item));
-        let offset = i128::from(index) * i128::from(access.scale) + i128::from(access.displacement);
+        let offset = self.offset(access, item);
         let bytes = usize::try_from(offset).ok().and_then(|start| {
             self.memory(access.region, item).get_mut(start..)?.get_mut(..access.bytes() as usize)
         });

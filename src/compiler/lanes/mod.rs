@@ -23,7 +23,7 @@ mod walk;
 
 pub use builder::{Branch, Builder};
 pub use eval::{evaluate, little_endian};
-pub use interpret::interpret;
+pub use interpret::{ItemFault, interpret};
 pub use ir::*;
 pub use op::*;
 pub use pipeline::{Plan, prepare, settle, specialise};

@@ -61,20 +61,28 @@ fn global_id(new: &mut Builder, axis: usize) -> Value {
     new.binary(Op::Add, id, offset)
 }
 
+impl Kernel {
+    /// Describes a check of `region`, which is [`RegionId::NOWHERE`] if it checks no memory.
+    pub fn site(&self, kind: SiteKind, location: Location, region: RegionId) -> Site {
+        let region = (region != RegionId::NOWHERE).then(|| self.region(region));
+        let array = region.filter(|region| region.param.is_none());
+        Site {
+            kind,
+            name: region.map(|region| region.name.clone()).unwrap_or_default(),
+            param: region.and_then(|region| region.param),
+            element_bytes: region.map_or(1, |region| region.element_bytes),
+            array_bytes: array.and_then(|region| region.size),
+            file: self.files.get(location.file as usize).cloned().unwrap_or_default(),
+            line: location.line,
+            text: String::new(),
+        }
+    }
+}
+
 fn site_number(new: &mut Builder, fault: &Fault) -> u32 {
     let kernel = &mut new.kernel;
-    let accessed = fault.access.as_ref().filter(|access| access.region != RegionId::NOWHERE);
-    let region = accessed.map(|access| kernel.region(access.region));
-    let site = Site {
-        kind: fault.kind,
-        name: region.map(|region| region.name.clone()).unwrap_or_default(),
-        param: region.and_then(|region| region.param),
-        element_bytes: region.map_or(1, |region| region.element_bytes),
-        array_bytes: region.filter(|region| region.param.is_none()).and_then(|region| region.size),
-        file: kernel.files.get(fault.location.file as usize).cloned().unwrap_or_default(),
-        line: fault.location.line,
-        text: String::new(),
-    };
+    let region = fault.access.as_ref().map_or(RegionId::NOWHERE, |access| access.region);
+    let site = kernel.site(fault.kind, fault.location, region);
     if kernel.sites.last() != Some(&site) {
         kernel.sites.push(site);
     }

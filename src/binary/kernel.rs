@@ -24,7 +24,6 @@ pub struct CompiledKernel {
     /// What only this kind of device needs to know.
     pub layout: Layout,
     /// The changes to this variant that might make it faster, the likeliest first.
-    #[serde(default)]
     pub untried: Vec<Choice>,
 }
 

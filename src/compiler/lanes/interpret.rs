@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::{
     Access, AccessKind, Block, Collective, CollectiveKind, Kernel, Loop, Op, RegionId, Space, Stmt,
-    Value, evaluate, little_endian,
+    SubGroup, Value, evaluate, little_endian,
 };
 use crate::binary::block::{self, axis_word};
 use crate::binary::{Site, SiteKind};
@@ -137,7 +137,8 @@ impl Group<'_> {
             }
             Stmt::Collective(collective) => self.collective(collective),
             Stmt::Barrier { .. } | Stmt::Fence => {}
-            Stmt::Break(_) | Stmt::Shuffle { .. } => unreachable!("{stmt:?} has no meaning here"),
+            Stmt::SubGroup(operation) => self.sub_group(operation, active),
+            Stmt::Break(_) => unreachable!("{stmt:?} has no meaning here"),
         }
         active.retain(|&item| !self.stopped[item]);
     }
@@ -186,6 +187,18 @@ impl Group<'_> {
                 let bits: Bits = operands.iter().map(|&operand| self.get(operand, item)).collect();
                 evaluate(op, ty, self.kernel.ty(operands[0]), &bits)
                     .unwrap_or_else(|| unreachable!("{op:?} has no meaning here"))
+            }
+        }
+    }
+
+    fn sub_group(&mut self, operation: &SubGroup, active: &[usize]) {
+        let (&[result], size) = (&operation.results[..], operation.size as usize) else { return };
+        for items in active.chunk_by(|a, b| a / size == b / size) {
+            let bits = |item| operation.operands.iter().map(|&it| self.get(it, item)).collect();
+            let members: Vec<_> = items.iter().map(|&item| (item % size, bits(item))).collect();
+            for &item in items {
+                let bits = operation.evaluate(self.kernel.ty(result), item % size, &members);
+                self.set(result, item, bits);
             }
         }
     }

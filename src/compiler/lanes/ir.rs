@@ -6,7 +6,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Op, Type};
+use super::{Op, SubGroup, Type};
 use crate::binary::block::{self, status};
 use crate::binary::{Facts, Signature, Site};
 
@@ -238,13 +238,7 @@ pub enum Stmt {
     /// Orders this item's earlier accesses before its later ones, as the whole device sees them.
     Fence,
     Collective(Collective),
-    /// NVIDIA only: `result` (`I32`) is `operand` in the lane `distance` below this one in the
-    /// warp, or in this one if there is none. All lanes reach it.
-    Shuffle {
-        operand: Value,
-        distance: Value,
-        result: Value,
-    },
+    SubGroup(SubGroup),
 }
 
 /// One kernel, with every call inlined.

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use super::{CollectiveKind, Combine, Compare, Op};
+use super::{CollectiveKind, Combine, Compare, Op, SubGroupKind};
 
 /// The name of anything that derives `Debug`: `cmp.below_eq` for `Cmp(BelowEq)`.
 pub fn word(item: &impl Debug) -> String {
@@ -91,6 +91,22 @@ pub fn collective(name: &str, separator: char) -> Option<(CollectiveKind, Combin
     [Reduce, InclusiveScan, ExclusiveScan].into_iter().find_map(|kind| {
         Some((kind, find(name.strip_prefix(&word(&kind))?.strip_prefix(separator)?, COMBINES)?))
     })
+}
+
+pub fn of_sub_group(kind: SubGroupKind, separator: char) -> String {
+    match kind {
+        SubGroupKind::Collective(kind, combine) => {
+            format!("{}{separator}{}", word(&kind), word(&combine))
+        }
+        plain => word(&plain),
+    }
+}
+
+/// The inverse of [`of_sub_group`].
+pub fn sub_group(name: &str, separator: char) -> Option<SubGroupKind> {
+    use SubGroupKind::*;
+    let combining = collective(name, separator).map(|(kind, combine)| Collective(kind, combine));
+    combining.or_else(|| find(name, [Barrier, Ballot, Shuffle]))
 }
 
 #[cfg(test)]

@@ -193,8 +193,11 @@ impl<'a> Parser<'a> {
                 condition: self.expect("if").and_then(|()| self.value())?,
                 values: operands,
             }),
-            ("shuffle", &[operand, distance], &[result]) => {
-                Stmt::Shuffle { operand, distance, result }
+            _ if let Some((size, kind)) =
+                name.strip_prefix("sub_group.").and_then(|rest| rest.split_once('.'))
+                && let (Ok(size), Some(kind)) = (size.parse(), names::sub_group(kind, '.')) =>
+            {
+                Stmt::SubGroup(super::SubGroup { kind, size, operands, results })
             }
             (_, &[operand], &[result])
                 if let Some((kind, combine)) = names::collective(name, '.') =>

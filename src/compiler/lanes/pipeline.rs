@@ -86,6 +86,13 @@ pub fn prepare(
     let kernel = after("unroll", passes::simplify(&passes::unroll_partly(&kernel, plan.unrolling)));
     let kernel = after("poll", passes::insert_polls(&kernel, target == Target::Nvidia));
     let kernel = after("guard", passes::guard(&kernel, checked));
+    let kernel = match kernel.body.sub_group_size() {
+        Some(size) => {
+            let converged = passes::converge_sub_groups(&kernel, size, target);
+            after("sub-groups", passes::lower_sub_groups(&converged, target))
+        }
+        None => kernel,
+    };
     let kernel = after("converge", passes::converge(&kernel));
     let kernel = after("clear", passes::clear_arrays(&kernel, &uninitialised));
     let mut kernel = after("addresses", passes::canonicalise_addresses(&kernel));

@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::names::word;
+use super::names::{self, word};
 use super::{Access, Block, Def, Kernel, Region, Stmt, Type, Value};
 
 impl Display for Type {
@@ -142,7 +142,10 @@ impl Printer<'_, '_> {
                 word(&collective.kind),
                 word(&collective.combine)
             ),
-            Stmt::Shuffle { .. } => write!(self.f, "shuffle {operands}"),
+            Stmt::SubGroup(operation) => {
+                let kind = names::of_sub_group(operation.kind, '.');
+                write!(self.f, "sub_group.{}.{kind} {operands}", operation.size)
+            }
         }
     }
 

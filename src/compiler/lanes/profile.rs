@@ -133,6 +133,7 @@ impl Profiler<'_> {
                 Stmt::Access(access) => self.access(access, nest.weight),
                 Stmt::Loop(repeat) => self.repeat(repeat, inner),
                 Stmt::If(_) => stmt.blocks().for_each(|side| self.block(side, inner)),
+                Stmt::SubGroup(_) => self.profile.has_item_state = true,
                 Stmt::Collective(collective) => {
                     let is_ordered = collective.kind != CollectiveKind::Reduce
                         || self.kernel.ty(collective.result).is_float();

@@ -117,10 +117,10 @@ impl<'a> Rewriter<'a> {
                 let result = self.new.collective(old.kind, old.combine, operand, old.location);
                 self.set(old.result, result);
             }
-            Stmt::Shuffle { operand, distance, result } => {
-                let (operand, distance) = (self.get(*operand), self.get(*distance));
-                let new = self.new.shuffle(operand, distance);
-                self.set(*result, new);
+            Stmt::SubGroup(old) => {
+                let operands = self.get_all(&old.operands);
+                let results = self.new.sub_group(old.kind, old.size, &operands);
+                self.set_all(&old.results, &results);
             }
         }
     }

@@ -148,7 +148,9 @@ impl Analysis<'_> {
                 let axes = if collective.kind == CollectiveKind::Reduce { 0 } else { ALL_AXES };
                 self.merge(collective.result, &[], axes);
             }
-            Stmt::Shuffle { result, .. } => self.merge(*result, &[], ALL_AXES),
+            Stmt::SubGroup(operation) => {
+                operation.results.iter().for_each(|&result| self.merge(result, &[], ALL_AXES))
+            }
             Stmt::Break(_) | Stmt::Barrier { .. } | Stmt::Fence => {}
         }
     }

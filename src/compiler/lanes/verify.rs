@@ -6,7 +6,9 @@
 //! - a break stands directly in the body of a loop;
 //! - an access names a region, and has the data and results that its kind and width call for.
 
-use super::{Access, AccessKind, Block, Compare, Def, Kernel, Op, Stmt, Type, Value};
+use super::{
+    Access, AccessKind, Block, Compare, Def, Kernel, Op, Stmt, SubGroup, SubGroupKind, Type, Value,
+};
 
 /// The first broken invariant, naming the value or statement that breaks it.
 pub fn verify(kernel: &Kernel) -> Result<(), String> {
@@ -100,8 +102,8 @@ impl Verifier<'_> {
                 )
             }
             Stmt::Collective(collective) => self.flows(&[collective.operand], &[collective.result]),
-            Stmt::Shuffle { operand, distance, result } => {
-                self.flows(&[*operand, *distance], &[*result; 2])
+            Stmt::SubGroup(operation) => {
+                require(self.is_fitting(operation), || format!("{operation:?} is ill-formed"))
             }
             Stmt::Barrier { .. } | Stmt::Fence => Ok(()),
         }
@@ -141,6 +143,20 @@ impl Verifier<'_> {
             (AnyLane, [Bool]) => ty == Bool,
             _ => false,
         }
+    }
+
+    fn is_fitting(&self, operation: &SubGroup) -> bool {
+        let values = operation.operands.iter().chain(&operation.results);
+        let types: Vec<Type> = values.map(|&value| self.kernel.ty(value)).collect();
+        let is_typed = match (operation.kind, &types[..]) {
+            (SubGroupKind::Barrier, []) | (SubGroupKind::Ballot, [Type::Bool, Type::I32]) => true,
+            (SubGroupKind::Shuffle, &[operand, Type::I32, result])
+            | (SubGroupKind::Collective(..), &[operand, result]) => {
+                operand == result && result != Type::Bool
+            }
+            _ => false,
+        };
+        is_typed && operation.size.is_power_of_two() && operation.size <= SubGroup::MAX_SIZE
     }
 
     fn is_well_formed(&self, access: &Access) -> bool {

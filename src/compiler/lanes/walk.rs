@@ -19,7 +19,7 @@ impl Stmt {
             Self::Loop(repeat) => repeat.initial.as_slice().into(),
             Self::Break(exit) => exit.values.iter().copied().chain([exit.condition]).collect(),
             Self::Collective(collective) => [collective.operand].into_iter().collect(),
-            Self::Shuffle { operand, distance, .. } => [*operand, *distance].into_iter().collect(),
+            Self::SubGroup(operation) => operation.operands.as_slice().into(),
             Self::Barrier { .. } | Self::Fence => SmallVec::new(),
         }
     }
@@ -27,7 +27,8 @@ impl Stmt {
     /// The values that the statement defines for those after it.
     pub fn results(&self) -> &[Value] {
         match self {
-            Self::Let(result) | Self::Shuffle { result, .. } => std::slice::from_ref(result),
+            Self::Let(result) => std::slice::from_ref(result),
+            Self::SubGroup(operation) => &operation.results,
             Self::Access(access) => &access.results,
             Self::If(branch) => &branch.results,
             Self::Loop(repeat) => &repeat.results,
@@ -70,9 +71,21 @@ impl Stmt {
         });
     }
 
-    /// Whether the statement is or holds a barrier or a collective.
+    /// Whether the statement is or holds something that depends on which items reach it together.
     pub fn synchronises(&self) -> bool {
+        self.any(&mut |stmt| {
+            matches!(stmt, Self::Barrier { .. } | Self::Collective(_) | Self::SubGroup(_))
+        })
+    }
+
+    /// Whether it is or holds a barrier or a collective of the whole group.
+    pub fn waits_for_group(&self) -> bool {
         self.any(&mut |stmt| matches!(stmt, Self::Barrier { .. } | Self::Collective(_)))
+    }
+
+    /// Whether it is or holds an operation of a sub-group.
+    pub fn uses_sub_group(&self) -> bool {
+        self.any(&mut |stmt| matches!(stmt, Self::SubGroup(_)))
     }
 }
 
@@ -103,6 +116,17 @@ impl Block {
 
     pub fn has_loop(&self) -> bool {
         self.any(&mut |stmt| matches!(stmt, Stmt::Loop(_)))
+    }
+
+    /// The size of the sub-groups, if they do anything together.
+    pub fn sub_group_size(&self) -> Option<u32> {
+        let mut size = None;
+        self.walk(&mut |stmt| {
+            if let Stmt::SubGroup(operation) = stmt {
+                size = size.max(Some(operation.size));
+            }
+        });
+        size
     }
 
     pub fn has_collective(&self) -> bool {

@@ -105,12 +105,11 @@ fn dump(name: &str, code: &[u8], target: Target) {
 fn attempts(kernel: &Kernel, settings: &Settings) -> Vec<(u32, Appetite, Spilling)> {
     let items = kernel.group.map_or(u32::MAX, |group| group.iter().product());
     let private_bytes = kernel.space_bytes(Space::Private);
+    let least = kernel.body.sub_group_size().unwrap_or(0).max(8);
     let suits = |&width: &u32| match settings.simd_width.filter(|forced| WIDTHS.contains(forced)) {
-        Some(forced) => width == forced,
-        None => {
-            width == 8
-                || (items > width / 2 && private_bytes * u64::from(width) <= WIDE_PRIVATE_BYTES)
-        }
+        Some(forced) => width == forced.max(least),
+        None if width <= least => width == least,
+        None => items > width / 2 && private_bytes * u64::from(width) <= WIDE_PRIVATE_BYTES,
     };
     let widths: Vec<u32> = WIDTHS.into_iter().filter(suits).collect();
     let (widest, narrowest) = (widths[0], widths[widths.len() - 1]);

@@ -7,7 +7,9 @@ pub use plan::plan;
 use super::llvm::{Lowering, Machine, Reg, Ty, Writer};
 use crate::binary::block::{self, Slots, axis_word};
 use crate::binary::{CompiledKernel, Target};
-use crate::compiler::lanes::{Access, AccessKind, Kernel, Op, Space, Stmt, Type, Value};
+use crate::compiler::lanes::{
+    Access, AccessKind, Kernel, Op, Space, Stmt, SubGroup, SubGroupKind, Type, Value,
+};
 
 pub const MACHINE: Machine =
     Machine { triple: "nvptx64-nvidia-cuda", processor: "sm_70", features: "+ptx70" };
@@ -78,15 +80,7 @@ impl Lowering for Ptx<'_> {
                 vec![self.out.call(None, "nvvm.barrier.cta.sync.aligned.all", &[word(0)])]
             }
             Stmt::Fence => vec![self.out.call(None, "nvvm.membar.gl", &[])],
-            Stmt::Shuffle { operand, distance, .. } => {
-                let arguments = [
-                    word(u32::MAX),
-                    self.get(*operand).to_string(),
-                    self.get(*distance).to_string(),
-                    word(0),
-                ];
-                vec![self.out.call(Some(Ty::I32), "nvvm.shfl.sync.up.i32", &arguments)]
-            }
+            Stmt::SubGroup(operation) => vec![self.in_warp(operation)],
             _ => unreachable!("{stmt:?} is lowered before the PTX back end"),
         };
         self.set_all(stmt.results(), results);
@@ -94,6 +88,19 @@ impl Lowering for Ptx<'_> {
 }
 
 impl Ptx<'_> {
+    fn in_warp(&mut self, operation: &SubGroup) -> Reg {
+        let [all_lanes, last_lane] = [u32::MAX, 31].map(|word| Ty::I32.constant(word.into()));
+        let (ty, name, last) = match operation.kind {
+            SubGroupKind::Barrier => (None, "nvvm.bar.warp.sync", None),
+            SubGroupKind::Ballot => (Some(Ty::I32), "nvvm.vote.ballot.sync", None),
+            SubGroupKind::Shuffle => (Some(Ty::I32), "nvvm.shfl.sync.idx.i32", Some(last_lane)),
+            SubGroupKind::Collective(..) => unreachable!("{operation:?} is lowered to shuffles"),
+        };
+        let operands = self.get_all_as(&operation.operands, &operation.operands);
+        let arguments = [all_lanes].into_iter().chain(operands).chain(last);
+        self.out.call(ty, name, &arguments.map(|reg| reg.to_string()).collect::<Vec<_>>())
+    }
+
     fn read_block(&mut self, ty: &str, offset: u32) -> String {
         let place = self.out.untyped(&format!("getelementptr i8, ptr %block, i32 {offset}"));
         self.out.untyped(&format!(

@@ -6,7 +6,7 @@ use super::{Builder, Home};
 use crate::binary::block;
 use crate::compiler::lanes::{
     Access, AccessKind, Collective, CollectiveKind, Combine, Compare, Def, Location, Op, Range,
-    RegionId, Space, Stmt, Type, Value, ValueInfo, Values,
+    RegionId, Space, Stmt, SubGroup, SubGroupKind, Type, Value, ValueInfo, Values,
 };
 
 /// One element of memory, at one time.
@@ -133,10 +133,19 @@ impl Builder {
         result
     }
 
-    pub fn shuffle(&mut self, operand: Value, distance: Value) -> Value {
-        let result = self.result(Type::I32, Range::full(Type::I32));
-        self.push(Stmt::Shuffle { operand, distance, result });
-        result
+    pub fn sub_group(&mut self, kind: SubGroupKind, size: u32, operands: &[Value]) -> Values {
+        let ty = match kind {
+            SubGroupKind::Barrier => {
+                self.forget_memory();
+                None
+            }
+            SubGroupKind::Ballot => Some(Type::I32),
+            SubGroupKind::Shuffle | SubGroupKind::Collective(..) => Some(self.ty(operands[0])),
+        };
+        let results: Values = ty.map(|ty| self.result(ty, Range::full(ty))).into_iter().collect();
+        let operands = operands.into();
+        self.push(Stmt::SubGroup(SubGroup { kind, size, operands, results: results.clone() }));
+        results
     }
 
     /// The size of a region in bytes, as an integer of type `ty`, which must be able to hold it.

@@ -21,11 +21,8 @@ struct Marker<'a> {
 /// Whether a statement must stay, given whether anything in its blocks must.
 fn is_needed(stmt: &Stmt, live: &[bool], guarded: bool, holds_needed: bool) -> bool {
     let has_effect = match stmt {
-        Stmt::Let(_)
-        | Stmt::Shuffle { .. }
-        | Stmt::Break(_)
-        | Stmt::If(_)
-        | Stmt::Collective(_) => false,
+        Stmt::Let(_) | Stmt::Break(_) | Stmt::If(_) | Stmt::Collective(_) => false,
+        Stmt::SubGroup(operation) => operation.results.is_empty(),
         Stmt::Access(access) => access.writes() || access.volatile || !guarded,
         // A loop that may never end keeps the launch from completing.
         Stmt::Loop(repeat) => repeat.notes.max_trips.is_none(),

@@ -158,7 +158,7 @@ impl Packer<'_> {
                 let result = self.new.collective(old.kind, old.combine, own, old.location);
                 self.set(old.result, 0, result);
             }
-            Stmt::Break(_) | Stmt::Shuffle { .. } => {
+            Stmt::Break(_) | Stmt::SubGroup(_) => {
                 unreachable!("{stmt:?} cannot be packed")
             }
         }

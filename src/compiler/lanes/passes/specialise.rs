@@ -33,7 +33,7 @@ pub fn observes_groups(kernel: &Kernel) -> bool {
             op => matches!(op, Some((Op::LocalId(_) | Op::GroupId(_), _))),
         },
         Stmt::Access(access) => kernel.region(access.region).space == Space::Local,
-        Stmt::Barrier { .. } | Stmt::Collective(_) => true,
+        Stmt::Barrier { .. } | Stmt::Collective(_) | Stmt::SubGroup(_) => true,
         _ => false,
     })
 }

@@ -1,11 +1,12 @@
 //! Lowers collectives for NVIDIA GPUs: a scan within each warp, whose totals meet in local memory.
 
+use super::sub_groups::{Exchange, Seat, WARP};
+use crate::binary::Target;
 use crate::compiler::lanes::{
     Builder, Collective, CollectiveKind, Compare, Kernel, LoopNotes, Op, Pass, Region, Rewriter,
-    Space, Stmt, Type, Value, rewrite,
+    Space, Stmt, Value, rewrite,
 };
 
-const WARP: u32 = 32;
 const MAX_WARPS: u32 = 32;
 
 pub fn lower_warp_collectives(kernel: &Kernel) -> Kernel {
@@ -34,36 +35,13 @@ impl Pass for Warps {
     }
 }
 
-/// `value` in the lane `distance` below, or `identity` in the first lanes.
-fn shift_up(new: &mut Builder, value: Value, lane: Value, distance: u32, identity: Value) -> Value {
-    let (ty, by) = (new.ty(value), new.word(distance));
-    let bits = new.bitcast(value, ty.integer());
-    let mut moved = new.int(ty.integer(), 0);
-    for start in (0..i64::from(ty.bits())).step_by(32) {
-        let half = new.binary_int(Op::ShrUnsigned, bits, start);
-        let half = new.convert(half, Type::I32);
-        let half = new.shuffle(half, by);
-        let half = new.convert_unsigned(half, ty.integer());
-        let half = new.binary_int(Op::Shl, half, start);
-        moved = new.or(moved, half);
-    }
-    let (moved, exists) = (new.bitcast(moved, ty), new.cmp(Compare::Le, by, lane));
-    new.select(exists, moved, identity)
-}
-
 fn lower(new: &mut Builder, old: &Collective, operand: Value) -> Value {
     let (ty, op) = (new.ty(operand), old.combine.op());
     let identity = new.constant(ty, old.combine.identity(ty));
     let (item, items) = (new.linear_local_id(), new.group_items());
-    let (lane, warp) = (
-        new.binary_int(Op::RemUnsigned, item, WARP.into()),
-        new.binary_int(Op::DivUnsigned, item, WARP.into()),
-    );
-    let mut within = operand;
-    for step in 0..WARP.ilog2() {
-        let below = shift_up(new, within, lane, 1 << step, identity);
-        within = new.binary(op, below, within);
-    }
+    let (mut exchange, seat) = (Exchange::on(Target::Nvidia), Seat::of(new, WARP));
+    let warp = new.binary_int(Op::DivUnsigned, item, WARP.into());
+    let within = exchange.scan(new, seat, old.combine, operand);
 
     let totals = new.kernel.add_region(Region::array(
         "totals",
@@ -99,7 +77,7 @@ fn lower(new: &mut Builder, old: &Collective, operand: Value) -> Value {
         CollectiveKind::Reduce => others,
         CollectiveKind::InclusiveScan => new.binary(op, others, within),
         CollectiveKind::ExclusiveScan => {
-            let before = shift_up(new, within, lane, 1, identity);
+            let before = exchange.shift_up(new, seat, old.combine, within, 1);
             new.binary(op, others, before)
         }
     }

@@ -197,7 +197,8 @@ impl<'a> Selector<'a> {
             }
             Stmt::Fence => self.fence(),
             Stmt::Collective(collective) => self.collective(collective)?,
-            Stmt::Shuffle { .. } => return Err(Unselectable),
+            // Only barriers are left. A sub-group lies in one thread, whose accesses are in order.
+            Stmt::SubGroup(_) => {}
         }
         Ok(())
     }

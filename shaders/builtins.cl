@@ -3,6 +3,7 @@
 #include "exponentials.cl"
 #include "floats.cl"
 #include "halves.cl"
+#include "images.cl"
 #include "integers.cl"
 #include "trigonometry.cl"
 #include "work_items.cl"

@@ -39,7 +39,7 @@ size_t each_get_global_linear_id_void(void)
 
 // Orders global memory too, unless `global_too` is the constant false.
 OVERLOAD void lane_barrier(bool global_too);
-void each_barrier_uint(uint flags) { lane_barrier(flags & CLK_GLOBAL_MEM_FENCE); }
+void each_barrier_uint(uint flags) { lane_barrier(flags & (CLK_GLOBAL_MEM_FENCE | CLK_IMAGE_MEM_FENCE)); }
 void each_work_group_barrier_uint(uint flags) { barrier(flags); }
 void each_mem_fence_uint(void) { lane_fence(); }
 void each_read_mem_fence_uint(void) { lane_fence(); }

@@ -85,5 +85,5 @@ pub use half::f16;
 
 /// A kernel's parameters, as its source declares them.
 pub mod signature {
-    pub use crate::binary::{DataType, Param, ParamKind, Scalar, Shape, Signature};
+    pub use crate::binary::{DataType, ImageKind, Param, ParamKind, Scalar, Shape, Signature};
 }

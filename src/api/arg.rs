@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use smallvec::SmallVec;
 
-use super::{Data, Slice, SliceMut, Svm};
+use super::{Data, Slice, SliceMut, Svm, image};
 use crate::binary::DataType;
 use crate::exec::Region;
 
@@ -48,13 +48,14 @@ pub struct Arg<'a> {
 pub(super) enum Value {
     Bytes(SmallVec<[u8; 16]>),
     Buffer { region: Region, writable: bool },
+    Image { region: Region, writable: bool, layout: Box<image::Layout> },
     Local { bytes: u64 },
     Null,
     SameAs(usize),
 }
 
 impl Arg<'_> {
-    fn new(value: Value, data: Option<fn() -> DataType>) -> Self {
+    pub(super) fn new(value: Value, data: Option<fn() -> DataType>) -> Self {
         Self { value, data, borrow: PhantomData }
     }
 
@@ -124,6 +125,7 @@ impl fmt::Debug for Arg<'_> {
         f.write_str(match self.value {
             Value::Bytes(_) => "a value",
             Value::Buffer { .. } | Value::SameAs(_) => "a buffer",
+            Value::Image { .. } => "an image",
             Value::Local { .. } => "local memory",
             Value::Null => "a null pointer",
         })

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::arg::Value;
 use super::{Arg, Error, Grid, Result};
 use crate::binary::block::SLOT_SIZE;
+use crate::binary::image::ImageDescriptor;
 use crate::binary::{Param, ParamKind, Signature};
 use crate::device::{Arbitration, Binding, Block, Executable, Launch};
 use crate::exec::{Engine, Plan, Region};
@@ -67,10 +68,18 @@ fn bind(engine: &Arc<Engine>, kernel: &Variants, arguments: &[Arg<'_>]) -> Resul
         match &argument.value {
             Value::Bytes(bytes) => bound.block.set(slot, bytes),
             Value::Local { bytes } => bound.block.set_u64(slot + SLOT_SIZE, *bytes),
-            Value::Buffer { region, .. } if !Arc::ptr_eq(region.engine(), engine) => {
+            Value::Buffer { region, .. } | Value::Image { region, .. }
+                if !Arc::ptr_eq(region.engine(), engine) =>
+            {
                 return Err(Error::WrongContext(format!("the buffer for `{}`", param.name)));
             }
             Value::Buffer { region, .. } => bound.add_buffer(slot, region, is_written(param)),
+            Value::Image { region, layout, .. } => {
+                bound.add_buffer(slot, region, is_written(param));
+                bound
+                    .block
+                    .set(slot + ImageDescriptor::OFFSET, bytemuck::bytes_of(&layout.descriptor));
+            }
             Value::Null | Value::SameAs(_) => {}
         }
     }
@@ -91,9 +100,13 @@ impl Bound {
 fn resolve<'s, 'a>(argument: &'s Arg<'a>, all: &'s [Arg<'a>]) -> Result<&'s Arg<'a>, String> {
     let Value::SameAs(position) = argument.value else { return Ok(argument) };
     let other = all.get(position);
-    other.filter(|other| matches!(other.value, Value::Buffer { .. } | Value::Null)).ok_or_else(
-        || format!("it is to be the same as argument {position}, which is not a buffer"),
-    )
+    other
+        .filter(|other| {
+            matches!(other.value, Value::Buffer { .. } | Value::Image { .. } | Value::Null)
+        })
+        .ok_or_else(|| {
+            format!("it is to be the same as argument {position}, which is not a buffer")
+        })
 }
 
 /// Checks what memory safety rests on: the sort of argument, its size, alignment and permission.
@@ -105,8 +118,14 @@ pub fn check_kind(param: &Param, argument: &Arg<'_>) -> Result<(), String> {
             size if size == data.size as usize => Ok(()),
             size => Err(format!("`{param}` takes {} bytes, not {size}", data.size)),
         },
-        Value::Buffer { writable: false, .. } if is_written(param) => {
+        Value::Buffer { writable: false, .. } | Value::Image { writable: false, .. }
+            if is_written(param) =>
+        {
             Err("the kernel writes it, so it must be lent mutably".into())
+        }
+        Value::Image { layout, .. } => layout.suits(param, is_written(param)),
+        Value::Buffer { .. } | Value::Null if param.image().is_some() => {
+            Err(format!("`{param}` takes a view from `Image::view` or `Image::view_mut`"))
         }
         Value::Buffer { region, .. } if is_buffer => match region.span().address() {
             address if address.is_multiple_of(data.align.max(1).into()) => Ok(()),

@@ -115,7 +115,7 @@ pub(super) fn difference(source: &DataType, rust: &DataType) -> Option<String> {
     let differs = || Some(format!("`{}` is not `{}`", rust.name, source.name));
     let within = match (&source.shape, &rust.shape) {
         (Shape::Opaque, _) => None,
-        (Shape::Vector(..), _) if source.shape == rust.shape => None,
+        (Shape::Vector(..) | Shape::Sampler, _) if source.shape == rust.shape => None,
         (Shape::Array(ours, _), Shape::Array(theirs, _)) => difference(ours, theirs),
         (Shape::Struct(fields), Shape::Struct(twins)) => {
             fields.iter().find_map(|(offset, field)| {

@@ -106,6 +106,9 @@ pub enum Error {
     /// A [`Rect`](crate::Rect) does not suit its memory, or the other side of a copy.
     #[error("bad rectangle: {0}")]
     Rect(String),
+    /// An [`Image`](crate::Image) is not a valid one, or does not suit its memory.
+    #[error("bad image: {0}")]
+    Image(String),
     /// An [`SvmPtr`](crate::SvmPtr) does not point to elements of the arena that was to follow it.
     #[error("bad pointer {address:#x}: {reason}")]
     Pointer {

@@ -34,8 +34,8 @@ pub struct Grid {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sizes {
     /// How many were given. Any but 1 to 3 fails the launch.
-    axes: usize,
-    values: [Option<usize>; 3],
+    pub(super) axes: usize,
+    pub(super) values: [Option<usize>; 3],
 }
 
 impl From<&[usize]> for Sizes {
@@ -57,7 +57,7 @@ impl From<usize> for Sizes {
 }
 
 impl Sizes {
-    fn padded(&self, unused: usize) -> [usize; 3] {
+    pub(super) fn padded(&self, unused: usize) -> [usize; 3] {
         self.values.map(|value| value.unwrap_or(unused))
     }
 }

@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 use smallvec::{SmallVec, smallvec};
 
 use super::data::{difference, pointee_difference};
-use super::{Arg, Data, Error, Local, Null, Result, SameAs, Slice, SliceMut, Svm};
-use crate::binary::{DataType, Param, ParamKind, Signature};
+use super::{Arg, Data, Error, Image, Local, Null, Result, SameAs, Slice, SliceMut, Svm};
+use crate::binary::{DataType, ImageKind, Param, ParamKind, Shape, Signature};
 
 /// A buffer that the kernel only reads: a pointer to `const` or `constant` memory, or one that the
 /// kernel never stores through. It takes `&Svm<T>` or a [`Slice`].
@@ -36,12 +36,15 @@ enum Form {
 
 impl Declared {
     fn difference(&self, param: &Param) -> Option<String> {
+        let is_image = matches!(self.data.shape, Shape::Image(_));
         let advice = match (self.form, param.kind) {
+            _ if is_image && param.image().is_none() => "it is not an image",
+            _ if !is_image && param.image().is_some() => "it takes `In<Image>` or `InOut<Image>`",
             (Form::Value, ParamKind::Value) => return difference(&param.data, &self.data),
             (Form::In, ParamKind::ReadOnly | ParamKind::Buffer { written: false })
             | (Form::InOut, ParamKind::Buffer { .. })
             | (Form::Local, ParamKind::Local) => {
-                return pointee_difference(&param.data, &self.data);
+                return pointee_difference(&param.data, &self.data).filter(|_| !is_image);
             }
             (_, ParamKind::Value) => "it is passed by value",
             (_, ParamKind::ReadOnly) => "it is read-only, so it takes `In`",
@@ -113,6 +116,23 @@ macro_rules! parameters {
 }
 
 parameters!(T => Value, In<T> => In, InOut<T> => InOut, Local<T> => Local);
+
+/// Any kind of image will do here: a view's sizes are checked against the kind when it is passed.
+fn image(form: Form) -> Declared {
+    Declared { form, data: DataType::new("image", 1, 1, Shape::Image(ImageKind::Image2d)) }
+}
+
+impl Parameter for In<Image> {
+    fn declared() -> Declared {
+        image(Form::In)
+    }
+}
+
+impl Parameter for InOut<Image> {
+    fn declared() -> Declared {
+        image(Form::InOut)
+    }
+}
 
 impl<T: Data> Argument<'_, T> for T {}
 impl<T: Data> Argument<'_, Local<T>> for Local<T> {}

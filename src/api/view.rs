@@ -53,6 +53,16 @@ impl<'a, T: Element> Slice<'a, T> {
         Ok(Self { start: self.start + start, len: end - start, ..self })
     }
 
+    pub(super) fn bytes(self) -> Slice<'a, u8> {
+        let size = size_of::<T>();
+        Slice {
+            whole: self.whole,
+            start: self.start * size,
+            len: self.len * size,
+            element: PhantomData,
+        }
+    }
+
     pub(super) fn region(&self) -> Region {
         self.whole.part(self.start * size_of::<T>()..(self.start + self.len) * size_of::<T>())
     }
@@ -115,6 +125,10 @@ impl<'a, T: Element> SliceMut<'a, T> {
     /// Writable views of the elements before `mid`, and of the rest.
     pub fn split_at_mut(self, mid: usize) -> Result<(Self, Self)> {
         Ok((Self(self.0.slice(..mid)?, PhantomData), Self(self.0.slice(mid..)?, PhantomData)))
+    }
+
+    pub(super) fn bytes(self) -> SliceMut<'a, u8> {
+        SliceMut(self.0.bytes(), PhantomData)
     }
 
     pub(super) fn region(&self) -> Region {

@@ -7,9 +7,11 @@
 //! | Parameter | Slot |
 //! |---|---|
 //! | buffer | `u64` device address (0 for null), then `u64` size in bytes |
+//! | image | the same, then an [`ImageDescriptor`] |
 //! | local | `u64` offset into the group's local memory, then `u64` size in bytes |
 //! | value | its bytes, padded with zeros to a multiple of 4 |
 
+use super::image::ImageDescriptor;
 use super::{Param, ParamKind, Signature};
 
 /// `u64`: the device address of the launch's [`status`] record.
@@ -85,6 +87,7 @@ impl Slots {
         let place = |param: &Param| {
             let (size, align) = match param.kind {
                 ParamKind::Value => (param.data.size, param.data.align.clamp(4, 8)),
+                _ if param.image().is_some() => (ImageDescriptor::END, 8),
                 _ => (16, 8),
             };
             let offset = end.next_multiple_of(align);

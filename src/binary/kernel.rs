@@ -106,4 +106,6 @@ pub enum SiteKind {
     WildPointer,
     /// A barrier or collective that only part of a group reached.
     DivergentBarrier,
+    /// An image of integers was read or written as `float`, or the other way round.
+    ImageFormat,
 }

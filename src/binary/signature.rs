@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::ImageKind;
+
 /// A kernel's name and parameters.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signature {
@@ -68,6 +70,10 @@ pub enum Shape {
     Array(Box<DataType>, u32),
     /// `void`, a union or a pointer: bytes with no structure to check.
     Opaque,
+    /// The texels of an image, whose parameter is otherwise passed as a buffer is.
+    Image(ImageKind),
+    /// A `sampler_t`, which is passed by value.
+    Sampler,
 }
 
 /// An OpenCL C scalar type.
@@ -148,6 +154,13 @@ impl DataType {
     }
 }
 
+impl Param {
+    /// The kind of image that this is, if it is one.
+    pub fn image(&self) -> Option<ImageKind> {
+        if let Shape::Image(kind) = self.data.shape { Some(kind) } else { None }
+    }
+}
+
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let params: Vec<_> = self.params.iter().map(Param::to_string).collect();
@@ -159,6 +172,7 @@ impl fmt::Display for Param {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (name, data) = (&self.name, &self.data.name);
         match self.kind {
+            _ if self.image().is_some() => write!(f, "{data} {name}"),
             ParamKind::Value => write!(f, "{data} {name}"),
             ParamKind::ReadOnly => write!(f, "global const {data} *{name}"),
             ParamKind::Buffer { .. } => write!(f, "global {data} *{name}"),

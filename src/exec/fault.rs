@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Cause;
-use crate::binary::block::{SLOT_SIZE, Slots, WORK_DIM};
+use crate::binary::block::{SLOT_SIZE, Slots, WORK_DIM, axis_word};
+use crate::binary::image::{ImageDescriptor, outside_coordinates};
 use crate::binary::{CompiledKernel, ParamKind, Signature, Site, SiteKind};
 use crate::device::{Block, DeviceError, Executable, FailedCheck, Launch};
 
@@ -22,6 +23,10 @@ pub struct Fault {
     pub index: Option<i64>,
     /// How many elements there are.
     pub len: Option<u64>,
+    /// The coordinates of the texel, if it was outside an image.
+    pub texel: Option<Vec<i64>>,
+    /// The sizes of the image, if it accessed one.
+    pub image_size: Option<Vec<usize>>,
     /// The offset of the access in bytes, or its address for [`SiteKind::WildPointer`].
     pub byte_offset: i64,
     /// The global id of the work-item, along each axis of the grid.
@@ -44,9 +49,11 @@ impl fmt::Display for Fault {
             SiteKind::ReadOnly => "write to read-only memory",
             SiteKind::WildPointer => "access through a null or invalid pointer",
             SiteKind::DivergentBarrier => "only part of a work-group reached this barrier",
+            SiteKind::ImageFormat => "wrong type of number for the channels of image",
         })?;
         match (&self.name, self.index) {
             (Some(name), Some(index)) => write!(f, " at `{name}[{index}]`")?,
+            (Some(name), None) if let Some(at) = &self.texel => write!(f, " at `{name}{at:?}`")?,
             (Some(name), None) => write!(f, " `{name}`")?,
             (None, Some(index)) => write!(f, " at index {index}")?,
             (None, None) => {}
@@ -55,6 +62,7 @@ impl fmt::Display for Fault {
             (SiteKind::WildPointer, _) => write!(f, " (address {:#x})", self.byte_offset)?,
             (SiteKind::Misaligned, _) => write!(f, " (byte offset {})", self.byte_offset)?,
             (_, Some(len)) => write!(f, " (length {len})")?,
+            (_, None) if let Some(size) = &self.image_size => write!(f, " (size {size:?})")?,
             (_, None) => {}
         }
         match &self.work_item[..] {
@@ -88,19 +96,39 @@ impl Fault {
             (_, start, _) => start,
         };
         let axes = block.word(WORK_DIM) as usize;
-        Self {
+        let fault = Self {
             kernel: signature.name.clone(),
             kind: site.kind,
             name: (!site.name.is_empty()).then(|| site.name.clone()),
             index: indexed.then_some(index),
             len,
+            texel: None,
+            image_size: None,
             byte_offset,
             work_item: item.into_iter().take(axes).map(|id| id as usize).collect(),
             file: site.file.clone(),
             line: site.line,
             source: (!site.text.is_empty()).then(|| site.text.clone()),
+        };
+        match image_size(signature, block, site) {
+            Some(size) => fault.in_image(size),
+            None => fault,
         }
     }
+
+    /// An image's builtins leave its memory only to report a place outside it, or the wrong format.
+    fn in_image(self, size: Vec<usize>) -> Self {
+        let texel = outside_coordinates(self.byte_offset, size.len());
+        let kind = if texel.is_some() { self.kind } else { SiteKind::ImageFormat };
+        Self { kind, index: None, len: None, texel, image_size: Some(size), ..self }
+    }
+}
+
+fn image_size(signature: &Signature, block: &Block, site: &Site) -> Option<Vec<usize>> {
+    let position = site.param? as usize;
+    let axes = signature.params.get(position)?.image()?.axes();
+    let sizes = Slots::of(signature).offsets[position] + ImageDescriptor::OFFSET;
+    Some((0..axes).map(|axis| block.word(axis_word(sizes, axis)) as usize).collect())
 }
 
 fn argument_bytes(signature: &Signature, block: &Block, site: &Site) -> Option<u64> {

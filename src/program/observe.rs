@@ -5,6 +5,7 @@ use std::hash::Hasher;
 use rustc_hash::FxHasher;
 
 use crate::binary::block::{self, Slots, axis_word};
+use crate::binary::image::ImageDescriptor;
 use crate::binary::{Facts, ParamKind, Shape, Signature};
 use crate::device::{Binding, Block, Range3};
 
@@ -21,6 +22,8 @@ pub fn stable_words(signature: &Signature, slots: &Slots) -> Vec<u32> {
             (ParamKind::Value, Shape::Vector(scalar, 1)) if !scalar.is_float() => {
                 slot..slot + scalar.size()
             }
+            (_, Shape::Sampler) => slot..slot + WORD,
+            (_, Shape::Image(_)) => slot + block::SLOT_SIZE..slot + ImageDescriptor::END,
             (ParamKind::Value, _) => slot..slot,
             _ => slot + block::SLOT_SIZE..slot + block::SLOT_SIZE + 2 * WORD,
         };

@@ -9,6 +9,7 @@ mod bad_input;
 mod cancel;
 mod example;
 mod faults;
+mod images;
 mod memory;
 mod ordering;
 mod process;

@@ -5,6 +5,7 @@ mod compile;
 mod devices;
 mod doctor;
 mod files;
+mod formats;
 mod overheads;
 mod test;
 

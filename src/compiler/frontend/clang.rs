@@ -50,10 +50,14 @@ const EXTENSIONS: &str = "-all,+cl_khr_byte_addressable_store,+cl_khr_global_int
     +cl_khr_global_int32_extended_atomics,+cl_khr_local_int32_base_atomics,\
     +cl_khr_local_int32_extended_atomics,+cl_khr_subgroups,+__opencl_c_subgroups,\
     +__opencl_c_generic_address_space,+__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst,\
-    +cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics";
+    +cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics,+__opencl_c_images,\
+    +__opencl_c_read_write_images,+__opencl_c_3d_image_writes,+cl_khr_3d_image_writes,+cl_khr_depth_images";
 /// Features that clang leaves to the platform to define.
-const FEATURES: [&str; 2] =
-    ["-D__opencl_c_work_group_collective_functions=1", "-D__opencl_c_atomic_scope_device=1"];
+const FEATURES: [&str; 3] = [
+    "-D__IMAGE_SUPPORT__=1",
+    "-D__opencl_c_work_group_collective_functions=1",
+    "-D__opencl_c_atomic_scope_device=1",
+];
 
 /// What clang made of a source that it accepted.
 pub struct Output {

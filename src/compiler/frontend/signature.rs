@@ -1,7 +1,8 @@
 //! Reads a kernel's parameters from its debug information, which alone keeps C's types.
 
 use super::llvm::{Item, Kind};
-use crate::binary::{DataType, Param, ParamKind, Scalar, Shape, Signature};
+use crate::binary::image::ImageDescriptor;
+use crate::binary::{DataType, ImageKind, Param, ParamKind, Scalar, Shape, Signature};
 
 /// DWARF tags.
 mod tag {
@@ -40,6 +41,7 @@ pub fn signature(kernel: Item<'_>) -> Result<Signature, String> {
         strings("kernel_arg_base_type"),
         strings("kernel_arg_type_qual"),
     );
+    let accesses = strings("kernel_arg_access_qual");
     let function_type = kernel.metadata("dbg").and_then(base).and_then(list);
     let types = function_type.map(Item::optional_operands).unwrap_or_default();
     let mut params = Vec::new();
@@ -55,13 +57,14 @@ pub fn signature(kernel: Item<'_>) -> Result<Signature, String> {
                 "parameter {position} has no type information (is the kernel marked `nodebug`?)"
             ));
         };
-        if base_type.starts_with("image") && base_type.ends_with("_t")
-            || base_type == "sampler_t"
-            || qualifier.contains("pipe")
+        if qualifier.contains("pipe") {
+            return Err(format!("parameter `{name}` is a pipe, and those are not supported"));
+        }
+        if let Some((kind, data)) =
+            accesses.get(position).and_then(|access| image_or_sampler(base_type, access))
         {
-            return Err(format!(
-                "parameter `{name}` is an image, sampler or pipe, and those are not supported"
-            ));
+            params.push(Param { name: name.clone(), kind, data });
+            continue;
         }
         let kind = match value.ty().kind() {
             Kind::Pointer(_) if kernel.param_by_value(position).is_some() => ParamKind::Value,
@@ -89,6 +92,27 @@ pub fn signature(kernel: Item<'_>) -> Result<Signature, String> {
             .ok()
     });
     Ok(Signature { name: kernel.name(), params, required_group })
+}
+
+fn image_or_sampler(base_type: &str, access: &str) -> Option<(ParamKind, DataType)> {
+    if base_type == "sampler_t" {
+        return Some((ParamKind::Value, DataType::of::<u32>(base_type, Shape::Sampler)));
+    }
+    let image = ImageKind::ALL.into_iter().find(|kind| kind.name() == base_type)?;
+    let kind = if access == "read_only" {
+        ParamKind::ReadOnly
+    } else {
+        ParamKind::Buffer { written: true }
+    };
+    Some((
+        kind,
+        DataType::new(
+            format!("{access} {base_type}"),
+            1,
+            ImageDescriptor::ALIGN,
+            Shape::Image(image),
+        ),
+    ))
 }
 
 fn contents(node: Item<'_>) -> impl Iterator<Item = Item<'_>> {

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
+use cruller::Image;
 use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::contents::{Element, Init};
-use crate::{WrongCall, files};
+use crate::{WrongCall, files, formats};
 
 #[derive(Deserialize)]
 struct Manifest {
@@ -17,6 +18,8 @@ struct Manifest {
 #[derive(Deserialize)]
 struct Entry {
     name: String,
+    /// The source file, if it is not named after the workload.
+    source: Option<PathBuf>,
     kernel: String,
     #[serde(default)]
     options: String,
@@ -57,8 +60,26 @@ pub struct Buffer {
     pub element: Element,
     pub len: usize,
     pub role: Role,
+    /// Set if the buffer is passed as an image.
+    pub image: Option<ImageEntry>,
     #[serde(flatten)]
     pub init: Init,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ImageEntry {
+    order: String,
+    #[serde(rename = "type")]
+    channel: String,
+    size: Vec<usize>,
+}
+
+impl ImageEntry {
+    pub fn image(&self) -> Result<Image> {
+        let order = formats::channel_order(&self.order)?;
+        Ok(Image::new(order, formats::channel_type(&self.channel)?, &self.size[..]))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -94,8 +115,9 @@ impl Entry {
         };
         let Size { global, local, args } = table.try_into()?;
         let parse = |(position, table)| parse_arg(table).context(format!("argument {position}"));
+        let source = self.source.unwrap_or_else(|| format!("{}.cl", self.name).into());
         Ok(Workload {
-            source: manifest.with_file_name(format!("{}.cl", self.name)),
+            source: manifest.with_file_name(source),
             name: self.name,
             kernel: self.kernel,
             options: self.options,
@@ -123,6 +145,10 @@ fn parse_arg(mut table: Table) -> Result<Arg> {
 fn scalar(element: Element, value: Option<&Value>) -> Result<Vec<u8>> {
     let mut bytes = vec![0; element.size()];
     match value {
+        Some(Value::Array(vector)) if vector.iter().all(|value| !value.is_array()) => {
+            let parts = vector.iter().map(|value| scalar(element, Some(value)));
+            bytes = parts.collect::<Result<Vec<_>>>()?.concat();
+        }
         Some(&Value::Integer(value)) => {
             ensure!(element.holds(value), "{value} is out of its type's range");
             element.store_integer(value, &mut bytes);
@@ -132,7 +158,7 @@ fn scalar(element: Element, value: Option<&Value>) -> Result<Vec<u8>> {
             ensure!(element.is_float() || whole, "{value} is not an integer of its type");
             element.store_float(value, &mut bytes);
         }
-        _ => bail!("a scalar needs a number as its `value`"),
+        _ => bail!("a scalar needs a number as its `value`, or a list of them for a vector"),
     }
     Ok(bytes)
 }

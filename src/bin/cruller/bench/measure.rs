@@ -116,6 +116,13 @@ impl<'a> Resident<'a> {
         }
         Ok(Self { buffer, data, initial })
     }
+
+    fn argument(&mut self) -> Result<Arg<'_>> {
+        Ok(match &self.buffer.image {
+            Some(entry) => entry.image()?.view_mut(&mut self.data)?.into(),
+            None => Arg::untyped(&mut self.data),
+        })
+    }
 }
 
 impl<'a> Rig<'a> {
@@ -141,7 +148,9 @@ impl<'a> Rig<'a> {
             let arg = match arg {
                 manifest::Arg::Scalar(bytes) => Arg::bytes(bytes),
                 manifest::Arg::Local(bytes) => Arg::untyped(Local::<u8>::new(*bytes)),
-                manifest::Arg::Buffer(_) => Arg::untyped(buffers.next().map(|b| &mut b.data)),
+                manifest::Arg::Buffer(_) => {
+                    buffers.next().context("a buffer is missing")?.argument()?
+                }
             };
             args.set(position, arg)?;
         }

@@ -1,8 +1,10 @@
 //! One `arg_in` or `arg_out` line: a kernel argument, or what it should hold afterwards.
 
 use anyhow::{Context as _, Result, bail, ensure};
+use cruller::Image;
 use cruller::signature::Scalar;
 
+use super::image::{parse_image, parse_sampler};
 use super::number::{Number, Tolerance};
 
 /// A buffer larger than this is a mistake in the test.
@@ -15,21 +17,33 @@ pub struct Argument {
     width: usize,
     /// The length, if this is a buffer.
     pub length: Option<usize>,
+    /// Set if that buffer is passed as an image.
+    pub image: Option<Image>,
     /// The components as listed, which repeat to fill the argument. `NULL` lists none.
     values: Vec<Number>,
     tolerance: Tolerance,
 }
 
 impl Argument {
-    /// Parses what follows the key. Images and samplers give `None`.
-    pub fn parse(text: &str) -> Result<Option<Self>> {
+    /// Parses what follows the key.
+    pub fn parse(text: &str) -> Result<Self> {
         let (text, tolerance) = match text.split_once("tolerance") {
             Some((text, tolerance)) => (text, Tolerance::parse(tolerance)?),
             None => (text, Tolerance::Absolute(0.0)),
         };
         let words: Vec<&str> = text.split_whitespace().collect();
+        let mut image = None;
         let (index, name, length, listed) = match words[..] {
-            [_, "image" | "sampler", ..] => return Ok(None),
+            [index, "sampler", ref properties @ ..] => {
+                let bits: u32 = bytemuck::cast(parse_sampler(properties)?);
+                return Self::parse(&format!("{index} uint {bits}"));
+            }
+            [index, "image", name, ref rest @ ..] => {
+                let values = rest.iter().take_while(|word| !word.starts_with("image_")).count();
+                let (described, texels) = parse_image(&rest[values..])?;
+                image = Some(described);
+                (index, name, Some(texels), &rest[..values])
+            }
             [index, "buffer", shape, ref listed @ ..] => {
                 let (name, length) = parse_shape(shape)?;
                 (index, name, Some(length), listed)
@@ -39,7 +53,8 @@ impl Argument {
         };
         let index = index.parse().with_context(|| format!("`{index}` is not an index"))?;
         let (scalar, width) = parse_type(name)?;
-        let mut argument = Self { index, scalar, width, length, values: Vec::new(), tolerance };
+        let mut argument =
+            Self { index, scalar, width, length, image, values: Vec::new(), tolerance };
         ensure!(argument.size() <= MOST_BYTES, "a buffer may have at most {MOST_BYTES} bytes");
 
         let listed = match listed {
@@ -50,7 +65,7 @@ impl Argument {
         };
         let parse = |word: &&str| Number::parse(word, scalar);
         argument.values = listed.iter().map(parse).collect::<Result<_>>()?;
-        Ok(Some(argument))
+        Ok(argument)
     }
 
     pub fn is_null(&self) -> bool {

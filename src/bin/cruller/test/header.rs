@@ -28,7 +28,6 @@ pub struct Header {
 pub struct Needs {
     pub version_min: u32,
     pub extensions: Vec<String>,
-    pub images: bool,
     pub device_regex: Option<regex_lite::Regex>,
 }
 
@@ -109,18 +108,15 @@ impl Header {
 
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
         match (self.cases.last_mut(), key) {
-            (Some(case), "arg_in" | "arg_out") => match Argument::parse(value)? {
-                None => self.needs.images = true,
-                Some(argument) if key == "arg_in" => case.inputs.push(argument),
-                Some(argument) => case.outputs.push(argument),
-            },
+            (Some(case), "arg_in") => case.inputs.push(Argument::parse(value)?),
+            (Some(case), "arg_out") => case.outputs.push(Argument::parse(value)?),
             (Some(case), _) => case.set(key, value)?,
             (None, "program_source_file") => self.source_file = Some(value.into()),
             (None, "build_options") => self.build_options = value.into(),
             (None, "expect_build_fail") => self.expect_build_fail = value.parse()?,
             (None, "clc_version_min") => self.needs.version_min = value.parse()?,
             (None, "clc_version_max") => self.version_max = Some(value.parse()?),
-            (None, "need_image_support") => self.needs.images = value.parse()?,
+            (None, "need_image_support") => _ = value.parse::<bool>()?,
             (None, "device_regex") => self.needs.device_regex = Some(value.parse()?),
             (None, "require_device_extensions") => {
                 self.needs.extensions.extend(value.split_whitespace().map(String::from));

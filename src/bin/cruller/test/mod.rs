@@ -2,6 +2,7 @@
 
 mod argument;
 mod header;
+mod image;
 mod number;
 mod runner;
 

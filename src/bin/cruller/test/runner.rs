@@ -71,9 +71,6 @@ impl<'a> Runner<'a> {
     /// What the device lacks, if anything.
     fn unmet(&self, needs: &Needs) -> Result<Option<String>> {
         let model = &self.context.info().model;
-        if needs.images {
-            return Ok(Some("images are not supported".into()));
-        }
         if needs.version_min > LANGUAGE_VERSION {
             return Ok(Some("it needs a language version after OpenCL C 3.0".into()));
         }
@@ -156,7 +153,11 @@ impl<'a> Runner<'a> {
             args.set(input.index, arg)?;
         }
         for (&index, buffer) in &mut buffers {
-            args.set(index, Arg::untyped(buffer))?;
+            let mut described = case.inputs.iter().chain(&case.outputs);
+            match described.find_map(|line| line.image.filter(|_| line.index == index)) {
+                Some(image) => args.set(index, image.view_mut(buffer)?)?,
+                None => args.set(index, Arg::untyped(buffer))?,
+            };
         }
         let launched = self.context.queue().launch(&kernel, grid(case)?, args)?;
         launched.with_timeout(self.timeout).wait()?;

@@ -26,6 +26,9 @@ impl<'a> Importer<'a, '_> {
         let is_ours = self.calls.last().is_some_and(|caller| {
             self.modules.builtins.function(&caller.function.name()) == Some(caller.function)
         });
+        if let Some(results) = self.image_call(call, name, operands, is_ours)? {
+            return Ok(results);
+        }
         if let Some(operation) = name.strip_prefix("lane_").filter(|_| is_ours) {
             let arguments: Result<Values> =
                 operands.iter().map(|&operand| Ok(self.get(operand)?[0])).collect();
@@ -109,15 +112,26 @@ impl<'a> Importer<'a, '_> {
                 {
                     parts = parts.get(place).copied().into_iter().collect();
                 }
-                if !parts.iter().map(|&part| self.new.ty(part)).eq(self.lane_types(param.ty())?) {
-                    return self
-                        .refuse("a builtin is called with types that it is not supported for");
-                }
+                self.expect_argument(param, &parts)?;
                 arguments.push(parts);
             }
             results.extend(self.inline(each, arguments)?);
             self.location = location;
         }
+        self.results_for(call, results)
+    }
+
+    /// Checks `parts` against a parameter of one of our builtins, which the source may misdeclare.
+    pub(super) fn expect_argument(&self, param: Item<'a>, parts: &[Value]) -> Result<()> {
+        if !parts.iter().map(|&part| self.new.ty(part)).eq(self.lane_types(param.ty())?) {
+            return self.refuse("a builtin is called with types that it is not supported for");
+        }
+        Ok(())
+    }
+
+    /// As many of a builtin's `results` as `call` expects.
+    pub(super) fn results_for(&self, call: Item<'a>, mut results: Values) -> Result<Values> {
+        let wanted = self.lane_types(call.ty())?;
         results.truncate(wanted.len());
         if !results.iter().map(|&part| self.new.ty(part)).eq(wanted) {
             return self.refuse("a builtin is declared with another result than it has");

@@ -8,6 +8,7 @@ mod arithmetic;
 mod calls;
 mod constants;
 mod flow;
+mod images;
 mod memory;
 
 use rustc_hash::FxHashMap;
@@ -16,7 +17,7 @@ use super::library::{Bodies, Modules};
 use super::llvm::{Item, Kind, Layout, Opcode, Ty};
 use super::signature::signature;
 use crate::binary::block::{self, Slots};
-use crate::binary::{Param, ParamKind, Target};
+use crate::binary::{Param, ParamKind, Shape, Target};
 use crate::compiler::CompileError;
 use crate::compiler::lanes::{
     Builder, Kernel, Location, Op, Region, RegionId, Space, Type, Value, Values,
@@ -128,6 +129,10 @@ impl<'a> Importer<'a, '_> {
                 element_bytes: param.data.size,
             });
             return Ok(self.start_of(region));
+        }
+        if param.data.shape == Shape::Sampler {
+            let bits = self.new.launch(Type::I32, slot);
+            return Ok(self.sampler(bits));
         }
         if let Some(ty) = function.param_by_value(position) {
             return self.struct_argument(&param.name, ty, slot);

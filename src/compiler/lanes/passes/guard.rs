@@ -70,7 +70,8 @@ impl Guard {
         if access.writes() && !new.kernel.region(access.region).writable {
             return require(new, access, Value::FALSE, SiteKind::ReadOnly);
         }
-        if self.checked && !new.is_in_bounds(access) {
+        let is_before_start = access.displacement <= 0 && new.range(access.index).hi < 0;
+        if is_before_start || self.checked && !new.is_in_bounds(access) {
             let kind = if access.writes() {
                 SiteKind::StoreOutOfBounds
             } else {

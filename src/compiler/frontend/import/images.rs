@@ -1,0 +1,206 @@
+//! Images and samplers: brings each overload of their builtins to the one in `shaders/images.cl`.
+//!
+//! An image is a pointer to its texels. A sampler is a null pointer whose offset is its bits.
+
+use super::{Importer, Result};
+use crate::binary::ImageKind;
+use crate::binary::image::{self, ImageDescriptor};
+use crate::compiler::frontend::llvm::{Item, Kind};
+use crate::compiler::lanes::{Access, AccessKind, Op, RegionId, Type, Value, Values};
+
+/// The endings of `read_image` and `write_image`, with their `Number` in `shaders/texels.cl`.
+const NUMBERS: [(&str, u32); 4] = [("f", 0), ("h", 0), ("i", 1), ("ui", 2)];
+const COORDINATES: usize = 3;
+const CHANNELS: usize = 4;
+
+/// An image parameter.
+struct Image {
+    region: RegionId,
+    slot: u32,
+    kind: ImageKind,
+}
+
+impl<'a> Importer<'a, '_> {
+    pub(super) fn sampler(&mut self, bits: Value) -> Values {
+        [self.new.word(RegionId::NOWHERE.0), self.new.convert(bits, Type::I64)].as_slice().into()
+    }
+
+    /// The result of a call to `name`, if that is a builtin for images.
+    pub(super) fn image_call(
+        &mut self,
+        call: Item<'a>,
+        name: &str,
+        operands: &[Item<'a>],
+        is_ours: bool,
+    ) -> Result<Option<Values>> {
+        let number = |verb: &str| {
+            let ending = name.strip_prefix(verb)?;
+            NUMBERS.iter().find(|(known, _)| *known == ending).map(|&(_, number)| number)
+        };
+        let results = match *operands {
+            [bits] if name == "__translate_sampler_initializer" && is_word(bits) => {
+                let bits = self.get(bits)?[0];
+                self.sampler(bits)
+            }
+            [image, ref rest @ ..]
+                if let Some(operation) = name.strip_prefix("lane_image_")
+                    && is_ours =>
+            {
+                let rest: Result<Vec<Values>> = rest.iter().map(|&item| self.get(item)).collect();
+                let image = self.image(image)?;
+                return Ok(Some(self.image_operation(operation, &image, &rest?)));
+            }
+            [image] if name.starts_with("get_image_") => {
+                let image = self.image(image)?;
+                self.call_on_image(name, &image, [])?
+            }
+            [image, ref sampler @ .., place] if let Some(number) = number("read_image") => {
+                let image = self.image(image)?;
+                let colour = self.read_image(&image, sampler, place, number)?;
+                self.colour_from_bits(call, colour)?
+            }
+            [image, place, colour] if let Some(number) = number("write_image") => {
+                let image = self.image(image)?;
+                let (place, colour) = (self.place(&image, place)?, self.colour_to_bits(colour)?);
+                let number = Values::from_elem(self.new.word(number), 1);
+                self.call_on_image("write", &image, [place, colour, number])?
+            }
+            _ => return Ok(None),
+        };
+        self.results_for(call, results).map(Some)
+    }
+
+    /// The language has no variable or choice of images, so each use names one parameter.
+    fn image(&mut self, item: Item<'a>) -> Result<Image> {
+        let pointer = self.get(item)?;
+        let kernel = &self.new.kernel;
+        let parameter = || {
+            let &[region, _] = &pointer[..] else { return None };
+            let region = RegionId(kernel.constant(region)? as u32);
+            let described = kernel.regions.get(region.index())?;
+            let kind = kernel.signature.params[described.param? as usize].image()?;
+            Some(Image { region, slot: described.slot?, kind })
+        };
+        parameter()
+            .map_or_else(|| self.refuse("an image must be one of the kernel's parameters"), Ok)
+    }
+
+    fn read_image(
+        &mut self,
+        image: &Image,
+        sampler: &[Item<'a>],
+        place: Item<'a>,
+        number: u32,
+    ) -> Result<Values> {
+        let (place, number) =
+            (self.place(image, place)?, Values::from_elem(self.new.word(number), 1));
+        let sampler = match *sampler {
+            [] => return self.call_on_image("read", image, [place, number]),
+            [sampler] => sampler,
+            _ => return self.refuse("mipmaps are not supported"),
+        };
+        let bits = self.get(sampler)?.into_iter().skip(1);
+        let bits = bits.map(|bits| self.new.convert(bits, Type::I32)).collect();
+        let name = if self.new.ty(place[0]).is_float() { "sample_float" } else { "sample_int" };
+        self.call_on_image(name, image, [bits, place, number])
+    }
+
+    /// The image's coordinates, padded with zeros.
+    fn place(&mut self, image: &Image, item: Item<'a>) -> Result<Values> {
+        let mut place = self.get(item)?;
+        let ty = self.new.kernel.result_type(&place);
+        place.truncate(image.kind.axes());
+        place.resize(COORDINATES, self.new.constant(ty, 0));
+        Ok(place)
+    }
+
+    fn colour_to_bits(&mut self, colour: Item<'a>) -> Result<Values> {
+        let mut bits = Values::new();
+        for mut channel in self.get(colour)? {
+            if is_half(colour) {
+                channel = self.builtin("from_half", "ushort", channel)?;
+            }
+            bits.push(self.new.bitcast(channel, self.new.ty(channel).integer()));
+        }
+        bits.resize(CHANNELS, self.new.word(0));
+        Ok(bits)
+    }
+
+    fn colour_from_bits(&mut self, call: Item<'a>, mut colour: Values) -> Result<Values> {
+        if matches!(call.ty().element().kind(), Kind::Float | Kind::Half) {
+            for channel in &mut colour {
+                *channel = self.new.bitcast(*channel, Type::F32);
+                if is_half(call) {
+                    *channel = self.builtin("to_half", "float", *channel)?;
+                }
+            }
+        }
+        Ok(colour)
+    }
+
+    /// Inlines `image_NAME`.
+    fn call_on_image<const N: usize>(
+        &mut self,
+        name: &str,
+        image: &Image,
+        rest: [Values; N],
+    ) -> Result<Values> {
+        let Some(function) = self.modules.builtins.function(&format!("image_{name}")) else {
+            return self.refuse(format_args!("`{name}` is not supported"));
+        };
+        let arguments: Vec<Values> =
+            [self.start_of(image.region)].into_iter().chain(rest).collect();
+        for (param, argument) in function.params().into_iter().zip(&arguments) {
+            self.expect_argument(param, argument)?;
+        }
+        self.inline(function, arguments)
+    }
+
+    fn image_operation(&mut self, name: &str, image: &Image, operands: &[Values]) -> Values {
+        let constant = |operand: &Values| self.new.kernel.constant(operand[0]).unwrap_or(0) as u32;
+        let axes = image.kind.axes() as u32;
+        let result = match (name, operands) {
+            ("axes", []) => self.new.word(axes),
+            ("dimensions", []) => self.new.word(axes - u32::from(image.kind.is_array())),
+            ("word", [offset]) => {
+                self.new.launch(Type::I32, image.slot + ImageDescriptor::OFFSET + constant(offset))
+            }
+            ("reject", [outside, place, writing]) => {
+                self.reject(image, outside[0], &place[..axes as usize], constant(writing) != 0);
+                return Values::new();
+            }
+            _ => unreachable!("`shaders/texels.cl` declares no `lane_image_{name}`"),
+        };
+        Values::from_elem(result, 1)
+    }
+
+    /// Makes an access that fails its check, at the [offset](image::OUTSIDE) that tells `place`.
+    fn reject(&mut self, image: &Image, outside: Value, place: &[Value], writing: bool) {
+        let (bits, location) = (i64::from(image::coordinate_bits(place.len())), self.location);
+        let half = 1 << (bits - 1);
+        self.new.when(outside, true, |new| {
+            let mut packed = new.int(Type::I64, 0);
+            for &coordinate in place.iter().rev() {
+                let coordinate = new.binary_int(Op::Max, coordinate, -half);
+                let coordinate = new.binary_int(Op::Min, coordinate, half - 1);
+                let coordinate = new.convert(coordinate, Type::I64);
+                let raised = new.binary_int(Op::Add, coordinate, half);
+                let earlier = new.binary_int(Op::Shl, packed, bits);
+                packed = new.binary(Op::Or, earlier, raised);
+            }
+            let offset = new.binary_int(Op::Add, packed, image::OUTSIDE);
+            let kind = if writing { AccessKind::Store } else { AccessKind::Load };
+            let data = Values::from_elem(new.word(0), writing.into());
+            let access = Access { data, location, ..Access::new(kind, image.region, offset, 1) };
+            new.access(access, Type::I32, (!writing).into());
+        });
+    }
+}
+
+fn is_word(item: Item<'_>) -> bool {
+    item.ty().kind() == Kind::Integer(32)
+}
+
+fn is_half(item: Item<'_>) -> bool {
+    item.ty().element().kind() == Kind::Half
+}

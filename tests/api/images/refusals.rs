@@ -1,0 +1,133 @@
+//! Bad images, and bad accesses to good ones.
+
+use cruller::ChannelOrder::*;
+use cruller::ChannelType::*;
+use cruller::vector::Int4;
+use cruller::{Error, FaultKind, Image, In, InOut, Null, Result, Sampler};
+
+use super::Variants;
+use crate::support::Rig;
+
+on_every_device!(a_place_outside_is_a_fault, the_wrong_type_of_number_is_a_fault);
+
+const COPY: &str =
+    "kernel void copy(image3d_t from, int source, write_only image3d_t to, int4 target) {
+    write_imagef(to, target, read_imagef(from, (int4)(0, source, 0, 0)));
+}";
+
+type Copy = Variants<(In<Image>, i32, InOut<Image>, Int4)>;
+
+fn a_place_outside_is_a_fault(rig: Rig) -> Result<()> {
+    let image = Image::new(R, Float, [4, 3, 2]);
+    let from = rig.ctx.svm::<f32>(24)?;
+    for kernel in &Copy::new(&rig, COPY)?.0 {
+        let copy = |source: i32, target: [i32; 4]| {
+            let mut to = rig.ctx.svm::<f32>(24)?;
+            let arguments = (
+                image.view(&from)?,
+                source,
+                image.view_mut(&mut to)?,
+                bytemuck::cast::<_, Int4>(target),
+            );
+            rig.queue.launch(kernel, 1, arguments)?.wait()
+        };
+        copy(2, [3, 2, 1, 9])?;
+        // Both would be inside the memory, in another row.
+        let report = ":2: kernel `copy`: out-of-bounds read at `from[0, 3, 0]` (size [4, 3, 2])";
+        assert_fails!(copy(3, [0; 4]), Error::Fault(_), report);
+        assert_fails!(copy(0, [-1, 1, 1, 0]), Error::Fault(_), "write at `to[-1, 1, 1]`");
+        let error = copy(0, [4, 0, -2, 0]).unwrap_err();
+        let fault = error.fault().unwrap();
+        assert_eq!(
+            (fault.kind, &fault.texel),
+            (FaultKind::StoreOutOfBounds, &Some(vec![4, 0, -2]))
+        );
+    }
+    Ok(())
+}
+
+fn the_wrong_type_of_number_is_a_fault(rig: Rig) -> Result<()> {
+    let from = rig.ctx.svm::<u32>(1)?;
+    for kernel in &Copy::new(&rig, COPY)?.0 {
+        for (channels, name) in [([UnsignedInt8, UnormInt8], "from"), ([Float, SignedInt32], "to")]
+        {
+            let [read, written] = channels.map(|channel| Image::new(R, channel, [1; 3]));
+            let mut to = rig.ctx.svm::<u32>(1)?;
+            let arguments = (read.view(&from)?, 0, written.view_mut(&mut to)?, Int4::default());
+            let error = rig.queue.launch(kernel, 1, arguments)?.wait().unwrap_err();
+            let fault = error.fault().unwrap();
+            assert_eq!((fault.kind, fault.name.as_deref()), (FaultKind::ImageFormat, Some(name)));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn an_image_must_be_valid_and_fit_its_memory() -> Result<()> {
+    let texels = Rig::cpu()?.ctx.svm::<u8>(64)?;
+    let grey = |size: &[usize]| Image::new(R, UnormInt8, size);
+    grey(&[4, 3]).pitch(30).view(&texels)?;
+    for (image, reason) in [
+        (Image::new(Bgra, Float, 1), "no `Bgra` images of `Float`"),
+        (grey(&[]), "1 to 3 sizes"),
+        (grey(&[1; 4]), "1 to 3 sizes"),
+        (grey(&[4, 0]), "none of them zero"),
+        (grey(&[5, 3]).pitch(30), "needs 65 bytes, and has 64"),
+        (grey(&[4, 3]).pitch(3), "no room for 4"),
+        (grey(&[4, 3, 2]).pitch([4, 11]), "no room for 12"),
+        (grey(&[4, 3]).pitch([4, 12]), "fewer pitches"),
+        (grey(&[usize::MAX; 3]), "spans more than"),
+    ] {
+        assert_fails!(image.view(&texels), Error::Image(_), reason);
+    }
+    assert_fails!(grey(&[4]).view(texels.slice(2..)?), Error::Image(_), "multiple of 4");
+    Ok(())
+}
+
+#[test]
+fn an_image_must_suit_its_parameter() -> Result<()> {
+    let rig = Rig::cpu()?;
+    let program = rig.ctx.build(COPY).wait()?;
+    let as_buffer = program.kernel::<(In<f32>, i32, InOut<Image>, Int4)>("copy");
+    assert_fails!(as_buffer, Error::Signature { .. }, "read_only image3d_t from", "`In<Image>`");
+    let unwritable = program.kernel::<(In<Image>, i32, In<Image>, Int4)>("copy");
+    assert_fails!(unwritable, Error::Signature { .. }, "the kernel writes it");
+    let as_sampler = program.kernel::<(In<Image>, Sampler, InOut<Image>, Int4)>("copy");
+    assert_fails!(as_sampler, Error::Signature { .. }, "`sampler_t` is not `int`");
+
+    let (copy, mut texels) = (program.dynamic_kernel("copy")?, rig.ctx.svm::<u32>(1)?);
+    let cube = |order| Image::new(order, UnormInt8, [1; 3]);
+    let refusals = [
+        (copy.args().with("from", &texels), "`Image::view`"),
+        (copy.args().with("from", Null), "`Image::view`"),
+        (copy.args().with("from", Image::new(R, Float, 1).view(&texels)?), "takes 3 sizes, not 1"),
+        (copy.args().with("from", Image::new(Depth, Float, [1; 3]).view(&texels)?), "`Depth`"),
+        (copy.args().with("source", cube(R).view(&texels)?), "cannot take an image"),
+        (copy.args().with("to", cube(R).view(&texels)?), "lent mutably"),
+    ];
+    for (result, reason) in refusals {
+        assert_fails!(result, Error::Argument { .. }, reason);
+    }
+    let srgb = copy.args().with("to", cube(Srgba).view_mut(&mut texels)?);
+    assert_fails!(srgb, Error::Argument { .. }, "can only be read");
+    Ok(())
+}
+
+#[test]
+fn misdeclared_builtins_are_build_errors() -> Result<()> {
+    let rig = Rig::cpu()?;
+    for (declaration, call) in [
+        ("float4 read_imagef(global int *, int)", "read_imagef(out, 0).x"),
+        ("float4 read_imagef(image2d_t, double, double)", "read_imagef(image, 0.0, 0.0).x"),
+        ("float4 read_imagef(image2d_t, int, int, int)", "read_imagef(image, 0, 0, 0).x"),
+        ("int get_image_colour(image2d_t)", "get_image_colour(image)"),
+        ("long write_imagef(image2d_t, long, long)", "write_imagef(image, 0L, 0L)"),
+    ] {
+        let source = format!(
+            "__attribute__((overloadable)) {declaration};
+            kernel void run(image2d_t image, global int *out) {{ *out = {call}; }}"
+        );
+        assert_fails!(rig.ctx.build(source).wait(), Error::Compile(_), "source.cl:2");
+    }
+    Ok(())
+}

@@ -163,6 +163,13 @@ impl Context {
     pub fn adopt<T: Element>(&self, data: Vec<T>) -> Result<Svm<T>> {
         Svm::adopted(&self.engine, data)
     }
+
+    /// Gives back to the system the freed memory that the context has kept for reuse.
+    ///
+    /// This also happens whenever an allocation would otherwise fail.
+    pub fn trim(&self) {
+        self.engine.device().trim();
+    }
 }
 
 impl fmt::Debug for Context {

@@ -8,6 +8,7 @@ use std::ptr::{self, NonNull};
 use std::task::{Context, Poll, ready};
 
 use super::{Element, Event, Result, Slice, SliceMut, Svm};
+use crate::device::DeviceError;
 use crate::exec::{Command, Plan, Region};
 
 /// Memory on its way to the host: `.await` it on any executor, or call [`wait`](Self::wait).
@@ -41,6 +42,15 @@ impl<'a, R> HostAccess<'a, R> {
     /// The event of the command that moves the memory.
     pub fn event(&self) -> &Event {
         &self.event
+    }
+
+    /// The same access, with its result passed through `change`.
+    pub(super) fn map<S>(mut self, change: impl FnOnce(R) -> S + Send + 'a) -> HostAccess<'a, S>
+    where
+        R: 'a,
+    {
+        let event = self.event.clone();
+        HostAccess { event, deliver: Some(Box::new(move || self.deliver().map(change))) }
     }
 
     fn deliver(&mut self) -> Result<R> {
@@ -90,13 +100,18 @@ impl<T: Element> Svm<T> {
     ///
     /// Memory that was [adopted](crate::Context::adopt) in place is given back without a copy.
     pub fn into_vec(self) -> HostAccess<'static, Vec<T>> {
-        HostAccess::new(self.region().clone(), true, move || {
-            if let Some(Ok(adopted)) = self.region().take_owner().map(|owner| owner.downcast()) {
+        HostAccess::new(self.as_slice().region(), true, move || {
+            let region = self.as_slice().region();
+            if let Some(Ok(adopted)) = region.take_owner().map(|owner| owner.downcast()) {
                 return Ok(*adopted);
             }
             // SAFETY: the command has completed, so earlier users have ended and the bytes are
             // current. This closure owns the allocation, so there can be no new ones.
-            Ok(unsafe { &*elements(self.region())? }.to_vec())
+            let (all, mut copy) = (unsafe { &*elements(&region)? }, Vec::new());
+            let bytes = size_of_val(all) as u64;
+            copy.try_reserve_exact(all.len()).map_err(|_| DeviceError::OutOfMemory { bytes })?;
+            copy.extend_from_slice(all);
+            Ok(copy)
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod arg;
 mod args;
+mod backing;
 mod bind;
 #[cfg(feature = "compiler")]
 mod compilation;

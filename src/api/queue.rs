@@ -97,13 +97,14 @@ impl Queue {
         if from.len() != to.len() {
             return Err(Error::Length { from: from.len(), to: to.len() });
         }
-        Ok(self.enqueue(Plan::copy(self.own(from.region())?, self.own(to.region())?)))
+        let from = self.own(from.region())?;
+        Ok(self.enqueue(Plan::copy(from, self.replaced(to)?)))
     }
 
     /// Sets every element of a buffer or view to `value`.
     #[doc(alias = "clEnqueueFillBuffer", alias = "clEnqueueSVMMemFill")]
     pub fn fill<'a, T: Element>(&self, to: impl Into<SliceMut<'a, T>>, value: T) -> Result<Event> {
-        let to = self.own(to.into().region())?;
+        let to = self.replaced(to.into())?;
         Ok(self.enqueue(Plan::fill(to, bytemuck::bytes_of(&value).into())))
     }
 
@@ -186,6 +187,13 @@ impl Queue {
     fn own(&self, region: Region) -> Result<Region> {
         let ours = Arc::ptr_eq(region.engine(), &self.engine);
         ours.then_some(region).ok_or_else(|| Error::WrongContext("the buffer".into()))
+    }
+
+    /// The destination of a fill or copy that is about to be enqueued.
+    fn replaced<T: Element>(&self, to: SliceMut<'_, T>) -> Result<Region> {
+        // After a named event that fails, the bytes would be neither replaced nor poisoned.
+        to.will_replace(|whole| self.after.is_empty() && Arc::ptr_eq(whole.engine(), &self.engine));
+        self.own(to.region())
     }
 
     fn enqueue(&self, plan: Plan) -> Event {

@@ -6,12 +6,15 @@ use std::ops::RangeBounds;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use super::backing::Backing;
 use super::{Element, Error, HostAccess, Result, Slice, SliceMut};
-use crate::device::{Contents, MemoryKind};
+use crate::device::{ALIGNMENT, Contents, MemoryKind};
 use crate::exec::{Command, Engine, Plan, Region};
 
-/// What every device aligns an allocation to, and the most that any OpenCL C type needs.
-const ALIGNMENT: usize = 128;
+/// An alignment that suits `T` in OpenCL C, where a vector type is aligned to its size.
+pub(super) fn device_alignment<T>() -> usize {
+    ALIGNMENT.min(1 << size_of::<T>().trailing_zeros())
+}
 
 /// The unique owner of some elements that the host and kernels can both use, like a `Box<[T]>`.
 ///
@@ -62,7 +65,7 @@ const ALIGNMENT: usize = 128;
 #[doc(alias = "cl_mem", alias = "buffer")]
 pub struct Svm<T: Element> {
     /// Taken only to be freed.
-    region: Option<Region>,
+    backing: Option<Backing>,
     kind: MemoryKind,
     element: PhantomData<T>,
 }
@@ -77,8 +80,7 @@ impl<T: Element> Svm<T> {
     }
 
     pub(super) fn adopted(engine: &Arc<Engine>, mut data: Vec<T>) -> Result<Self> {
-        // A vector type is aligned to its size in OpenCL C, which Rust's allocator does not know.
-        let alignment = ALIGNMENT.min(1 << size_of::<T>().trailing_zeros());
+        let alignment = device_alignment::<T>();
         let bytes = size_of_val(data.as_slice());
         let start = NonNull::new(data.as_mut_ptr().cast::<u8>());
         let usable = start.filter(|start| bytes > 0 && start.align_offset(alignment) == 0);
@@ -110,16 +112,16 @@ impl<T: Element> Svm<T> {
     fn new(region: Region, kind: MemoryKind) -> Self {
         const { assert!(size_of::<T>() > 0, "elements must have a size") };
         const { assert!(align_of::<T>() <= ALIGNMENT, "elements may be aligned to at most 128") };
-        Self { region: Some(region), kind, element: PhantomData }
+        Self { backing: Some(Backing::new(region)), kind, element: PhantomData }
     }
 
-    pub(super) fn region(&self) -> &Region {
-        self.region.as_ref().expect("the region is there until the memory is freed")
+    pub(super) fn backing(&self) -> &Backing {
+        self.backing.as_ref().expect("it is there until the memory is freed")
     }
 
     /// Gives up the memory, as the plan that frees it.
     pub(super) fn into_free(mut self) -> Plan {
-        Plan::free(self.region.take().expect("the region is there until the memory is freed"))
+        self.backing.take().expect("it is there until the memory is freed").into_free()
     }
 
     /// The number of elements.
@@ -178,8 +180,8 @@ impl<T: Element> Svm<T> {
 
 impl<T: Element> Drop for Svm<T> {
     fn drop(&mut self) {
-        if let Some(region) = self.region.take() {
-            Command::enqueue(Plan::free(region), &[], None);
+        if let Some(backing) = self.backing.take() {
+            Command::enqueue(backing.into_free(), &[], None);
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 
+use super::backing::Backing;
 use super::{Element, Error, HostAccess, Result, Svm};
 use crate::exec::Region;
 
@@ -18,7 +19,7 @@ use crate::exec::Region;
 /// ```
 #[derive(Clone, Copy)]
 pub struct Slice<'a, T> {
-    whole: &'a Region,
+    whole: &'a Backing,
     start: usize,
     len: usize,
     element: PhantomData<&'a [T]>,
@@ -64,7 +65,11 @@ impl<'a, T: Element> Slice<'a, T> {
     }
 
     pub(super) fn region(&self) -> Region {
-        self.whole.part(self.start * size_of::<T>()..(self.start + self.len) * size_of::<T>())
+        self.whole.part(self.bytes())
+    }
+
+    fn bytes(&self) -> Range<usize> {
+        self.start * size_of::<T>()..(self.start + self.len) * size_of::<T>()
     }
 }
 
@@ -134,17 +139,17 @@ impl<'a, T: Element> SliceMut<'a, T> {
     pub(super) fn region(&self) -> Region {
         self.0.region()
     }
+
+    /// See [`Backing::will_replace`].
+    pub(super) fn will_replace(&self, certain: impl FnOnce(&Region) -> bool) {
+        self.0.whole.will_replace(self.0.bytes(), certain);
+    }
 }
 
 impl<'a, T: Element> From<&'a Svm<T>> for Slice<'a, T> {
     fn from(svm: &'a Svm<T>) -> Self {
-        let whole = svm.region();
-        Self {
-            whole,
-            start: 0,
-            len: whole.span().range.len() / size_of::<T>(),
-            element: PhantomData,
-        }
+        let whole = svm.backing();
+        Self { whole, start: 0, len: whole.bytes() / size_of::<T>(), element: PhantomData }
     }
 }
 

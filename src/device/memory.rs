@@ -7,6 +7,9 @@ use std::sync::Arc;
 
 use super::DeviceError;
 
+/// What every device aligns an allocation to, and the most that any OpenCL C type needs.
+pub const ALIGNMENT: usize = 128;
+
 /// One allocation. Dropping it releases it.
 pub trait Memory: Any + Send + Sync {
     /// The address that kernels use. It never changes.

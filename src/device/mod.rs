@@ -11,12 +11,14 @@
 mod catalog;
 mod cpu;
 mod grid;
+mod host_memory;
 mod info;
 mod intel;
 mod launch;
 mod memory;
 mod nvidia;
 mod pages;
+mod pool;
 mod rect;
 mod share;
 mod status;
@@ -30,12 +32,14 @@ use std::sync::Arc;
 use crate::binary::CompiledKernel;
 pub use catalog::{CATALOG, Entry};
 pub use grid::{Piece, Range3};
+pub use host_memory::{HostMemory, host_migrate};
 pub use info::{Arbitration, DeviceError, DeviceInfo, DeviceKind};
 #[cfg(feature = "sim")]
 pub use intel::on_simulator;
 pub use launch::{Binding, Block, Executable, Launch, Stopwatch};
-pub use memory::{Advice, Contents, Memory, MemoryKind, Span};
+pub use memory::{ALIGNMENT, Advice, Contents, Memory, MemoryKind, Span};
 pub use pages::Pages;
+pub use pool::Pool;
 pub use rect::{Pitched, Rect};
 pub use share::HOST_THREADS;
 pub use status::{Ending, FailedCheck, StatusRecord};
@@ -62,7 +66,7 @@ pub trait Device: Send + Sync {
     }
 
     /// Allocates `bytes`, from 1 to [`DeviceInfo::max_allocation`], at a device address and a host
-    /// address that are multiples of 128. `contents` are in place for every later operation,
+    /// address that are multiples of [`ALIGNMENT`]. `contents` are in place for every later operation,
     /// unless the memory [is stale](Memory::is_stale).
     fn allocate(
         &self,
@@ -76,6 +80,9 @@ pub trait Device: Send + Sync {
     fn adopt(&self, _start: NonNull<u8>, _bytes: usize) -> Option<Arc<dyn Memory>> {
         None
     }
+
+    /// Releases the freed memory that it has kept for reuse.
+    fn trim(&self) {}
 
     /// Makes `kernel` ready to launch. The result comes back in [`Executable::loaded`]. This is
     /// called on a compiler thread, while other work runs.

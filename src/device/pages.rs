@@ -1,4 +1,4 @@
-//! Page-aligned host memory.
+//! Aligned host memory.
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
@@ -8,11 +8,7 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 use super::{Contents, DeviceError};
 
-const HUGE_PAGE: usize = 2 << 20;
-/// Below this size the heap is quicker than a system call and fresh pages.
-const SMALLEST_MAPPING: usize = 128 << 10;
-
-/// Whole, initialised pages that nothing else shares. Large allocations use huge pages.
+/// Initialised memory that nothing else shares. Large allocations use huge pages.
 #[derive(Debug)]
 pub struct Pages {
     start: NonNull<u8>,
@@ -34,13 +30,17 @@ unsafe impl Sync for Pages {}
 impl Pages {
     /// The size of a page.
     pub const SIZE: usize = 4096;
+    /// The size of a huge page.
+    pub const HUGE: usize = 2 << 20;
+    /// Below this size the heap is quicker than a system call and fresh pages.
+    pub const SMALLEST_MAPPING: usize = 128 << 10;
 
-    /// Allocates at least `bytes`. What `contents` do not cover is zero.
+    /// Allocates whole pages for `bytes`. What `contents` do not cover is zero.
     pub fn new(bytes: usize, contents: Contents<'_>) -> Result<Self, DeviceError> {
         let pages = bytes
             .max(1)
             .checked_next_multiple_of(Self::SIZE)
-            .and_then(|all| if all < SMALLEST_MAPPING { Self::heap(all) } else { Self::map(all) })
+            .and_then(|all| Self::zeroed(all, Self::SIZE))
             .ok_or(DeviceError::OutOfMemory { bytes: bytes as u64 })?;
         if let Contents::Copy(data) = contents {
             assert!(data.len() <= pages.bytes, "the contents are larger than the allocation");
@@ -50,12 +50,25 @@ impl Pages {
         Ok(pages)
     }
 
+    /// Allocates `bytes`, aligned to at most a page.
+    pub fn zeroed(bytes: usize, alignment: usize) -> Option<Self> {
+        if bytes < Self::SMALLEST_MAPPING { Self::heap(bytes, alignment) } else { Self::map(bytes) }
+    }
+
+    /// Lets Linux take any page, and put zeros in its place, until that page is next written.
+    pub fn forsake(&mut self) {
+        if let Source::Mapping { start, bytes } = self.source {
+            // SAFETY: the mapping is ours, and nothing borrows it.
+            let _ = unsafe { mm::madvise(start.cast(), bytes, Advice::LinuxFree) };
+        }
+    }
+
     /// The first byte.
     pub fn start(&self) -> NonNull<u8> {
         self.start
     }
 
-    /// The size, a multiple of [`Pages::SIZE`].
+    /// The size.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -66,15 +79,15 @@ impl Pages {
         (host.totalram + host.totalswap) * u64::from(host.mem_unit)
     }
 
-    fn heap(bytes: usize) -> Option<Self> {
-        let layout = Layout::from_size_align(bytes, Self::SIZE).ok()?;
-        // SAFETY: the size is at least one page.
+    fn heap(bytes: usize, alignment: usize) -> Option<Self> {
+        let layout = Layout::from_size_align(bytes.max(1), alignment).ok()?;
+        // SAFETY: the size is not 0.
         let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
         Some(Self { start, bytes, source: Source::Heap(layout) })
     }
 
     fn map(bytes: usize) -> Option<Self> {
-        let align = if bytes >= HUGE_PAGE { HUGE_PAGE } else { Self::SIZE };
+        let align = if bytes >= Self::HUGE { Self::HUGE } else { Self::SIZE };
         let mapped = bytes.checked_add(align - Self::SIZE)?;
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel chooses the address, so no existing mapping is replaced.
@@ -82,7 +95,7 @@ impl Pages {
             unsafe { mm::mmap_anonymous(ptr::null_mut(), mapped, access, MapFlags::PRIVATE) };
         let base = base.ok()?.cast::<u8>();
         let start = NonNull::new(base.map_addr(|address| address.next_multiple_of(align)))?;
-        if align == HUGE_PAGE {
+        if align == Self::HUGE {
             // SAFETY: the range lies in the new mapping, and this advice changes no contents. A
             // kernel without huge pages refuses it, which costs only speed.
             let _ = unsafe { mm::madvise(start.as_ptr().cast(), bytes, Advice::LinuxHugepage) };

@@ -5,6 +5,8 @@ use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 use std::ops::Range;
 use std::ptr;
 
+use smallvec::SmallVec;
+
 use super::share::Share;
 use super::{DeviceError, Driver, Outcome, Pitched, Report, Work};
 
@@ -12,8 +14,8 @@ use super::{DeviceError, Driver, Outcome, Pitched, Report, Work};
 const CHUNK: usize = 2 << 20;
 /// A transfer this large would only flush the caches, so its stores go round them.
 const SMALLEST_STREAMED: usize = 32 << 20;
-/// A fill repeats its pattern to about this size, and then copies that.
-const TILE: usize = 4096;
+/// A fill repeats its pattern to about this size, which stays in the cache, and then copies that.
+const TILE: usize = 8192;
 const CACHE_LINE: usize = 64;
 
 /// Carries out a copy through the host addresses.
@@ -23,17 +25,14 @@ pub fn host_copy(from: impl Into<Pitched>, to: impl Into<Pitched>) -> Box<dyn Wo
 
 /// Carries out a fill through the host address.
 pub fn host_fill(to: impl Into<Pitched>, pattern: &[u8]) -> Box<dyn Work> {
-    let to = to.into();
-    // Whole cache lines in a tile keep every tile as well aligned as the first.
-    let repeats = (TILE / pattern.len()).next_multiple_of(CACHE_LINE).max(1);
-    let tile = pattern.repeat(repeats.min(to.rect.width / pattern.len()));
-    let chunk = CHUNK.next_multiple_of(tile.len());
-    Transfer::start(Source::Tile(tile), to, chunk)
+    let period = if pattern.iter().all(|&byte| byte == pattern[0]) { 1 } else { pattern.len() };
+    let source = Source::Pattern(pattern[..period].into());
+    Transfer::start(source, to.into(), CHUNK.next_multiple_of(period))
 }
 
 enum Source {
     Rows(Pitched),
-    Tile(Vec<u8>),
+    Pattern(SmallVec<[u8; 16]>),
 }
 
 /// Its bytes are numbered row after row, without the gaps, and shared out in chunks.
@@ -64,21 +63,21 @@ impl Transfer {
     }
 
     fn move_part(&self, row: usize, part: Range<usize>) -> Result<(), DeviceError> {
-        let streamed = self.total >= SMALLEST_STREAMED;
+        let streamed = self.total >= SMALLEST_STREAMED && part.len() >= TILE;
         let copy = if streamed { stream } else { ptr::copy_nonoverlapping::<u8> };
-        let to = self.to.span.host()?.wrapping_add(self.to.rect.row_start(row));
-        match &self.from {
-            // SAFETY: the part lies within both spans, which do not overlap and are kept alive
-            // here. No other operation on them is running, and no other thread has this part.
-            Source::Rows(from) => unsafe {
-                let from = from.span.host()?.add(from.rect.row_start(row));
-                copy(from.add(part.start), to.add(part.start), part.len())
-            },
-            Source::Tile(tile) => {
-                for at in part.clone().step_by(tile.len()) {
-                    // SAFETY: as above, and no more than the tile is read.
-                    unsafe { copy(tile.as_ptr(), to.add(at), tile.len().min(part.end - at)) };
+        let at = |side: &Pitched| {
+            side.span.host().map(|start| start.wrapping_add(side.rect.row_start(row) + part.start))
+        };
+        let (to, bytes) = (at(&self.to)?, part.len());
+        // SAFETY: the part lies within both spans, which do not overlap and are kept alive here.
+        // No other operation on them is running, and no other thread has this part.
+        unsafe {
+            match &self.from {
+                Source::Rows(from) => copy(at(from)?, to, bytes),
+                Source::Pattern(pattern) if pattern.len() == 1 && !streamed => {
+                    to.write_bytes(pattern[0], bytes);
                 }
+                Source::Pattern(pattern) => repeat(pattern, to, bytes, copy),
             }
         }
         Ok(())
@@ -95,6 +94,30 @@ impl Work for Transfer {
 
     fn width(&self) -> usize {
         self.share.width()
+    }
+}
+
+/// Writes `pattern` once, doubles it in place to make a tile, and fills the rest with `copy`.
+///
+/// # Safety
+/// `to` is valid for writing `bytes`, which are one pattern or more.
+unsafe fn repeat(
+    pattern: &[u8],
+    to: *mut u8,
+    bytes: usize,
+    copy: unsafe fn(*const u8, *mut u8, usize),
+) {
+    let mut tile = pattern.len();
+    // SAFETY: each copy goes from the filled start of the range to a later part of it.
+    unsafe {
+        to.copy_from_nonoverlapping(pattern.as_ptr(), tile);
+        while tile < bytes.min(TILE) {
+            to.add(tile).copy_from_nonoverlapping(to, tile.min(bytes - tile));
+            tile *= 2;
+        }
+        for at in (tile..bytes).step_by(tile) {
+            copy(to, to.add(at), tile.min(bytes - at));
+        }
     }
 }
 

@@ -6,7 +6,6 @@ mod image;
 mod imports;
 mod launch;
 mod link;
-mod memory;
 mod processor;
 
 use std::any::Any;
@@ -14,20 +13,19 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::{
-    Contents, Device, DeviceError, DeviceInfo, DeviceKind, HOST_THREADS, Memory, MemoryKind, Op,
-    Pages, Work, host_copy, host_fill, task,
+    ALIGNMENT, Contents, Device, DeviceError, DeviceInfo, DeviceKind, HOST_THREADS, HostMemory,
+    Memory, MemoryKind, Op, Pages, Pool, Work, host_copy, host_fill, host_migrate, task,
 };
 use crate::binary::CompiledKernel;
 use image::Image;
 use launch::Run;
-use memory::HostMemory;
 
 /// The name that opens this device.
 pub const NAME: &str = "cpu";
 
 /// Opens the host's processor.
 pub fn open() -> Result<Arc<dyn Device>, DeviceError> {
-    Ok(Arc::new(Cpu(DeviceInfo {
+    let info = DeviceInfo {
         name: NAME,
         model: processor::model(),
         kind: DeviceKind::Cpu,
@@ -36,14 +34,18 @@ pub fn open() -> Result<Arc<dyn Device>, DeviceError> {
         max_allocation: Pages::host_capacity(),
         zero_copy: true,
         arbitration: Vec::new(),
-    })))
+    };
+    Ok(Arc::new(Cpu { info, pool: Pool::new(ALIGNMENT) }))
 }
 
-struct Cpu(DeviceInfo);
+struct Cpu {
+    info: DeviceInfo,
+    pool: Arc<Pool>,
+}
 
 impl Device for Cpu {
     fn info(&self) -> &DeviceInfo {
-        &self.0
+        &self.info
     }
 
     fn drivers(&self) -> usize {
@@ -56,11 +58,15 @@ impl Device for Cpu {
         _: MemoryKind,
         contents: Contents<'_>,
     ) -> Result<Arc<dyn Memory>, DeviceError> {
-        Ok(Arc::new(HostMemory::allocate(bytes, contents)?))
+        Ok(Arc::new(HostMemory::allocate(&self.pool, bytes, contents)?))
     }
 
     fn adopt(&self, start: NonNull<u8>, _: usize) -> Option<Arc<dyn Memory>> {
         Some(Arc::new(HostMemory::adopt(start)))
+    }
+
+    fn trim(&self) {
+        self.pool.trim();
     }
 
     fn load(&self, kernel: &CompiledKernel) -> Result<Box<dyn Any + Send + Sync>, DeviceError> {
@@ -75,7 +81,8 @@ impl Device for Cpu {
             Op::CopyRect { from, to } => host_copy(from, to),
             Op::FillRect { to, pattern } => host_fill(to, &pattern),
             Op::Advise(span, advice) => task(move || span.memory.advise(&span.range, advice)),
-            Op::Expose { .. } | Op::Migrate(_) => task(|| Ok(())),
+            Op::Migrate(span) => host_migrate(span),
+            Op::Expose { .. } => task(|| Ok(())),
             Op::Free(memory) => task(move || {
                 drop(memory);
                 Ok(())

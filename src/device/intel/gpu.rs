@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use super::address::AddressSpace;
 use super::node::Node;
 use super::part::{Generation, Part};
-use crate::device::DeviceError;
+use crate::device::{DeviceError, Pages, Pool};
 use crate::i915::{Driver, Request, abi, consts};
 
 const THREADS_PER_EU: u32 = 7;
@@ -23,6 +23,8 @@ pub struct Gpu {
     /// How many threads' worth of scratch space the hardware may index.
     pub scratch_slots: u32,
     pub address_space_bytes: u64,
+    /// Its blocks are whole pages, so no object of ours shares one.
+    pub pool: Arc<Pool>,
     addresses: Mutex<AddressSpace>,
 }
 
@@ -44,6 +46,7 @@ impl Gpu {
             execution_units,
             scratch_slots: scratch_slots(part.generation, subslices),
             address_space_bytes,
+            pool: Pool::new(Pages::SIZE),
             addresses: Mutex::new(AddressSpace::new(address_space_bytes)),
         })
     }

@@ -25,8 +25,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::{
-    Contents, Device, DeviceError, DeviceInfo, DeviceKind, Memory, MemoryKind, Op, Pages, Work,
-    host_copy, host_fill, task,
+    Contents, Device, DeviceError, DeviceInfo, DeviceKind, HostMemory, Memory, MemoryKind, Op,
+    Pages, Work, host_copy, host_fill, host_migrate, task,
 };
 use crate::binary::CompiledKernel;
 #[cfg(feature = "sim")]
@@ -131,11 +131,15 @@ impl Device for Intel {
         _: MemoryKind,
         contents: Contents<'_>,
     ) -> Result<Arc<dyn Memory>, DeviceError> {
-        Ok(Arc::new(Object::new(&self.gpu, bytes, contents)?))
+        Ok(Arc::new(Object::pooled(&self.gpu, bytes, contents)?))
     }
 
     fn adopt(&self, start: NonNull<u8>, bytes: usize) -> Option<Arc<dyn Memory>> {
-        Some(Arc::new(Object::over(&self.gpu, start, bytes).ok()?))
+        Some(Arc::new(Object::over(&self.gpu, HostMemory::adopt(start), bytes).ok()?))
+    }
+
+    fn trim(&self) {
+        self.gpu.pool.trim();
     }
 
     fn load(&self, kernel: &CompiledKernel) -> Result<Box<dyn Any + Send + Sync>, DeviceError> {
@@ -150,7 +154,8 @@ impl Device for Intel {
             Op::CopyRect { from, to } => host_copy(from, to),
             Op::FillRect { to, pattern } => host_fill(to, &pattern),
             Op::Advise(span, advice) => task(move || span.memory.advise(&span.range, advice)),
-            Op::Expose { .. } | Op::Migrate(_) => task(|| Ok(())),
+            Op::Migrate(span) => host_migrate(span),
+            Op::Expose { .. } => task(|| Ok(())),
             Op::Free(memory) => task(move || {
                 drop(memory);
                 Ok(())

@@ -8,39 +8,44 @@ use std::sync::Arc;
 use rustix::io::Errno;
 
 use super::gpu::Gpu;
-use crate::device::{Contents, DeviceError, Memory, Pages};
+use crate::device::{Advice, Contents, DeviceError, HostMemory, Memory, Pages};
 use crate::i915::{abi, canonical, consts};
 
 const CACHE_LINE: usize = 64;
 
-/// A userptr object: whole pages round `bytes` bytes at `start`.
+/// A userptr object: whole pages round `bytes` bytes of host memory.
 pub struct Object {
     gpu: Arc<Gpu>,
     handle: u32,
     /// The GPU addresses of the pages.
     pinned: Range<u64>,
-    start: NonNull<u8>,
+    memory: HostMemory,
     bytes: usize,
-    /// `None` if the memory is adopted, and its first and last pages hold other data too.
-    own_pages: Option<Pages>,
+    /// The pages behind `memory`, if they are the engine's own.
+    _pages: Option<Pages>,
 }
 
-// SAFETY: the pointer is only handed out; whoever uses it orders the accesses.
-unsafe impl Send for Object {}
-// SAFETY: as above.
-unsafe impl Sync for Object {}
-
 impl Object {
-    /// An object with pages of its own.
+    /// An object for the engine's own use, which starts on a page.
     pub fn new(gpu: &Arc<Gpu>, bytes: usize, contents: Contents<'_>) -> Result<Self, DeviceError> {
         let pages = Pages::new(bytes, contents)?;
-        let mut object = Self::over(gpu, pages.start(), bytes)?;
-        object.own_pages = Some(pages);
+        let mut object = Self::over(gpu, HostMemory::adopt(pages.start()), bytes)?;
+        object._pages = Some(pages);
         Ok(object)
     }
 
+    /// An object for a user's data. It may be [stale](Memory::is_stale).
+    pub fn pooled(
+        gpu: &Arc<Gpu>,
+        bytes: usize,
+        contents: Contents<'_>,
+    ) -> Result<Self, DeviceError> {
+        Self::over(gpu, HostMemory::allocate(&gpu.pool, bytes, contents)?, bytes)
+    }
+
     /// An object over writable memory, which must stay valid while a submission lists it.
-    pub fn over(gpu: &Arc<Gpu>, start: NonNull<u8>, bytes: usize) -> Result<Self, DeviceError> {
+    pub fn over(gpu: &Arc<Gpu>, memory: HostMemory, bytes: usize) -> Result<Self, DeviceError> {
+        let start = memory.start();
         let lead = start.addr().get() % Pages::SIZE;
         let user_ptr = (start.expose_provenance().get() - lead) as u64;
         let user_size = (lead + bytes).next_multiple_of(Pages::SIZE) as u64;
@@ -55,11 +60,11 @@ impl Object {
             return Err(if no_room { out_of_memory } else { gpu.refused("share memory", errno) });
         }
         let pinned = address..address + user_size;
-        Ok(Self { gpu: gpu.clone(), handle: request.handle, pinned, start, bytes, own_pages: None })
+        Ok(Self { gpu: gpu.clone(), handle: request.handle, pinned, memory, bytes, _pages: None })
     }
 
     pub fn start(&self) -> NonNull<u8> {
-        self.start
+        self.memory.start()
     }
 
     pub fn bytes(&self) -> usize {
@@ -76,19 +81,28 @@ impl Object {
 
     /// Whether writing back the cache lines of `range` could overwrite bytes that are in use.
     pub fn shares_cache_lines(&self, range: &Range<usize>) -> bool {
-        let splits = |offset: usize| !(self.start.addr().get() + offset).is_multiple_of(CACHE_LINE);
-        let ends_in_padding = range.end == self.bytes && self.own_pages.is_some();
+        let splits =
+            |offset: usize| !(self.start().addr().get() + offset).is_multiple_of(CACHE_LINE);
+        let ends_in_padding = range.end == self.bytes && !self.memory.is_adopted();
         !range.is_empty() && (splits(range.start) || splits(range.end) && !ends_in_padding)
     }
 }
 
 impl Memory for Object {
     fn address(&self) -> u64 {
-        self.pinned.start + (self.start.addr().get() % Pages::SIZE) as u64
+        self.pinned.start + (self.start().addr().get() % Pages::SIZE) as u64
     }
 
     fn host(&self) -> Result<NonNull<u8>, DeviceError> {
-        Ok(self.start)
+        self.memory.host()
+    }
+
+    fn is_stale(&self) -> bool {
+        self.memory.is_stale()
+    }
+
+    fn advise(&self, range: &Range<usize>, advice: Advice) -> Result<(), DeviceError> {
+        self.memory.advise(range, advice)
     }
 }
 

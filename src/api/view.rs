@@ -65,10 +65,10 @@ impl<'a, T: Element> Slice<'a, T> {
     }
 
     pub(super) fn region(&self) -> Region {
-        self.whole.part(self.bytes())
+        self.whole.part(self.range())
     }
 
-    fn bytes(&self) -> Range<usize> {
+    fn range(&self) -> Range<usize> {
         self.start * size_of::<T>()..(self.start + self.len) * size_of::<T>()
     }
 }
@@ -142,7 +142,7 @@ impl<'a, T: Element> SliceMut<'a, T> {
 
     /// See [`Backing::will_replace`].
     pub(super) fn will_replace(&self, certain: impl FnOnce(&Region) -> bool) {
-        self.0.whole.will_replace(self.0.bytes(), certain);
+        self.0.whole.will_replace(self.0.range(), certain);
     }
 }
 

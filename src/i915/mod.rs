@@ -44,12 +44,17 @@ impl dyn Driver {
     /// # Safety
     /// As for [`Driver::ioctl`].
     pub unsafe fn call<R: Request>(&self, argument: &mut R) -> Result<(), Errno> {
-        loop {
-            // SAFETY: `R::NUMBER` is the request for an `R`; the caller vouches for the rest.
-            match unsafe { self.ioctl(R::NUMBER, std::ptr::from_mut(argument).cast()) } {
-                Err(Errno::INTR | Errno::AGAIN) => {}
-                result => return result,
-            }
+        // SAFETY: `R::NUMBER` is the request for an `R`; the caller vouches for the rest.
+        restarted(|| unsafe { self.ioctl(R::NUMBER, std::ptr::from_mut(argument).cast()) })
+    }
+}
+
+/// Makes a call until it is not interrupted.
+pub fn restarted<T>(mut call: impl FnMut() -> Result<T, Errno>) -> Result<T, Errno> {
+    loop {
+        match call() {
+            Err(Errno::INTR | Errno::AGAIN) => {}
+            result => return result,
         }
     }
 }

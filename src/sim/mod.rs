@@ -121,6 +121,21 @@ impl Simulator {
         self.shared.lock().failing_ioctl = Some((skip, errno));
     }
 
+    /// Withdraws the failure that [`Self::fail_ioctl`] asked for, and says whether it was still due.
+    pub fn spare_ioctls(&self) -> bool {
+        self.shared.lock().failing_ioctl.take().is_some()
+    }
+
+    /// Takes the GPU away: unfinished submissions fail, and so does every later ioctl on the node.
+    pub fn unplug(&self) {
+        self.shared.close();
+    }
+
+    /// How many objects have not been closed.
+    pub fn open_objects(&self) -> usize {
+        self.shared.lock().objects.count()
+    }
+
     /// While paused, submissions queue up and none starts.
     pub fn set_paused(&self, paused: bool) {
         self.shared.lock().paused = paused;
@@ -144,6 +159,7 @@ impl Driver for Simulator {
     }
 
     fn fence_status(&self, fence: BorrowedFd<'_>) -> Result<i32, Errno> {
+        self.shared.lock().admit_ioctl()?;
         driver::fence_status(fence)
     }
 }

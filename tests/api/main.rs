@@ -7,10 +7,14 @@ mod support;
 mod arguments;
 mod bad_input;
 mod cancel;
+#[path = "../shared/child.rs"]
+mod child;
 mod example;
 mod faults;
+mod hazards;
 mod images;
 mod memory;
+mod model;
 mod ordering;
 mod process;
 mod scenarios;

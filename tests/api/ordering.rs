@@ -4,61 +4,8 @@ use std::task::{Context, Waker};
 
 use cruller::{Error, Queue, Result, Status};
 use futures::FutureExt;
-use proptest::prelude::RngExt;
-use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use crate::support::{ADD, Add, Rig, contents};
-
-const LEN: usize = 96;
-
-/// Runs random commands on random views and queues, and the same in order on plain arrays.
-fn follow_the_model(rig: &Rig, add: &Add, seed: u8, hold: bool) -> Result<()> {
-    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
-    let queues = [rig.ctx.queue(), rig.ctx.queue(), rig.ctx.queue()];
-    let mut buffers = [(rig.ctx.svm(LEN)?, [0; LEN]), (rig.ctx.svm(LEN)?, [0; LEN])];
-    let gate = hold.then(|| rig.gate(&buffers[0].0)).transpose()?;
-    for step in 0..200 {
-        buffers.rotate_left(random.random_range(0..2));
-        let [(from, from_model), (to, to_model)] = &mut buffers;
-        let len = random.random_range(0..=LEN / 2);
-        let [source, target] =
-            [(); 2].map(|()| random.random_range(0..=LEN - len)).map(|at| at..at + len);
-        let queue = &queues[random.random_range(0..queues.len())];
-        let (view, model) = (to.slice_mut(target.clone())?, &mut to_model[target]);
-        match random.random_range(0..8) {
-            0 => {
-                queue.fill(view, step)?;
-                model.fill(step);
-            }
-            1..4 => {
-                queue.copy(from.slice(source.clone())?, view)?;
-                model.copy_from_slice(&from_model[source]);
-            }
-            4 if !hold => assert_eq!(view.read().wait()?, model),
-            _ => {
-                queue.launch(add, len, (view, step))?;
-                model.iter_mut().for_each(|element| *element += step);
-            }
-        }
-    }
-    drop(gate);
-    for (buffer, model) in &buffers {
-        assert_eq!(contents(buffer)?, model);
-    }
-    Ok(())
-}
-
-fn random_graphs_agree_with_a_sequential_model(rig: Rig) -> Result<()> {
-    let (rig, add) = (&rig, &rig.kernel(ADD)?);
-    follow_the_model(rig, add, 0, true)?;
-    std::thread::scope(|scope| {
-        let threads =
-            [1, 2, 3].map(|seed| scope.spawn(move || follow_the_model(rig, add, seed, false)));
-        threads.into_iter().try_for_each(|thread| thread.join().unwrap())
-    })
-}
-
-on_every_device!(random_graphs_agree_with_a_sequential_model);
+use crate::support::{Rig, contents};
 
 #[test]
 fn unrelated_work_and_other_readers_do_not_wait() -> Result<()> {

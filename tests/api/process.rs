@@ -1,34 +1,12 @@
 //! What only a whole process shows: the environment, logging and exit.
 
-use std::process::{Command, Output};
 use std::time::Duration;
 use std::{env, thread};
 
-use cruller::{Context, DeviceKind, InOut, Result};
+use cruller::{Context, DeviceKind, InOut};
 
+use crate::child::{assert_says, in_child};
 use crate::support::{ADD, Add, Rig, contents};
-
-const CHILD: &str = "CRULLER_TEST_CHILD";
-
-/// Runs the calling test again in a new process, where this call runs `child` and exits instead.
-fn in_child(variables: &[(&str, &str)], child: impl FnOnce() -> Result<()>) -> Output {
-    if env::var_os(CHILD).is_some() {
-        let failed = child().inspect_err(|error| eprintln!("{error}")).is_err();
-        std::process::exit(failed.into());
-    }
-    Command::new(env::current_exe().unwrap())
-        .args(["--exact", thread::current().name().unwrap(), "--nocapture"])
-        .env(CHILD, "1")
-        .envs(variables.iter().copied())
-        .output()
-        .unwrap()
-}
-
-#[track_caller]
-fn assert_says(output: &Output, code: i32, part: &str) {
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.code() == Some(code) && said.contains(part), "{}: {said}", output.status);
-}
 
 #[test]
 fn the_environment_chooses_the_device() {

@@ -1,11 +1,10 @@
-//! Hangs, bans, stops and failing ioctls.
+//! Hangs, bans, cancels and deadlines.
 
 use std::thread;
 use std::time::Duration;
 
-use cruller::sim::{Config, Injection, Simulator};
-use cruller::{Context, DeviceError, Error, Event, InOut, Kernel};
-use rustix::io::Errno;
+use cruller::sim::{Config, Injection};
+use cruller::{DeviceError, Error, Event, InOut, Kernel};
 
 use crate::{PARTS, Rig};
 
@@ -101,26 +100,5 @@ fn a_deadline_ends_an_endless_kernel_and_a_launch_queued_behind_it() {
             assert_eq!(event.wait(), Err(Error::DeadlineExceeded));
         }
         assert_works(&rig, &increment);
-    }
-}
-
-#[test]
-fn any_ioctl_may_fail() {
-    for part in PARTS {
-        let mut refusals = 0;
-        for skip in 0..30 {
-            let simulator = Simulator::new(Config::new(part)).unwrap();
-            simulator.fail_ioctl(skip, Errno::NOMEM);
-            let Ok(context) = Context::on_simulator(simulator) else {
-                refusals += 1;
-                continue;
-            };
-            if let Err(error) = context.self_test() {
-                assert!(matches!(error.root(), Error::Device(_)), "ioctl {skip}: {error}");
-                refusals += 1;
-                context.self_test().unwrap();
-            }
-        }
-        assert!(refusals >= 12, "only {refusals} failures were reported");
     }
 }

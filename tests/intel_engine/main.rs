@@ -1,7 +1,10 @@
 //! The Intel DRM engine, on the simulated Gen9 and Gen12LP.
 
+#[path = "../shared/child.rs"]
+mod child;
 mod dispatch;
 mod failures;
+mod injection;
 mod memory;
 
 use std::sync::Arc;

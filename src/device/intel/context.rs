@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::gpu::Gpu;
 use crate::device::DeviceError;
-use crate::i915::{abi, consts};
+use crate::i915::{abi, consts, restarted};
 
 /// A context that is banned at its first hang, and whose work dies when it is dropped.
 pub struct Context {
@@ -94,7 +94,7 @@ impl Fence {
 
     /// How the submission ended, once the fence has signalled.
     pub fn outcome(&self, gpu: &Gpu) -> Result<(), DeviceError> {
-        let status = gpu.node.fence_status(self.0.as_fd());
+        let status = restarted(|| gpu.node.fence_status(self.0.as_fd()));
         let status = status.map_err(|errno| gpu.refused("read a fence", errno))?;
         if status >= 0 {
             return Ok(());

@@ -51,10 +51,10 @@ impl Call {
         let (user, part) = (&self.user, shared.config.part);
         let limit = 1 << shared.config.address_bits.min(48);
         let mut file = shared.lock();
-        if let Some((_, errno)) = file.failing_ioctl.take_if(|(skip, _)| *skip == 0) {
-            return Err(errno.into());
+        file.admit_ioctl()?;
+        if file.closed {
+            return Err(Errno::NODEV.into());
         }
-        file.failing_ioctl.iter_mut().for_each(|(skip, _)| *skip -= 1);
         match self.request {
             Version::NUMBER => self.with(|it| parameters::version(user, it)),
             GetParam::NUMBER => self.with(|it| parameters::get(user, part, it)),

@@ -34,7 +34,7 @@ pub struct Shared {
 
 #[derive(Default)]
 pub struct File {
-    objects: Objects,
+    pub objects: Objects,
     contexts: Contexts,
     queue: VecDeque<Submission>,
     /// Submissions are numbered from 1, and finish in order.
@@ -76,6 +76,15 @@ impl Shared {
 }
 
 impl File {
+    /// Counts an ioctl, and fails it if a test has asked for that.
+    pub fn admit_ioctl(&mut self) -> Result<(), Errno> {
+        if let Some((_, errno)) = self.failing_ioctl.take_if(|(skip, _)| *skip == 0) {
+            return Err(errno);
+        }
+        self.failing_ioctl.iter_mut().for_each(|(skip, _)| *skip -= 1);
+        Ok(())
+    }
+
     fn note_rejection(&mut self, reason: String) {
         if self.rejections.len() < MAX_REJECTIONS {
             self.rejections.push(reason);

@@ -24,6 +24,10 @@ pub struct Objects {
 }
 
 impl Objects {
+    pub fn count(&self) -> usize {
+        self.by_handle.len()
+    }
+
     pub fn get(&mut self, handle: u32) -> Answer<&mut Object> {
         self.by_handle
             .get_mut(&handle)

@@ -12,12 +12,12 @@ missing = $(strip $(foreach package,$(1),$(if $(filter installed,$(shell \
 install = $(if $(call missing,$(1)),$(SUDO) apt-get update && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
 	apt-get install --yes --no-install-recommends $(call missing,$(1)))
 
-.PHONY: demo test lint build-packages test-packages
+.PHONY: darktable demo test lint build-packages test-packages
 
 demo: build-packages
 	cargo run --release --example mandelbrot
 
-test: lint test-packages
+test: lint test-packages darktable
 	PATH="$(PYTHON):$$PATH" cargo test --features cli --no-fail-fast
 
 lint: build-packages
@@ -33,3 +33,12 @@ build-packages:
 test-packages:
 	$(call install,$(TEST_PACKAGES))
 	mkdir -p "$(PYTHON)" && ln -sf /usr/bin/python3 "$(PYTHON)/python3"
+
+# darktable's kernels, for the tests and for benches/darktable.toml. The package is not installed.
+darktable: target/darktable
+
+target/darktable:
+	rm -rf $@.part && mkdir -p $@.part
+	cd $@.part && (apt-get download darktable || ($(SUDO) apt-get update && apt-get download darktable))
+	dpkg --extract $@.part/darktable_*.deb $@.part
+	mv $@.part/usr/share/darktable/kernels $@ && rm -r $@.part

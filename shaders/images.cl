@@ -37,7 +37,7 @@ static int address(uint sampler, int at, int size)
 
 static uint4 look_up(Image image, uint sampler, int3 at, enum Number number)
 {
-    return load_texel(image, at, !has_border(sampler) | is_inside(image, at), number);
+    return load_texel(image, at, !has_border(sampler) || is_inside(image, at), number);
 }
 
 uint4 image_sample_int(Image image, uint sampler, int3 at, enum Number number)

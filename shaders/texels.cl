@@ -44,7 +44,7 @@ static int3 size_of(Image image)
 static bool is_inside(Image image, int3 at)
 {
     const int3 size = size_of(image);
-    return ((uint)at.x < size.x) & ((uint)at.y < size.y) & ((uint)at.z < size.z);
+    return (uint)at.x < size.x && (uint)at.y < size.y && (uint)at.z < size.z;
 }
 
 // With the wrong kind of number the index is negative, so the access is reported at no extra cost.
@@ -112,10 +112,10 @@ static uint4 unpack(Image image, uint4 words, enum Number number)
         return words;
     uint4 colour = (uint4)(0, 0, 0, number == REAL ? as_uint(1.0f) : 1);
     const bool is_srgb = number == REAL && (FIELD(order) == CLK_sRGBA || FIELD(order) == CLK_sBGRA);
-    for (int channel = 0; channel < (FIELD(channels) & 7); channel++) {
+    for (int channel = 0; channel < FIELD(channels); channel++) {
         const uint bit = 8 * FIELD(channel_bytes) * channel, targets = FIELD(targets) >> 4 * channel;
         uint value = decode(image, (bit < 32 ? words.x : words.y) >> bit, number);
-        if (is_srgb & (channel < 3))
+        if (is_srgb && channel < 3)
             value = as_uint(from_srgb(as_float(value)));
         colour.r = targets & 1 ? value : colour.r;
         colour.g = targets & 2 ? value : colour.g;
@@ -135,7 +135,7 @@ static uint4 load_texel(Image image, int3 at, bool present, enum Number number)
 static uint2 pack(Image image, uint4 colour, enum Number number)
 {
     uint2 words = 0;
-    for (int channel = 0; channel < (FIELD(channels) & 7); channel++) {
+    for (int channel = 0; channel < FIELD(channels); channel++) {
         const uint bit = 8 * FIELD(channel_bytes) * channel, targets = FIELD(targets) >> 4 * channel;
         const uint value = targets & 1 ? colour.r : targets & 2 ? colour.g : targets & 4 ? colour.b : colour.a;
         const uint placed = encode(image, value, number) << bit;

@@ -53,7 +53,7 @@ fn files_are_reported_in_order_and_counted() {
         ("a.cl", &windows),
         ("b.program_test", &apart),
         ("kernels.inc", KERNELS),
-        ("c.cl", &file("[config]\nneed_image_support: true\n")),
+        ("c.cl", &file("[config]\nrequire_device_extensions: cl_khr_mipmap_image\n")),
         ("d.cl", "/*!\n[config]\nexpect_build_fail: true\n!*/ kernel void (}"),
     ]);
     let out = folder.run(1, "test a.cl b.program_test c.cl d.cl e.cl").out;

@@ -25,14 +25,15 @@ use crate::program::on_compiler_thread;
 pub struct Compilation {
     module: Module,
     settings: Settings,
+    warnings: String,
 }
 
 impl Compilation {
     /// Runs the front end.
     pub fn new(source: impl Into<Source>, target: Target) -> Result<Self> {
         let recipe = source.into().into_recipe(false)?;
-        let module = on_compiler_thread(&recipe.name, || recipe.parse(target))?;
-        Ok(Self { module, settings: recipe.switches.settings })
+        let (translation, module) = on_compiler_thread(&recipe.name, || recipe.parse(target))?;
+        Ok(Self { module, settings: recipe.switches.settings, warnings: translation.warnings })
     }
 
     /// Leaves out bounds checks. This is safe, as nothing here runs the code.
@@ -49,7 +50,7 @@ impl Compilation {
 
     /// The compiler's warnings; empty if it had none.
     pub fn warnings(&self) -> &str {
-        self.module.warnings()
+        &self.warnings
     }
 
     /// A kernel's code: Gen machine code, PTX text or an x86-64 ELF object.

@@ -39,6 +39,9 @@ pub enum Error {
     #[cfg(feature = "compiler")]
     #[error(transparent)]
     Compile(#[from] CompileError),
+    /// A bundle is damaged, is not one, or has no code for the device.
+    #[error("cannot use this bundle: {0}")]
+    Bundle(String),
     /// The program has no kernel of this name.
     #[error("there is no kernel called `{name}`; the program has [{}]", known.join(", "))]
     UnknownKernel {

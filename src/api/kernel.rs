@@ -42,6 +42,10 @@ impl Program {
     }
 
     fn find<P>(&self, name: &str) -> Result<Kernel<P>> {
+        #[cfg(feature = "compiler")]
+        if let Some(refusal) = self.built.refused.iter().find(|it| it.kernel() == Some(name)) {
+            return Err(refusal.clone().into());
+        }
         let variants = self.built.kernels[position(|| self.signatures(), name)?].clone();
         Ok(Kernel { engine: self.engine.clone(), variants, parameters: PhantomData })
     }

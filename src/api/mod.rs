@@ -4,6 +4,9 @@ mod arg;
 mod args;
 mod backing;
 mod bind;
+mod bundle;
+#[cfg(feature = "compiler")]
+mod bundler;
 #[cfg(feature = "compiler")]
 mod compilation;
 mod context;
@@ -25,6 +28,9 @@ mod view;
 
 pub use arg::{Arg, Local, Null, SameAs};
 pub use args::{Args, ParamKey};
+pub use bundle::Bundle;
+#[cfg(feature = "compiler")]
+pub use bundler::Bundler;
 #[cfg(feature = "compiler")]
 pub use compilation::Compilation;
 pub use context::{Context, DeviceStatus, PassedOver};

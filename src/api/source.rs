@@ -2,13 +2,13 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Context, Error, Program, Result};
 use crate::compiler::CompileError;
-use crate::exec::{Pending, promise};
-use crate::program::{self, BuildError, Recipe, Switches};
+use crate::exec::Pending;
+use crate::program::{self, BuildError, Cache, Recipe, Switches};
 
 const DEFAULT_NAME: &str = "source.cl";
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -34,6 +34,7 @@ pub struct Source {
     /// The words so far, or the first option string that could not be split.
     options: Result<Vec<String>, String>,
     switches: String,
+    cached: bool,
 }
 
 impl Source {
@@ -43,7 +44,13 @@ impl Source {
         if text.starts_with(BYTE_ORDER_MARK) {
             text.remove(0);
         }
-        Self { text, name: DEFAULT_NAME.into(), options: Ok(Vec::new()), switches: String::new() }
+        Self {
+            text,
+            name: DEFAULT_NAME.into(),
+            options: Ok(Vec::new()),
+            switches: String::new(),
+            cached: true,
+        }
     }
 
     /// Source from a file of up to 64 MiB. Bytes that are not UTF-8 may appear in its comments.
@@ -84,6 +91,11 @@ impl Source {
         self
     }
 
+    /// Has this source neither read from the disk cache nor written to it.
+    pub fn uncached(self) -> Self {
+        Self { cached: false, ..self }
+    }
+
     /// Adds to the switches in `CRULLER_DEBUG`, for this source alone.
     #[doc(hidden)]
     pub fn debug(self, switches: &str) -> Self {
@@ -100,7 +112,7 @@ impl Source {
         let options = self.options.map_err(unclosed)?;
         let mut switches = Switches::read(&self.switches).map_err(CompileError::Option)?;
         switches.settings.unchecked = unchecked;
-        Ok(Recipe { text: self.text, name: self.name, options, switches })
+        Ok(Recipe { text: self.text, name: self.name, options, switches, cached: self.cached })
     }
 }
 
@@ -123,7 +135,8 @@ impl From<String> for Source {
 }
 
 impl Context {
-    /// Compiles every kernel in `source`, on the compiler's own threads.
+    /// Compiles every kernel in `source`, on the compiler's own threads, or finds them in the disk
+    /// cache.
     #[doc(alias = "clBuildProgram")]
     pub fn build(&self, source: impl Into<Source>) -> Pending<Result<Program>> {
         self.start_build(source.into(), false)
@@ -140,19 +153,19 @@ impl Context {
         self.start_build(source.into(), true)
     }
 
+    /// The folder of the disk cache, which is made if need be; `None` if `CRULLER_CACHE` is `off`.
+    ///
+    /// The error says why it is unusable. Builds then do without it.
+    pub fn cache_folder() -> Result<Option<PathBuf>> {
+        Ok(Cache::open().map_err(CompileError::Toolchain)?.map(|(_, path)| path))
+    }
+
     fn start_build(&self, source: Source, unchecked: bool) -> Pending<Result<Program>> {
-        let (promise, pending) = promise();
-        let engine = self.engine.clone();
-        match source.into_recipe(unchecked) {
-            Ok(recipe) => program::build(engine.device().clone(), recipe, move |built| {
-                promise.keep(match built {
-                    Ok(built) => Ok(Program { engine, built: Arc::new(built) }),
-                    Err(BuildError::Compile(error)) => Err(error.into()),
-                    Err(BuildError::Device(error)) => Err(error.into()),
-                });
-            }),
-            Err(error) => promise.keep(Err(error.into())),
-        }
-        pending
+        let (engine, recipe) = (self.engine.clone(), source.into_recipe(unchecked));
+        program::in_background(move || match program::build(engine.device().clone(), &recipe?) {
+            Ok(built) => Ok(Program { engine, built: Arc::new(built) }),
+            Err(BuildError::Compile(error)) => Err(error.into()),
+            Err(BuildError::Device(error)) => Err(error.into()),
+        })
     }
 }

@@ -1,9 +1,11 @@
 //! A compiled kernel: bytes plus a description.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Choice, Facts, GenLayout, Signature, Target};
 
 /// One variant of one kernel, ready for a device to load.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CompiledKernel {
     /// The instruction set of `code`.
     pub target: Target,
@@ -12,8 +14,10 @@ pub struct CompiledKernel {
     /// What must hold of a launch for this code to run it.
     pub facts: Facts,
     /// An ELF object, PTX text or Gen machine code. The first two define [`Self::ENTRY`].
+    #[serde(with = "serde_bytes")]
     pub code: Vec<u8>,
     /// Program-scope constant data, which the device keeps readable at `CONSTANTS`.
+    #[serde(with = "serde_bytes")]
     pub constants: Vec<u8>,
     /// The checks that can fail, indexed by the status record.
     pub sites: Vec<Site>,
@@ -33,7 +37,7 @@ impl CompiledKernel {
 }
 
 /// How a grid is cut into the groups that a device dispatches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tiling {
     /// Set if the kernel cannot observe its work-groups and the compiler chose its own. The
     /// device then dispatches enough whole groups of this size to cover the global size, in place
@@ -46,7 +50,7 @@ pub struct Tiling {
 }
 
 /// The device-specific part of a kernel's description.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Layout {
     /// The entry is `extern "C" fn(block: *const u8, arena: *mut u8, x_begin: u32, x_end: u32,
     /// y: u32, z: u32)` and runs that non-empty row of groups, by absolute id.
@@ -70,7 +74,7 @@ pub enum Layout {
 }
 
 /// A place in the source where a check can fail.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Site {
     /// What went wrong if this site is reported.
     pub kind: SiteKind,
@@ -91,7 +95,7 @@ pub struct Site {
 }
 
 /// The kinds of check.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum SiteKind {
     /// A load outside its argument or array.
     LoadOutOfBounds,

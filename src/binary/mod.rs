@@ -1,6 +1,7 @@
 //! What the compiler hands to a device: targets, signatures and the compiled-kernel format.
 
 pub mod block;
+mod bundle;
 mod choice;
 mod facts;
 mod genx;
@@ -10,6 +11,7 @@ mod signature;
 pub mod stored;
 mod target;
 
+pub use bundle::{BundleContents, BundledKernel};
 pub use choice::Choice;
 pub use facts::Facts;
 pub use genx::GenLayout;

@@ -59,8 +59,7 @@ impl Format {
         if u128::from_le_bytes(*checksum) != xxh3_128(body) {
             return Err(Unreadable::Damaged);
         }
-        ciborium::de::from_reader_with_recursion_limit(body, MAX_DEPTH)
-            .map_err(|error| Unreadable::Unknown(error.to_string()))
+        decode(body)
     }
 }
 
@@ -69,6 +68,16 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     ciborium::into_writer(value, &mut bytes).expect("plain data can be written to memory");
     bytes
+}
+
+/// Undoes [`encode`].
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
+    ciborium::de::from_reader_with_recursion_limit(bytes, MAX_DEPTH).map_err(|error| {
+        Unreadable::Unknown(match error {
+            ciborium::de::Error::Semantic(_, what) => what,
+            other => other.to_string(),
+        })
+    })
 }
 
 #[cfg(test)]

@@ -1,7 +1,9 @@
 //! Why a build failed.
 
+use serde::{Deserialize, Serialize};
+
 /// Why a program or kernel could not be compiled.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum CompileError {
     /// clang rejected the source; this is its message, with file and line.
     #[error("{0}")]
@@ -28,4 +30,14 @@ pub enum CompileError {
         /// What went wrong.
         reason: String,
     },
+}
+
+impl CompileError {
+    /// The kernel that cannot run, if the error spares the source's others.
+    pub(crate) fn kernel(&self) -> Option<&str> {
+        match self {
+            Self::Unsupported { kernel, .. } => Some(kernel),
+            _ => None,
+        }
+    }
 }

@@ -1,16 +1,26 @@
 //! The compiler: OpenCL C to [lane IR](lanes) to machine code. It needs no device.
 
 mod backend;
-mod diagnostics;
 mod error;
 mod frontend;
 mod lanes;
+mod libllvm;
 mod quotes;
+mod toolchain;
 
 use crate::binary::{CompiledKernel, Facts, Signature, Target};
 use backend::Variant;
 pub use error::CompileError;
+pub use frontend::{Includes, Translation, translate};
+pub use libllvm::load as load_llvm;
 use quotes::Quotes;
+pub use toolchain::identity;
+
+#[cfg(all(clang_is_missing, not(doc)))]
+compile_error!(
+    "cannot run clang: install the packages clang-22 and libclc-22, or set CRULLER_CLANG \
+     (a program that only loads bundles needs neither, with `default-features = false`)"
+);
 
 /// OpenCL C source and how to build it.
 #[derive(Clone, Copy, Debug)]
@@ -54,25 +64,19 @@ pub enum Listing {
 pub struct Module {
     target: Target,
     kernels: Vec<lanes::Kernel>,
-    warnings: String,
     quotes: Quotes,
 }
 
 impl Module {
-    /// Runs the front end.
-    pub fn parse(source: Source<'_>, target: Target) -> Result<Self, CompileError> {
-        let (kernels, warnings, quotes) = frontend::parse(source, target)?;
-        Ok(Self { target, kernels, warnings, quotes })
+    /// Reads the bitcode of a [`Translation`].
+    pub fn import(bitcode: &[u8], target: Target) -> Result<Self, CompileError> {
+        let (kernels, quotes) = frontend::import(bitcode, target)?;
+        Ok(Self { target, kernels, quotes })
     }
 
     /// The kernels' signatures, in source order.
     pub fn signatures(&self) -> impl ExactSizeIterator<Item = &Signature> {
         self.kernels.iter().map(|kernel| &kernel.signature)
-    }
-
-    /// The warnings that clang printed.
-    pub fn warnings(&self) -> &str {
-        &self.warnings
     }
 
     /// Compiles the variant of kernel number `index` that assumes `facts`.

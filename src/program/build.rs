@@ -1,34 +1,15 @@
 //! From source to kernels that a device has loaded.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
-use super::exit::Compiling;
-use super::{Built, Switches, Variants, threads};
-use crate::binary::{Facts, Target};
-use crate::compiler::{CompileError, Module, Settings, Source};
+use super::cache::{Cache, Compiled, ProgramKey, Shelf};
+use super::guard::guarded;
+use super::{Built, Recipe, Variants};
+use crate::binary::{CompiledKernel, Facts};
+use crate::compiler::{CompileError, Module, Settings};
 use crate::device::{Device, DeviceError, Executable};
-use crate::exec::contain;
-
-/// Everything that a build starts from.
-pub struct Recipe {
-    /// The source text.
-    pub text: String,
-    /// Its file name.
-    pub name: String,
-    /// OpenCL build options, one word each.
-    pub options: Vec<String>,
-    /// How it is compiled.
-    pub switches: Switches,
-}
-
-impl Recipe {
-    /// Runs the front end.
-    pub fn parse(&self, target: Target) -> Result<Module, CompileError> {
-        Module::parse(Source { text: &self.text, name: &self.name, options: &self.options }, target)
-    }
-}
 
 /// Why a build failed.
 #[derive(Debug, thiserror::Error)]
@@ -41,66 +22,113 @@ pub enum BuildError {
     Device(#[from] DeviceError),
 }
 
-/// Compiles and loads every kernel's generic variant in the background, then calls `done`.
-pub fn build(
-    device: Arc<dyn Device>,
-    recipe: Recipe,
-    done: impl FnOnce(Result<Built, BuildError>) + Send + 'static,
-) {
-    match threads::builds() {
-        Ok(pool) => pool.spawn_fifo(move || done(build_now(device, recipe))),
-        Err(reason) => done(Err(CompileError::Toolchain(reason).into())),
-    }
-}
-
-/// Calls the compiler on one of its own threads, and waits. `subject` names what is compiled.
-pub fn on_compiler_thread<T: Send>(
-    subject: &str,
-    call: impl FnOnce() -> Result<T, CompileError> + Send,
-) -> Result<T, CompileError> {
-    threads::run(|| guarded(subject, call)).map_err(CompileError::Toolchain)?
-}
-
-fn build_now(device: Arc<dyn Device>, recipe: Recipe) -> Result<Built, BuildError> {
-    let module = guarded(&recipe.name, || recipe.parse(device.info().target))?;
-    let Switches { settings, policy } = recipe.switches;
-    let factory = Arc::new(Factory { module, settings, device });
-    let kernel = |index| {
-        let generic = factory.make(index, &Facts::default())?;
-        let factory = factory.clone();
-        let specialise = move |facts: &Facts| factory.make(index, facts).map_err(|e| e.to_string());
-        Ok(Arc::new(Variants::new(generic, policy, Box::new(specialise))))
+/// Loads every kernel's generic variant, from the cache or the compiler. It needs a compiler thread.
+pub fn build(device: Arc<dyn Device>, recipe: &Recipe) -> Result<Built, BuildError> {
+    let target = device.info().target;
+    let cache = Cache::of(recipe).map(|cache| (cache, ProgramKey::new(recipe, target)));
+    let module = OnceLock::new();
+    let (compiled, shelf) = match cache.map(|(cache, key)| cache.fetch(&key).map_err(|c| (c, key)))
+    {
+        Some(Ok((compiled, shelf))) => (compiled, Some(shelf)),
+        missed => {
+            let (translation, parsed) = recipe.parse(target)?;
+            let parsed = module.get_or_init(|| parsed);
+            let (kernels, refused) = compile_generic(parsed, &recipe.switches.settings)?;
+            let (warnings, bitcode) = (translation.warnings, translation.bitcode);
+            let compiled = Compiled { kernels, refused, warnings, bitcode };
+            let store =
+                |(cache, key): (Cache, _)| cache.store(&key, &translation.includes, &compiled);
+            let shelf = missed.and_then(Result::err).and_then(store);
+            (compiled, shelf)
+        }
     };
-    // Collected in two steps, so that the error is always that of the first kernel to have one.
-    let kernels: Vec<Result<_, BuildError>> =
-        (0..factory.module.signatures().len()).into_par_iter().map(kernel).collect();
-    let kernels = kernels.into_iter().collect::<Result<_, _>>()?;
-    Ok(Built { kernels, warnings: factory.module.warnings().into() })
+    let Compiled { kernels, refused, mut warnings, bitcode } = compiled;
+    let settings = recipe.switches.settings.clone();
+    let factory = Arc::new(Factory { device, settings, shelf, bitcode, module });
+    let load = |kernel| factory.variants(kernel, recipe);
+    let kernels = kernels.into_par_iter().map(load).collect::<Result<_, _>>()?;
+    for refusal in &refused {
+        warnings = format!("{warnings}\n{refusal}").trim_start().into();
+    }
+    Ok(Built { kernels, refused, warnings })
+}
+
+/// The kernels that compile, and why each other does not. It fails if that leaves none.
+fn compile_generic(
+    module: &Module,
+    settings: &Settings,
+) -> Result<(Vec<CompiledKernel>, Vec<CompileError>), CompileError> {
+    let names: Vec<_> = module.signatures().map(|signature| &signature.name).collect();
+    let compile = |(index, name): (usize, &String)| {
+        guarded(name, || module.compile(index, &Facts::default(), settings))
+    };
+    let (mut kernels, mut refused) = (Vec::new(), Vec::new());
+    for result in names.into_par_iter().enumerate().map(compile).collect::<Vec<_>>() {
+        match result {
+            Ok(kernel) => kernels.push(kernel),
+            Err(refusal @ CompileError::Unsupported { .. }) => refused.push(refusal),
+            Err(error) => return Err(error),
+        }
+    }
+    match refused.first() {
+        Some(refusal) if kernels.is_empty() => Err(refusal.clone()),
+        _ => Ok((kernels, refused)),
+    }
 }
 
 /// Makes any variant of any kernel in one program.
 struct Factory {
-    module: Module,
-    settings: Settings,
     device: Arc<dyn Device>,
+    settings: Settings,
+    shelf: Option<Shelf>,
+    bitcode: Vec<u8>,
+    /// After a cached build, this is empty until a variant has to be compiled.
+    module: OnceLock<Module>,
 }
 
 impl Factory {
-    fn make(&self, index: usize, facts: &Facts) -> Result<Executable, BuildError> {
-        let name = self.module.signatures().nth(index).map_or("", |signature| &signature.name);
-        guarded(name, || {
-            let compiled = self.module.compile(index, facts, &self.settings)?;
-            Ok(Executable::load(&*self.device, compiled)?)
-        })
+    fn variants(
+        self: &Arc<Self>,
+        generic: CompiledKernel,
+        recipe: &Recipe,
+    ) -> Result<Arc<Variants>, BuildError> {
+        let (factory, name) = (self.clone(), generic.signature.name.clone());
+        let specialise = move |facts: &Facts| {
+            factory.make(&name, facts, &factory.settings).map_err(|error| error.to_string())
+        };
+        let generic = self.load(generic)?;
+        Ok(Arc::new(Variants::new(generic, recipe.switches.policy, Box::new(specialise))))
     }
-}
 
-/// Calls the compiler so that neither its panic nor the process's exit can do harm.
-fn guarded<T, E: From<CompileError>>(
-    subject: &str,
-    call: impl FnOnce() -> Result<T, E>,
-) -> Result<T, E> {
-    let exiting = || CompileError::Toolchain("the process is exiting".into());
-    let _compiling = Compiling::enter().ok_or_else(exiting)?;
-    contain(call).map_err(|reason| CompileError::Internal { kernel: subject.into(), reason })?
+    fn make(
+        &self,
+        name: &str,
+        facts: &Facts,
+        settings: &Settings,
+    ) -> Result<Executable, BuildError> {
+        if let Some(variant) = self.shelf.as_ref().and_then(|it| it.fetch(name, facts, settings)) {
+            return self.load(variant);
+        }
+        let module = self.module(name)?;
+        let variant = guarded(name, || {
+            let index = module.signatures().position(|signature| signature.name == name);
+            module.compile(index.expect("the generic variant came from it"), facts, settings)
+        })?;
+        self.shelf.iter().for_each(|shelf| shelf.store(&variant, settings));
+        self.load(variant)
+    }
+
+    fn module(&self, subject: &str) -> Result<&Module, CompileError> {
+        if let Some(module) = self.module.get() {
+            return Ok(module);
+        }
+        // Two threads may both import: one that waited here could hold up the other's jobs.
+        let module = super::recipe::import(subject, &self.bitcode, self.device.info().target)?;
+        Ok(self.module.get_or_init(|| module))
+    }
+
+    fn load(&self, kernel: CompiledKernel) -> Result<Executable, BuildError> {
+        let name = kernel.signature.name.clone();
+        guarded(&name, || Ok(Executable::load(&*self.device, kernel)?))
+    }
 }

@@ -1,26 +1,51 @@
-//! Built programs: each kernel's variants, and which of them runs a launch.
+//! Built programs: where their code comes from, and which variant of a kernel runs a launch.
+
+mod bundled;
+mod observe;
+mod threads;
+mod variants;
+
+pub use bundled::load;
+pub use observe::Observed;
+pub use threads::in_background;
+pub use variants::Variants;
 
 #[cfg(feature = "compiler")]
 mod build;
 #[cfg(feature = "compiler")]
+mod cache;
+#[cfg(feature = "compiler")]
 mod exit;
-mod observe;
+#[cfg(feature = "compiler")]
+mod guard;
+#[cfg(feature = "compiler")]
+mod precompile;
+#[cfg(feature = "compiler")]
+mod recipe;
 #[cfg(feature = "compiler")]
 mod switches;
-mod threads;
-mod variants;
 
 #[cfg(feature = "compiler")]
-pub use build::{BuildError, Recipe, build, on_compiler_thread};
-pub use observe::Observed;
+pub use build::{BuildError, build};
+#[cfg(feature = "compiler")]
+pub use cache::Cache;
+#[cfg(feature = "compiler")]
+pub use guard::on_compiler_thread;
+#[cfg(feature = "compiler")]
+pub use precompile::{Precompiled, precompile};
+#[cfg(feature = "compiler")]
+pub use recipe::Recipe;
 #[cfg(feature = "compiler")]
 pub use switches::Switches;
-pub use variants::Variants;
 
 /// The kernels of one source, loaded on one device.
+#[derive(Default)]
 pub struct Built {
     /// The kernels, in source order.
     pub kernels: Vec<std::sync::Arc<Variants>>,
+    /// Why each of the source's other kernels could not be compiled.
+    #[cfg(feature = "compiler")]
+    pub refused: Vec<crate::compiler::CompileError>,
     /// The compiler's warnings.
     pub warnings: String,
 }

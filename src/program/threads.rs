@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::device::HOST_THREADS;
+use crate::device::{DeviceError, HOST_THREADS};
+use crate::exec::{Pending, contain, promise};
 
 /// LLVM recurses over large functions. Only the pages that are touched cost anything.
 const STACK_BYTES: usize = 256 << 20;
@@ -28,13 +29,26 @@ fn pool(threads: usize) -> Result<ThreadPool, String> {
 }
 
 /// The pool for work that somebody is waiting for.
-pub fn builds() -> Result<&'static ThreadPool, String> {
+fn builds() -> Result<&'static ThreadPool, String> {
     BUILDS.as_ref().map_err(Clone::clone)
 }
 
 /// Calls `job` on a compiler thread and waits for it.
 pub fn run<T: Send>(job: impl FnOnce() -> T + Send) -> Result<T, String> {
     Ok(builds()?.install(job))
+}
+
+/// Calls `job` on a compiler thread, and gives its result to whoever waits.
+pub fn in_background<T: Send + 'static, E: From<DeviceError> + Send + 'static>(
+    job: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Pending<Result<T, E>> {
+    let (promise, pending) = promise();
+    let failed = |reason| Err(DeviceError::Failed(reason).into());
+    match builds() {
+        Ok(pool) => pool.spawn_fifo(move || promise.keep(contain(job).unwrap_or_else(failed))),
+        Err(reason) => promise.keep(failed(reason)),
+    }
+    pending
 }
 
 /// Calls `job` in the background, or drops it if there is no thread to do so.

@@ -1,6 +1,8 @@
 //! The `cruller` command, run as a user runs it.
 
 mod bench;
+mod bundles;
+mod cache;
 mod compile;
 mod devices;
 mod piglit;

@@ -3,10 +3,10 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use cruller::{Compilation, CompileError, Error, Listing, Source, Target};
+use cruller::{Bundler, Compilation, CompileError, Error, Listing, Source, Target};
 use rayon::prelude::*;
 
 use crate::{WrongCall, complain, files, open};
@@ -43,6 +43,8 @@ enum Emit {
     Asm,
     /// One kernel's raw code: Gen instructions, PTX or an ELF object
     Bin,
+    /// Every kernel for every target, in one file that runs with no compiler
+    Bundle,
 }
 
 fn target_parser() -> impl TypedValueParser<Value = Target> {
@@ -58,6 +60,9 @@ pub fn run(options: &Options, device: Option<&str>) -> Result<bool> {
         targets => targets.to_vec(),
     };
     let source = Source::from_file(&options.file)?.option_words(&options.build_options);
+    if options.emit == Some(Emit::Bundle) {
+        return options.write(&options.bundle(source, targets)?).map(|()| true);
+    }
     let parse = |&target| options.parse(source.clone(), target).map(|parsed| (target, parsed));
     let compilations: Vec<_> = targets.iter().map(parse).collect::<Result<_>>()?;
     if let Some((_, first)) = compilations.iter().find(|(_, c)| !c.warnings().is_empty()) {
@@ -86,21 +91,40 @@ pub fn run(options: &Options, device: Option<&str>) -> Result<bool> {
     if results.iter().any(Result::is_err) {
         return Ok(false);
     }
-    match &options.output {
-        Some(path) => files::write(path, &output)?,
-        None => io::stdout().write_all(&output).and_then(|()| io::stdout().flush())?,
+    options.write(&output).map(|()| true)
+}
+
+/// Marks the errors that the command line itself caused.
+fn classify(error: Error) -> anyhow::Error {
+    match error {
+        Error::Compile(CompileError::Option(_)) | Error::UnknownKernel { .. } => {
+            WrongCall(error.to_string()).into()
+        }
+        _ => error.into(),
     }
-    Ok(true)
 }
 
 impl Options {
     fn parse(&self, source: Source, target: Target) -> Result<Compilation> {
-        match Compilation::new(source, target) {
-            Ok(compilation) if self.unchecked => Ok(compilation.unchecked()),
-            Err(error @ Error::Compile(CompileError::Option(_))) => {
-                bail!(WrongCall(error.to_string()))
-            }
-            result => Ok(result?),
+        let compilation = Compilation::new(source, target).map_err(classify)?;
+        Ok(if self.unchecked { compilation.unchecked() } else { compilation })
+    }
+
+    fn bundle(&self, source: Source, targets: Vec<Target>) -> Result<Vec<u8>> {
+        self.check_binary_output(1)?;
+        let bundler = self.kernel.iter().fold(Bundler::new(source).targets(targets), Bundler::only);
+        let bundler = if self.unchecked { bundler.unchecked() } else { bundler };
+        let (bytes, warnings) = bundler.build().map_err(classify)?;
+        if !warnings.is_empty() {
+            complain(warnings);
+        }
+        Ok(bytes)
+    }
+
+    fn write(&self, bytes: &[u8]) -> Result<()> {
+        match &self.output {
+            Some(path) => files::write(path, bytes),
+            None => Ok(io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())?),
         }
     }
 
@@ -111,7 +135,7 @@ impl Options {
             Some(name) if names.contains(&name) => Ok(vec![name]),
             Some(name) => {
                 let known = names.into_iter().map(String::from).collect();
-                bail!(WrongCall(Error::UnknownKernel { name: name.into(), known }.to_string()))
+                Err(classify(Error::UnknownKernel { name: name.into(), known }))
             }
         }
     }
@@ -121,8 +145,10 @@ impl Options {
             Some(Emit::Bin) if kernels != 1 => {
                 "--emit bin writes one kernel for one target; choose with --kernel and --target"
             }
-            Some(Emit::Bin) if self.output.is_none() && io::stdout().is_terminal() => {
-                "--emit bin does not write to a terminal; name a file with -o"
+            Some(Emit::Bin | Emit::Bundle)
+                if self.output.is_none() && io::stdout().is_terminal() =>
+            {
+                "machine code is not written to a terminal; name a file with -o"
             }
             _ => return Ok(()),
         };
@@ -140,7 +166,7 @@ impl Options {
             Some(Emit::Lanes) => Listing::Lanes,
             Some(Emit::Asm) => Listing::Assembly,
             Some(Emit::Bin) => return compilation.code(kernel),
-            None => {
+            Some(Emit::Bundle) | None => {
                 let bytes = compilation.code(kernel)?.len();
                 return Ok(format!("{kernel}: {bytes} bytes of {target} code\n").into());
             }

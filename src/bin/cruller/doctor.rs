@@ -3,7 +3,7 @@
 use std::env;
 
 use anyhow::{Result, ensure};
-use cruller::{Compilation, Context, DeviceError, DeviceStatus, InOut, Target};
+use cruller::{Compilation, Context, DeviceError, DeviceStatus, InOut, Source, Target};
 
 use crate::{devices, say};
 
@@ -22,7 +22,7 @@ pub fn run(only: Option<&str>) -> Result<bool> {
     }
 
     let compiles = check("compiler", check_compiler())?;
-    let mut healthy = compiles;
+    let mut healthy = compiles & check("cache", check_cache())?;
     for DeviceStatus { name, info, .. } in devices {
         match info {
             Err(DeviceError::Unavailable(reason)) if only.is_none() => {
@@ -49,6 +49,10 @@ fn check_compiler() -> Result<String> {
     Ok(format!("compiles for {}", Target::ALL.map(Target::name).join(", ")))
 }
 
+fn check_cache() -> Result<String> {
+    Ok(Context::cache_folder()?.map_or("off".into(), |path| path.display().to_string()))
+}
+
 fn check_device(name: &str, compiles: bool) -> Result<String> {
     const ITEMS: u32 = 1000;
     let context = Context::open(name)?;
@@ -57,7 +61,10 @@ fn check_device(name: &str, compiles: bool) -> Result<String> {
     if !compiles {
         return Ok(format!("{model}: passed the self-test"));
     }
-    let squares = context.build(SQUARES).wait()?.kernel::<(InOut<u32>,)>("squares")?;
+    let squares = context
+        .build(Source::new(SQUARES).uncached())
+        .wait()?
+        .kernel::<(InOut<u32>,)>("squares")?;
     let mut out = context.svm(ITEMS as usize)?;
     context.queue().launch(&squares, out.len(), (&mut out,))?.wait()?;
     let right = out.read().wait()?.iter().copied().eq((0..ITEMS).map(|i| i * i));

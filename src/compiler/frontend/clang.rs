@@ -1,6 +1,5 @@
 //! Runs clang, which turns the source into LLVM bitcode and optimises nothing.
 
-use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -10,8 +9,10 @@ use std::{env, thread};
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
+use super::includes::{Includes, TRACE};
 use super::options::{clang_arguments, include_folder};
 use crate::binary::Target;
+use crate::compiler::toolchain::CLANG;
 use crate::compiler::{CompileError, Source};
 
 /// A few lines of macros, or a file that never ends, can keep clang busy for ever.
@@ -60,12 +61,14 @@ const FEATURES: [&str; 3] = [
 ];
 
 /// What clang made of a source that it accepted.
-pub struct Output {
+pub struct Translation {
     pub bitcode: Vec<u8>,
     pub warnings: String,
+    pub includes: Includes,
 }
 
-pub fn run(source: Source<'_>, target: Target) -> Result<Output, CompileError> {
+/// The first half of the front end. It needs no LLVM in this process.
+pub fn translate(source: Source<'_>, target: Target) -> Result<Translation, CompileError> {
     if source.text.len() > MAX_SOURCE_BYTES {
         return Err(CompileError::Source(format!(
             "{}: the source is larger than {} MiB",
@@ -73,14 +76,9 @@ pub fn run(source: Source<'_>, target: Target) -> Result<Output, CompileError> {
             MAX_SOURCE_BYTES >> 20
         )));
     }
-    let program: OsString = env::var_os("CRULLER_CLANG").unwrap_or_else(|| "clang-22".into());
-    let failed = |error: io::Error| {
-        CompileError::Toolchain(format!(
-            "cannot run {} ({error}): install clang-22 or set CRULLER_CLANG",
-            program.display()
-        ))
-    };
-    let mut child = command(Command::new(&program), source, target)?.spawn().map_err(failed)?;
+    let failed = |error: io::Error| CLANG.missing(error);
+    let mut command = command(source, target)?;
+    let mut child = command.spawn().map_err(failed)?;
     // Without the limit clang still works, so a refusal is no reason to stop.
     let limit = Rlimit { current: Some(MAX_MEMORY), maximum: Some(MAX_MEMORY) };
     _ = prlimit(Some(Pid::from_child(&child)), Resource::Data, limit);
@@ -94,9 +92,12 @@ pub fn run(source: Source<'_>, target: Target) -> Result<Output, CompileError> {
             source.name
         )));
     };
-    let messages = String::from_utf8_lossy(&messages).trim_end().to_owned();
+    let flags = command.get_args().filter_map(|flag| flag.to_str()?.strip_prefix("-I"));
+    let folders: Vec<_> = flags.map(Path::new).collect();
+    let (includes, messages) = Includes::split(&String::from_utf8_lossy(&messages), &folders);
+    let messages = messages.trim_end().to_owned();
     match status.code() {
-        Some(0) => Ok(Output { bitcode, warnings: messages }),
+        Some(0) => Ok(Translation { bitcode, warnings: messages, includes }),
         Some(1) => Err(CompileError::Source(messages)),
         _ => Err(CompileError::Toolchain(format!(
             "clang failed on {} ({status}): {}",
@@ -106,11 +107,8 @@ pub fn run(source: Source<'_>, target: Target) -> Result<Output, CompileError> {
     }
 }
 
-fn command(
-    mut command: Command,
-    source: Source<'_>,
-    target: Target,
-) -> Result<Command, CompileError> {
+fn command(source: Source<'_>, target: Target) -> Result<Command, CompileError> {
+    let mut command = Command::new(CLANG.place());
     let doubles = if target.has_double() { ",+cl_khr_fp64,+__opencl_c_fp64" } else { "" };
     let extensions = format!("-cl-ext={EXTENSIONS}{doubles}");
     let passed = FRONT_END_ARGUMENTS.into_iter().chain([extensions.as_str()]);
@@ -119,7 +117,11 @@ fn command(
     let kept =
         ["PATH", "LD_LIBRARY_PATH"].into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
     command.env_clear().envs(kept);
-    command.args(ARGUMENTS).args(FEATURES).args(passed.flat_map(|argument| ["-Xclang", argument]));
+    command
+        .args(ARGUMENTS)
+        .args(TRACE)
+        .args(FEATURES)
+        .args(passed.flat_map(|argument| ["-Xclang", argument]));
     command
         .args(folder.map(include_folder).transpose()?)
         .args(clang_arguments(source.options)?)

@@ -1,18 +1,17 @@
 //! Where a called function is found: the user's source, our builtins, or libclc.
 
 use std::cell::{OnceCell, RefCell};
-use std::ffi::OsString;
 use std::rc::Rc;
 
-use inkwell::context::Context;
 use rustc_hash::FxHashMap;
 
 use super::cfg::Cfg;
 use super::llvm::{Item, Module};
+use crate::compiler::libllvm::Context;
+use crate::compiler::toolchain::LIBCLC;
 use crate::compiler::{CompileError, Quotes};
 
 const BUILTINS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/builtins.bc"));
-const LIBCLC: &str = "/usr/lib/clc/nvptx64--.bc";
 
 /// The three modules. Nothing is linked: import follows calls by name.
 pub struct Modules<'c> {
@@ -38,14 +37,8 @@ impl<'c> Modules<'c> {
 
     pub fn libclc(&self) -> Result<&Module<'c>, CompileError> {
         let open = || {
-            let path: OsString =
-                std::env::var_os("CRULLER_LIBCLC").unwrap_or_else(|| LIBCLC.into());
-            let bitcode = std::fs::read(&path).map_err(|error| {
-                CompileError::Toolchain(format!(
-                    "cannot read {} ({error}): install libclc-22 or set CRULLER_LIBCLC",
-                    path.display()
-                ))
-            })?;
+            let path = LIBCLC.place();
+            let bitcode = std::fs::read(&path).map_err(|error| LIBCLC.missing(error))?;
             read(self.context, &bitcode, &path.display().to_string())
         };
         self.libclc.get_or_init(open).as_ref().map_err(Clone::clone)

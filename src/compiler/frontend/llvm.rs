@@ -1,4 +1,4 @@
-//! A read-only view of LLVM IR. inkwell's own has no uniform way to take values apart.
+//! A read-only view of LLVM IR.
 //!
 //! LLVM's C functions trust the caller to pass the right kind of object. Each accessor here
 //! therefore tests the kind first, and gives `None` or panics if it is another.
@@ -9,19 +9,20 @@ use std::ffi::{CString, c_char};
 use std::marker::PhantomData;
 use std::ptr;
 
-use inkwell::context::Context;
-use inkwell::llvm_sys::bit_reader::LLVMGetBitcodeModuleInContext2;
-use inkwell::llvm_sys::core::*;
-use inkwell::llvm_sys::debuginfo::*;
-use inkwell::llvm_sys::error::LLVMConsumeError;
-use inkwell::llvm_sys::prelude::*;
-use inkwell::llvm_sys::target::*;
-use inkwell::llvm_sys::transforms::pass_builder::*;
-pub use inkwell::llvm_sys::{
+use llvm_sys::bit_reader::LLVMGetBitcodeModuleInContext2;
+use llvm_sys::core::*;
+use llvm_sys::debuginfo::*;
+use llvm_sys::error::LLVMConsumeError;
+use llvm_sys::prelude::*;
+use llvm_sys::target::*;
+use llvm_sys::transforms::pass_builder::*;
+pub use llvm_sys::{
     LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as AtomicOp, LLVMIntPredicate as IntTest,
     LLVMOpcode as Opcode, LLVMRealPredicate as FloatTest,
 };
-use inkwell::llvm_sys::{LLVMOpcode, LLVMTypeKind};
+use llvm_sys::{LLVMOpcode, LLVMTypeKind};
+
+use crate::compiler::libllvm::{Context, call};
 
 /// LLVM's number for the calling convention of kernels on the target that clang is given.
 const KERNEL_CONVENTION: u32 = 71;
@@ -31,7 +32,8 @@ macro_rules! llvm {
     ($function:ident($($argument:expr),*)) => {{
         // SAFETY: every handle in this module points into a live `Module`, which `'a` borrows and
         // which one thread uses, and the caller has checked that it is of the kind expected.
-        unsafe { $function($($argument),*) }
+        #[allow(unused_unsafe, reason = "a call may be another's argument")]
+        unsafe { call!($function($($argument),*)) }
     }};
 }
 
@@ -46,7 +48,7 @@ fn text(start: *const c_char, length: usize) -> String {
 }
 
 /// A module whose functions are read only when first needed.
-pub struct Module<'c>(inkwell::module::Module<'c>);
+pub struct Module<'c>(LLVMModuleRef, PhantomData<&'c Context>);
 
 impl<'c> Module<'c> {
     pub fn read(context: &'c Context, bitcode: &[u8]) -> Option<Self> {
@@ -57,19 +59,18 @@ impl<'c> Module<'c> {
         ));
         let mut module = ptr::null_mut();
         let failed = llvm!(LLVMGetBitcodeModuleInContext2(context.raw(), buffer, &mut module)) != 0;
-        // SAFETY: on success the module is new, owns the buffer, and is owned by nobody else.
-        (!failed).then(|| Self(unsafe { inkwell::module::Module::new(module) }))
+        (!failed).then_some(Self(module, PhantomData))
     }
 
     /// The function of this name, if the module defines it.
     pub fn function(&self, name: &str) -> Option<Item<'_>> {
         let name = CString::new(name).ok()?;
-        Item::new(llvm!(LLVMGetNamedFunction(self.0.as_mut_ptr(), name.as_ptr())))
+        Item::new(llvm!(LLVMGetNamedFunction(self.0, name.as_ptr())))
             .filter(|function| function.is_defined())
     }
 
     pub fn kernels(&self) -> Vec<Item<'_>> {
-        let first = Item::new(llvm!(LLVMGetFirstFunction(self.0.as_mut_ptr())));
+        let first = Item::new(llvm!(LLVMGetFirstFunction(self.0)));
         let functions = std::iter::successors(first, |function| {
             Item::new(llvm!(LLVMGetNextFunction(function.0)))
         });
@@ -79,7 +80,7 @@ impl<'c> Module<'c> {
     }
 
     pub fn layout(&self) -> Layout<'_> {
-        Layout(llvm!(LLVMGetModuleDataLayout(self.0.as_mut_ptr())), PhantomData)
+        Layout(llvm!(LLVMGetModuleDataLayout(self.0)), PhantomData)
     }
 }
 
@@ -282,7 +283,7 @@ impl<'a> Item<'a> {
     /// The bits of a float constant, NaN payloads included.
     pub fn float_bits(self, width: u32) -> Option<u64> {
         Self::new(llvm!(LLVMIsAConstantFP(self.0)))?;
-        let integer = llvm!(LLVMIntTypeInContext(LLVMGetTypeContext(self.ty().0), width));
+        let integer = llvm!(LLVMIntTypeInContext(llvm!(LLVMGetTypeContext(self.ty().0)), width));
         Self::new(llvm!(LLVMConstBitCast(self.0, integer)))?.integer()
     }
 
@@ -353,7 +354,7 @@ impl<'a> Item<'a> {
 
     pub fn instructions(self) -> Vec<Self> {
         assert!(self.is_block());
-        let first = Self::new(llvm!(LLVMGetFirstInstruction(LLVMValueAsBasicBlock(self.0))));
+        let first = Self::new(llvm!(LLVMGetFirstInstruction(llvm!(LLVMValueAsBasicBlock(self.0)))));
         std::iter::successors(first, |instruction| {
             Self::new(llvm!(LLVMGetNextInstruction(instruction.0)))
         })
@@ -377,7 +378,9 @@ impl<'a> Item<'a> {
             .is_instruction()
             .then(|| llvm!(LLVMInstructionGetDebugLoc(self.0)))
             .and_then(known)
-            .and_then(|place| known(llvm!(LLVMDIScopeGetFile(LLVMDILocationGetScope(place)))));
+            .and_then(|place| {
+                known(llvm!(LLVMDIScopeGetFile(llvm!(LLVMDILocationGetScope(place)))))
+            });
         let mut length = 0;
         file.map(|file| text(llvm!(LLVMDIFileGetSource(file, &mut length)), length as usize))
             .unwrap_or_default()
@@ -398,7 +401,10 @@ impl<'a> Item<'a> {
         let found = (0..count as u32)
             .find(|&index| llvm!(LLVMValueMetadataEntriesGetKind(entries, index)) == kind);
         let node = found.map(|index| {
-            llvm!(LLVMMetadataAsValue(context, LLVMValueMetadataEntriesGetMetadata(entries, index)))
+            llvm!(LLVMMetadataAsValue(
+                context,
+                llvm!(LLVMValueMetadataEntriesGetMetadata(entries, index))
+            ))
         });
         llvm!(LLVMDisposeValueMetadataEntries(entries));
         Self::new(node?)
@@ -436,7 +442,7 @@ impl<'a> Item<'a> {
     pub fn is_tuple(self) -> bool {
         self.is_node()
             && matches!(
-                llvm!(LLVMGetMetadataKind(LLVMValueAsMetadata(self.0))),
+                llvm!(LLVMGetMetadataKind(llvm!(LLVMValueAsMetadata(self.0)))),
                 LLVMMetadataKind::LLVMMDTupleMetadataKind
             )
     }
@@ -454,7 +460,7 @@ impl<'a> Item<'a> {
 
     pub fn return_type(self) -> Ty<'a> {
         assert!(self.is_function());
-        Ty(llvm!(LLVMGetReturnType(LLVMGlobalGetValueType(self.0))), PhantomData)
+        Ty(llvm!(LLVMGetReturnType(llvm!(LLVMGlobalGetValueType(self.0)))), PhantomData)
     }
 
     fn attribute(self, param: usize, name: &str) -> Option<LLVMAttributeRef> {
@@ -486,7 +492,8 @@ impl<'a> Item<'a> {
     pub fn prepare(self) -> Option<Self> {
         assert!(self.is_defined());
         // Running no legacy passes is the C interface's way to read a lazy function.
-        let reader = llvm!(LLVMCreateFunctionPassManagerForModule(LLVMGetGlobalParent(self.0)));
+        let reader =
+            llvm!(LLVMCreateFunctionPassManagerForModule(llvm!(LLVMGetGlobalParent(self.0))));
         llvm!(LLVMRunFunctionPassManager(reader, self.0));
         llvm!(LLVMDisposePassManager(reader));
         let entry = Self::of_block(llvm!(LLVMGetFirstBasicBlock(self.0)))?;
@@ -504,7 +511,7 @@ impl<'a> Item<'a> {
 
     /// Stores zero to each variable that is not an array or struct, so that none is undefined.
     fn zero_variables(self, entry: Self) {
-        let builder = llvm!(LLVMCreateBuilderInContext(LLVMGetTypeContext(self.ty().0)));
+        let builder = llvm!(LLVMCreateBuilderInContext(llvm!(LLVMGetTypeContext(self.ty().0))));
         let instructions = entry.instructions();
         for pair in
             instructions.windows(2).filter(|pair| pair[0].opcode() == Some(Opcode::LLVMAlloca))
@@ -515,7 +522,7 @@ impl<'a> Item<'a> {
                 LLVMTypeKind::LLVMArrayTypeKind | LLVMTypeKind::LLVMStructTypeKind
             ) {
                 llvm!(LLVMPositionBuilderBefore(builder, pair[1].0));
-                llvm!(LLVMBuildStore(builder, LLVMConstNull(ty), pair[0].0));
+                llvm!(LLVMBuildStore(builder, llvm!(LLVMConstNull(ty)), pair[0].0));
             }
         }
         llvm!(LLVMDisposeBuilder(builder));

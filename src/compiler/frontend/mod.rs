@@ -6,29 +6,29 @@
 mod cfg;
 mod clang;
 mod import;
+mod includes;
 mod library;
 mod llvm;
 mod options;
 mod signature;
 
 use super::lanes::{self, Kernel};
-use super::{CompileError, Quotes, Source, diagnostics};
+use super::libllvm::Context;
+use super::{CompileError, Quotes};
 use crate::binary::Target;
+pub use clang::{Translation, translate};
+pub use includes::Includes;
 use library::{Bodies, Modules};
 
-/// Every kernel of a source, in order, clang's warnings, and the lines that the kernels came from.
-pub fn parse(
-    source: Source<'_>,
-    target: Target,
-) -> Result<(Vec<Kernel>, String, Quotes), CompileError> {
-    let output = clang::run(source, target)?;
-    let context = diagnostics::new_context();
-    let modules = Modules::new(&context, &output.bitcode)?;
+/// Every kernel in clang's output, in order, and the lines that they came from.
+pub fn import(bitcode: &[u8], target: Target) -> Result<(Vec<Kernel>, Quotes), CompileError> {
+    let context = Context::new()?;
+    let modules = Modules::new(&context, bitcode)?;
     let bodies = Bodies::default();
     let mut kernels = Vec::new();
     for function in modules.user.kernels() {
         let imported = import::kernel(&modules, &bodies, function, target)?;
         kernels.push(lanes::settle(&imported, target)?);
     }
-    Ok((kernels, output.warnings, modules.quotes.take()))
+    Ok((kernels, modules.quotes.take()))
 }

@@ -30,7 +30,7 @@ pub fn milliseconds_since(start: Instant) -> f64 {
 }
 
 pub fn measure(context: &Context, workload: &Workload, options: &Options) -> Result<Timing> {
-    let source = Source::from_file(&workload.source)?.options(&workload.options);
+    let source = options.prepare(Source::from_file(&workload.source)?.options(&workload.options));
     let start = Instant::now();
     let kernel = build(context, source, options.unchecked)?.dynamic_kernel(&workload.kernel)?;
     let build_ms = milliseconds_since(start);

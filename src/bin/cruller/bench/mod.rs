@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use cruller::{Context, DeviceKind, Grid};
+use cruller::{Context, DeviceKind, Grid, Source};
 use serde_json::{Map, json};
 
 use crate::{files, open, say};
@@ -37,6 +37,9 @@ pub struct Options {
     /// Leave out bounds checks; a kernel that goes out of bounds may then do anything
     #[arg(long)]
     unchecked: bool,
+    /// Use the disk cache, so that a second run times builds from it
+    #[arg(long)]
+    cached: bool,
     /// The most timed launches of a workload
     #[arg(long, default_value_t = 20)]
     repeats: usize,
@@ -45,16 +48,29 @@ pub struct Options {
     seconds: f64,
 }
 
+impl Options {
+    fn prepare(&self, source: Source) -> Source {
+        if self.cached { source } else { source.uncached() }
+    }
+}
+
 pub fn run(options: &Options, device: Option<&str>) -> Result<bool> {
     let workloads = manifest::load(&options.manifest, &options.size, &options.only)?;
     if let Some(folder) = &options.dump {
         fs::create_dir_all(folder)
             .with_context(|| format!("could not make {}", folder.display()))?;
     }
+    if !options.cached {
+        // SAFETY: no other thread has started yet.
+        #[allow(unsafe_code)]
+        unsafe {
+            std::env::set_var("CUDA_CACHE_DISABLE", "1")
+        };
+    }
     let start = Instant::now();
     let context = open(device)?;
     let open_ms = milliseconds_since(start);
-    let first_build_ms = first_build_ms(&context)?;
+    let first_build_ms = first_build_ms(&context, options)?;
 
     let (model, size) = (&context.info().model, &options.size);
     let driver = format!("cruller {} ({})", env!("CARGO_PKG_VERSION"), context.info().name);
@@ -83,9 +99,12 @@ pub fn run(options: &Options, device: Option<&str>) -> Result<bool> {
 }
 
 /// Pays for the compiler's one-off start-up, so that the first workload does not.
-fn first_build_ms(context: &Context) -> Result<f64> {
+fn first_build_ms(context: &Context, options: &Options) -> Result<f64> {
     let start = Instant::now();
-    let nop = context.build("kernel void nop() {}").wait()?.kernel::<()>("nop")?;
+    let nop = context
+        .build(options.prepare("kernel void nop() {}".into()))
+        .wait()?
+        .kernel::<()>("nop")?;
     context.queue().launch(&nop, Grid::new(1).group(1), ())?.wait()?;
     let elapsed = milliseconds_since(start);
     nop.optimised().wait();

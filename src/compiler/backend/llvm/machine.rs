@@ -1,14 +1,18 @@
 //! Runs one of LLVM's code generators.
+#![allow(unsafe_code)]
 
+use std::ffi::{CString, c_char};
 use std::sync::Once;
+use std::{ptr, slice};
 
-use inkwell::OptimizationLevel;
-use inkwell::memory_buffer::MemoryBuffer;
-use inkwell::targets::{
-    CodeModel, FileType, InitializationConfig, RelocMode, Target, TargetTriple,
-};
+use llvm_sys::analysis::{LLVMVerifierFailureAction::LLVMReturnStatusAction, LLVMVerifyModule};
+use llvm_sys::core::*;
+use llvm_sys::ir_reader::LLVMParseIRInContext2;
+use llvm_sys::prelude::{LLVMBool, LLVMModuleRef};
+use llvm_sys::target::*;
+use llvm_sys::target_machine::*;
 
-use crate::compiler::diagnostics;
+use crate::compiler::libllvm::{Context, call, take_message};
 
 /// Past this, LLVM's good register allocator takes time that grows faster than the code.
 const MAX_OPTIMISED_LINES: usize = 30_000;
@@ -24,39 +28,116 @@ pub struct Machine {
 impl Machine {
     /// An object file, or assembly text.
     pub fn generate(self, ir: &str, as_text: bool) -> Result<Vec<u8>, String> {
-        static INITIALISE: Once = Once::new();
-        INITIALISE.call_once(|| {
-            Target::initialize_x86(&InitializationConfig::default());
-            Target::initialize_nvptx(&InitializationConfig::default());
-        });
+        use LLVMCodeGenOptLevel::{LLVMCodeGenLevelDefault, LLVMCodeGenLevelNone};
+        let context = Context::new().map_err(|error| error.to_string())?;
         let is_huge = ir.lines().count() > MAX_OPTIMISED_LINES;
-        let effort = if is_huge { OptimizationLevel::None } else { OptimizationLevel::Default };
-        let triple = TargetTriple::create(self.triple);
-        let machine = Target::from_triple(&triple)
-            .map_err(|error| error.to_string())?
-            .create_target_machine(
-                &triple,
-                self.processor,
-                self.features,
-                effort,
-                RelocMode::PIC,
-                CodeModel::Small,
-            )
-            .ok_or_else(|| format!("LLVM has no code generator for {}", self.processor))?;
-        let layout = machine.get_target_data().get_data_layout();
-        let text = format!(
-            "target datalayout = \"{}\"\ntarget triple = \"{}\"\n{ir}",
-            layout.as_str().to_string_lossy(),
-            self.triple
-        );
-        let context = diagnostics::new_context();
-        let buffer = MemoryBuffer::create_from_memory_range_copy(text.as_bytes(), "kernel");
-        let module = context.create_module_from_ir(buffer).map_err(|error| error.to_string())?;
-        // A code generator that is given bad IR ends the process.
-        module.verify().map_err(|error| error.to_string())?;
-        let kind = if as_text { FileType::Assembly } else { FileType::Object };
-        let output =
-            machine.write_to_memory_buffer(&module, kind).map_err(|error| error.to_string())?;
-        diagnostics::complaint().map_or(Ok(output.as_slice().to_vec()), Err)
+        let effort = if is_huge { LLVMCodeGenLevelNone } else { LLVMCodeGenLevelDefault };
+        let generator = Generator::new(self, effort)?;
+        let (layout, triple) = (generator.layout(), self.triple);
+        let text = format!("target datalayout = \"{layout}\"\ntarget triple = \"{triple}\"\n{ir}");
+        let output = generator.run(&context, &text, as_text)?;
+        context.complaint().map_or(Ok(output), Err)
     }
+}
+
+struct Generator(LLVMTargetMachineRef);
+
+impl Generator {
+    fn new(machine: Machine, effort: LLVMCodeGenOptLevel) -> Result<Self, String> {
+        register_targets();
+        let [triple, processor, features] = [machine.triple, machine.processor, machine.features]
+            .map(|name| CString::new(name).expect("LLVM's names have no NUL"));
+        let mut target = ptr::null_mut();
+        // SAFETY: the names are C strings that outlive the calls, and `target` is used once found.
+        let raw = unsafe {
+            checked(|why| call!(LLVMGetTargetFromTriple(triple.as_ptr(), &mut target, why)))?;
+            call!(LLVMCreateTargetMachine(
+                target,
+                triple.as_ptr(),
+                processor.as_ptr(),
+                features.as_ptr(),
+                effort,
+                LLVMRelocMode::LLVMRelocPIC,
+                LLVMCodeModel::LLVMCodeModelSmall,
+            ))
+        };
+        let unknown = || format!("LLVM has no code generator for {}", machine.processor);
+        (!raw.is_null()).then(|| Self(raw)).ok_or_else(unknown)
+    }
+
+    fn layout(&self) -> String {
+        // SAFETY: the machine is live, and the layout and its text are new and ours to free.
+        unsafe {
+            let layout = call!(LLVMCreateTargetDataLayout(self.0));
+            let text = take_message(call!(LLVMCopyStringRepOfTargetData(layout)));
+            call!(LLVMDisposeTargetData(layout));
+            text
+        }
+    }
+
+    fn run(&self, context: &Context, text: &str, as_text: bool) -> Result<Vec<u8>, String> {
+        use LLVMCodeGenFileType::{LLVMAssemblyFile, LLVMObjectFile};
+        let kind = if as_text { LLVMAssemblyFile } else { LLVMObjectFile };
+        let (module, mut output) = (parse(context, text)?, ptr::null_mut());
+        // SAFETY: `context` keeps the module alive, and the output is read before it is freed.
+        unsafe {
+            // A code generator that is given bad IR ends the process.
+            checked(|why| call!(LLVMVerifyModule(module, LLVMReturnStatusAction, why)))?;
+            checked(|why| {
+                call!(LLVMTargetMachineEmitToMemoryBuffer(self.0, module, kind, why, &mut output))
+            })?;
+            let start = call!(LLVMGetBufferStart(output)).cast();
+            let bytes = slice::from_raw_parts(start, call!(LLVMGetBufferSize(output))).to_vec();
+            call!(LLVMDisposeMemoryBuffer(output));
+            Ok(bytes)
+        }
+    }
+}
+
+impl Drop for Generator {
+    fn drop(&mut self) {
+        // SAFETY: the machine is live and ours alone.
+        unsafe { call!(LLVMDisposeTargetMachine(self.0)) }
+    }
+}
+
+/// A module that lives as long as `context`.
+fn parse(context: &Context, text: &str) -> Result<LLVMModuleRef, String> {
+    let (start, name, mut module) = (text.as_ptr().cast(), c"kernel".as_ptr(), ptr::null_mut());
+    // SAFETY: the buffer is a copy of `text`, which this parser only borrows.
+    unsafe {
+        let buffer = call!(LLVMCreateMemoryBufferWithMemoryRangeCopy(start, text.len(), name));
+        let parsed =
+            checked(|why| call!(LLVMParseIRInContext2(context.raw(), buffer, &mut module, why)));
+        call!(LLVMDisposeMemoryBuffer(buffer));
+        parsed.map(|()| module)
+    }
+}
+
+/// Makes a call that returns whether it failed, and leaves a message at the place that it is given.
+///
+/// # Safety
+/// What it leaves there must suit [`take_message`].
+unsafe fn checked(call: impl FnOnce(*mut *mut c_char) -> LLVMBool) -> Result<(), String> {
+    let mut message = ptr::null_mut();
+    let failed = call(&mut message) != 0;
+    // SAFETY: the caller's promise.
+    let message = unsafe { take_message(message) };
+    if failed { Err(message) } else { Ok(()) }
+}
+
+fn register_targets() {
+    static REGISTER: Once = Once::new();
+    // SAFETY: these take nothing, and no target is looked up until they have returned.
+    REGISTER.call_once(|| unsafe {
+        call!(LLVMInitializeX86TargetInfo());
+        call!(LLVMInitializeX86Target());
+        call!(LLVMInitializeX86TargetMC());
+        call!(LLVMInitializeX86AsmPrinter());
+        call!(LLVMInitializeX86AsmParser());
+        call!(LLVMInitializeNVPTXTargetInfo());
+        call!(LLVMInitializeNVPTXTarget());
+        call!(LLVMInitializeNVPTXTargetMC());
+        call!(LLVMInitializeNVPTXAsmPrinter());
+    });
 }

@@ -1,0 +1,62 @@
+//! A bundle: one program, compiled for several targets. `docs/shipping.md` describes the format.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::stored::{self, Format, Unreadable};
+use super::{CompiledKernel, Target};
+
+const FORMAT: Format = Format { magic: b"CRULBNDL", version: 1 };
+
+/// One kernel's code for one target.
+#[derive(Serialize, Deserialize)]
+pub struct BundledKernel {
+    /// The variant that can run any launch.
+    pub generic: CompiledKernel,
+    /// Faster ones, the most specific first.
+    pub variants: Vec<CompiledKernel>,
+}
+
+/// What a bundle holds.
+#[derive(Serialize, Deserialize)]
+pub struct BundleContents {
+    /// The release that wrote it.
+    made_by: String,
+    /// Whether the code checks its accesses.
+    pub checked: bool,
+    /// Each target's kernels by its name, still encoded: a reader decodes those that it will run.
+    targets: BTreeMap<String, ByteBuf>,
+}
+
+impl BundleContents {
+    /// The bytes of a bundle.
+    pub fn write(checked: bool, programs: &[(Target, Vec<BundledKernel>)]) -> Vec<u8> {
+        let encode = |(target, kernels): &(Target, _)| {
+            (target.name().to_owned(), stored::encode(kernels).into())
+        };
+        let made_by = concat!("cruller ", env!("CARGO_PKG_VERSION")).into();
+        FORMAT.write(&Self { made_by, checked, targets: programs.iter().map(encode).collect() })
+    }
+
+    /// Undoes [`Self::write`].
+    pub fn read(bytes: &[u8]) -> Result<Self, Unreadable> {
+        FORMAT.read(bytes)
+    }
+
+    /// The targets that it has code for, among those that this release knows.
+    pub fn targets(&self) -> Vec<Target> {
+        Target::ALL.into_iter().filter(|target| self.targets.contains_key(target.name())).collect()
+    }
+
+    /// The best kernels for a device whose instruction set is `device`, if any run there.
+    pub fn kernels_for(&self, device: Target) -> Option<Result<Vec<BundledKernel>, Unreadable>> {
+        let runs: &[Target] = match device {
+            Target::X86V4 => &[device, Target::X86V3, Target::X86V1],
+            Target::X86V3 => &[device, Target::X86V1],
+            _ => &[device],
+        };
+        runs.iter().find_map(|target| self.targets.get(target.name())).map(|it| stored::decode(it))
+    }
+}

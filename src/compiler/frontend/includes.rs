@@ -1,0 +1,69 @@
+//! Which files a source includes, from the trace that clang's `-H` mixes into its messages.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// The flags that ask for the trace.
+pub const TRACE: [&str; 2] = ["-H", "-fshow-skipped-includes"];
+
+/// The files that shaped a translation, and those that would if they appeared.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Includes {
+    /// The headers that were read.
+    pub read: BTreeSet<PathBuf>,
+    /// Where else the same directives could have led.
+    pub rivals: BTreeSet<PathBuf>,
+}
+
+impl Includes {
+    /// Takes the trace out of `messages`. `folders` are those of the `-I` flags.
+    pub fn split(messages: &str, folders: &[&Path]) -> (Self, String) {
+        let (mut includes, mut rest) = (Self::default(), String::new());
+        // The folders of the files that are open. The source's is the current one, as it is piped.
+        let mut open = vec![PathBuf::from(".")];
+        for line in messages.split_inclusive('\n') {
+            match traced(line).filter(|(depth, _)| *depth <= open.len()) {
+                Some((depth, header)) => {
+                    open.truncate(depth);
+                    includes.add(&header, &[&[open[depth - 1].as_path()], folders].concat());
+                    open.push(header.parent().map(Path::to_owned).unwrap_or_default());
+                }
+                None => rest.push_str(line),
+            }
+        }
+        (includes, rest)
+    }
+
+    fn add(&mut self, header: &Path, searched: &[&Path]) {
+        // The trace lacks the directive's own words, so each reading of the path is covered.
+        let below = searched.iter().filter_map(|folder| header.strip_prefix(folder).ok());
+        for spelling in below.chain(header.file_name().map(Path::new)) {
+            self.rivals.extend(searched.iter().map(|folder| folder.join(spelling)));
+        }
+        self.read.insert(header.into());
+    }
+}
+
+/// The depth and path in a line such as `.. ./inner.h`.
+fn traced(line: &str) -> Option<(usize, PathBuf)> {
+    let rest = line.trim_start_matches('.');
+    let (depth, escaped) = (line.len() - rest.len(), rest.strip_prefix(' ')?.strip_suffix('\n')?);
+    let parts: Vec<_> = escaped.split(r"\\").map(|part| part.replace(r#"\""#, "\"")).collect();
+    (depth > 0).then(|| (depth, parts.join(r"\").into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_trace_is_parted_from_the_warnings() {
+        let messages = ". ./in \\\"c/a.h\nk.cl:1: warning\n.. /lib/sub/b.h\n    1 | x\n";
+        let (includes, rest) = Includes::split(messages, &["./in \"c", "/lib"].map(Path::new));
+        assert_eq!(rest, "k.cl:1: warning\n    1 | x\n");
+        assert_eq!(includes.read, ["./in \"c/a.h", "/lib/sub/b.h"].map(PathBuf::from).into());
+        for rival in ["./a.h", "/lib/a.h", "./in \"c/sub/b.h"] {
+            assert!(includes.rivals.contains(Path::new(rival)), "{rival}");
+        }
+    }
+}

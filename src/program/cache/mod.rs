@@ -1,0 +1,150 @@
+//! The disk cache: a program's generic kernels in one entry, and each variant in another.
+//!
+//! An entry is named by the hash of its key and also holds the key, so a collision is a miss. So is
+//! any damage, and a failure to write is only logged.
+
+mod folder;
+mod headers;
+
+use std::env;
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::Recipe;
+use crate::binary::stored::Format;
+use crate::binary::{CompiledKernel, Facts, Target};
+use crate::compiler::{self, CompileError, Includes, Settings};
+use folder::Folder;
+use headers::{Headers, Moment, is_repeatable};
+
+const VARIABLE: &str = "CRULLER_CACHE";
+const MAX_BYTES: u64 = 256 << 20;
+/// Sweeps delete files, so entries have a folder to themselves within the one that is named.
+const ENTRIES: &str = "kernels";
+/// Keys name the compiler, so the version need never change.
+const FORMAT: Format = Format { magic: b"CRULCACH", version: 1 };
+
+/// What a build leaves for the next.
+#[derive(Serialize, Deserialize)]
+pub struct Compiled {
+    /// The generic variants, in source order.
+    pub kernels: Vec<CompiledKernel>,
+    /// Why each of the other kernels could not be compiled.
+    pub refused: Vec<CompileError>,
+    pub warnings: String,
+    /// What clang made of the source, from which variants are compiled whatever the headers become.
+    #[serde(with = "serde_bytes")]
+    pub bitcode: Vec<u8>,
+}
+
+/// One program's place in the cache, where its variants are kept.
+pub struct Shelf {
+    cache: Cache,
+    /// Drawn at random when the program was stored.
+    label: u64,
+}
+
+impl Shelf {
+    pub fn fetch(
+        &self,
+        kernel: &str,
+        facts: &Facts,
+        settings: &Settings,
+    ) -> Option<CompiledKernel> {
+        self.cache.get(&self.key(kernel, facts, settings))
+    }
+
+    pub fn store(&self, variant: &CompiledKernel, settings: &Settings) {
+        self.cache.put(&self.key(&variant.signature.name, &variant.facts, settings), variant);
+    }
+
+    fn key(&self, kernel: &str, facts: &Facts, settings: &Settings) -> String {
+        format!("{:?}", (self.label, kernel, facts, settings))
+    }
+}
+
+/// The open cache.
+pub struct Cache(Folder);
+
+impl Cache {
+    /// Opens the folder that the environment chooses. It is `None` if the cache is off.
+    pub fn open() -> Result<Option<(Self, PathBuf)>, String> {
+        let Some(path) = root()?.map(|root| root.join(ENTRIES)) else { return Ok(None) };
+        match Folder::open(&path, MAX_BYTES) {
+            Ok(folder) => Ok(Some((Self(folder), path))),
+            Err(error) => Err(format!("cannot keep kernels in {}: {error}", path.display())),
+        }
+    }
+
+    /// The cache, if `recipe` may use it.
+    pub fn of(recipe: &Recipe) -> Option<Self> {
+        if !recipe.cached || !recipe.texts().all(is_repeatable) {
+            return None;
+        }
+        Self::open().inspect_err(|why| tracing::warn!("{why}")).ok()?.map(|(cache, _)| cache)
+    }
+
+    /// What an earlier build stored, if this one would do the same; or else the cache again.
+    pub fn fetch(self, key: &ProgramKey) -> Result<(Compiled, Shelf), Self> {
+        match self.get::<(u64, Headers, Compiled)>(&key.0) {
+            Some((label, headers, compiled)) if headers.are_unchanged() => {
+                Ok((compiled, Shelf { cache: self, label }))
+            }
+            _ => Err(self),
+        }
+    }
+
+    /// Stores the outcome of the build that made `key`, unless its headers may have been changing.
+    pub fn store(
+        self,
+        key: &ProgramKey,
+        includes: &Includes,
+        compiled: &Compiled,
+    ) -> Option<Shelf> {
+        let label = RandomState::new().hash_one(std::process::id());
+        self.put(&key.0, &(label, Headers::record(includes, key.1)?, compiled));
+        Some(Shelf { cache: self, label })
+    }
+
+    fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        let bytes = self.0.read(&file_name(key)).ok()?;
+        let (stored_key, value): (String, T) = FORMAT.read(&bytes).ok()?;
+        (stored_key == key).then_some(value)
+    }
+
+    fn put(&self, key: &str, value: &impl Serialize) {
+        if let Err(error) = self.0.write(&file_name(key), &FORMAT.write(&(key, value))) {
+            tracing::warn!("could not write to the kernel cache: {error}");
+        }
+    }
+}
+
+/// Everything but its headers that shapes a program's code, and when the build began.
+pub struct ProgramKey(String, Moment);
+
+impl ProgramKey {
+    pub fn new(recipe: &Recipe, target: Target) -> Self {
+        let shaping = (compiler::identity(), target, recipe.source(), &recipe.switches.settings);
+        Self(format!("{shaping:?}"), Moment::now())
+    }
+}
+
+fn file_name(key: &str) -> String {
+    format!("{:032x}", xxh3_128(key.as_bytes()))
+}
+
+fn root() -> Result<Option<PathBuf>, String> {
+    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    match env::var_os(VARIABLE).filter(|value| !value.is_empty()) {
+        Some(value) => Ok((value != "off").then(|| value.into())),
+        None => match absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))
+        {
+            Some(caches) => Ok(Some(caches.join("cruller"))),
+            None => Err(format!("there is no folder for the kernel cache: set HOME or {VARIABLE}")),
+        },
+    }
+}

@@ -1,0 +1,56 @@
+//! From source to the code that goes in a bundle.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+
+use super::Recipe;
+use super::guard::guarded;
+use crate::binary::{BundledKernel, Facts, Signature, Target};
+use crate::compiler::CompileError;
+
+/// A source, compiled for one target.
+pub struct Precompiled {
+    /// The kernels that were asked for.
+    pub kernels: Vec<BundledKernel>,
+    /// The signatures of all of the source's.
+    pub signatures: Vec<Signature>,
+    pub warnings: String,
+    /// The files that it includes.
+    pub headers: BTreeSet<PathBuf>,
+}
+
+/// Compiles every kernel, or the `only` one, for each target. It needs a compiler thread.
+pub fn precompile(
+    recipe: &Recipe,
+    targets: &[Target],
+    only: Option<&str>,
+) -> Vec<Result<Precompiled, CompileError>> {
+    targets.par_iter().map(|&target| for_target(recipe, target, only)).collect()
+}
+
+fn for_target(
+    recipe: &Recipe,
+    target: Target,
+    only: Option<&str>,
+) -> Result<Precompiled, CompileError> {
+    let (translation, module) = recipe.parse(target)?;
+    let signatures: Vec<_> = module.signatures().cloned().collect();
+    let kernel = |(index, signature): (usize, &Signature)| {
+        let compile = |facts| {
+            guarded(&signature.name, || module.compile(index, &facts, &recipe.switches.settings))
+        };
+        // No launch has been seen, but nearly all have these facts. The variant is optional.
+        let usual = Facts { distinct: true, aligned: true, small: true, ..Facts::default() };
+        let (generic, usual) = (compile(Facts::default())?, compile(usual).ok());
+        let variants = usual.into_iter().filter(|usual| usual.code != generic.code).collect();
+        Ok(BundledKernel { generic, variants })
+    };
+    let wanted = |(_, signature): &(_, &Signature)| only.is_none_or(|name| signature.name == name);
+    // Collected in two steps, so that the error is always that of the first kernel to have one.
+    let kernels: Vec<_> = signatures.par_iter().enumerate().filter(wanted).map(kernel).collect();
+    let kernels = kernels.into_iter().collect::<Result<_, CompileError>>()?;
+    let (warnings, headers) = (translation.warnings, translation.includes.read);
+    Ok(Precompiled { kernels, signatures, warnings, headers })
+}

@@ -1,0 +1,48 @@
+//! What a build starts from, and its way through the front end.
+
+use super::Switches;
+use super::guard::guarded;
+use crate::binary::Target;
+use crate::compiler::{self, CompileError, Module, Source, Translation};
+
+/// Everything that a build starts from.
+pub struct Recipe {
+    /// The source text.
+    pub text: String,
+    /// Its file name.
+    pub name: String,
+    /// OpenCL build options, one word each.
+    pub options: Vec<String>,
+    /// How it is compiled.
+    pub switches: Switches,
+    /// Whether the disk cache may be used.
+    pub cached: bool,
+}
+
+impl Recipe {
+    /// What the front end is given. The cache is keyed on all of it.
+    pub fn source(&self) -> Source<'_> {
+        Source { text: &self.text, name: &self.name, options: &self.options }
+    }
+
+    /// Every part of [`Self::source`] that the preprocessor reads.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.options.iter().chain([&self.text]).map(String::as_str)
+    }
+
+    /// Runs the front end. It needs a compiler thread.
+    pub fn parse(&self, target: Target) -> Result<(Translation, Module), CompileError> {
+        let translate = || guarded(&self.name, || compiler::translate(self.source(), target));
+        // LLVM loads while clang runs. If that fails, import says so.
+        let translation = rayon::join(translate, || guarded(&self.name, compiler::load_llvm)).0?;
+        let module = import(&self.name, &translation.bitcode, target)?;
+        Ok((translation, module))
+    }
+}
+
+/// The second half of the front end. `subject` names what is compiled.
+pub fn import(subject: &str, bitcode: &[u8], target: Target) -> Result<Module, CompileError> {
+    // Loading registers LLVM's destructors, so it has a guard of its own, older than the next.
+    guarded(subject, compiler::load_llvm)?;
+    guarded(subject, || Module::import(bitcode, target))
+}

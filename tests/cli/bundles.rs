@@ -1,0 +1,107 @@
+//! Bundles: those that `cruller compile` writes now, and those that earlier releases wrote.
+#![allow(unsafe_code, reason = "loading a bundle at run time is unsafe")]
+
+use cruller::{
+    Bundle, ChannelOrder, ChannelType, Context, FaultKind, Grid, Image, In, InOut, Local, Result,
+    Target,
+};
+
+use crate::{Folder, assert_has};
+
+const SAMPLE: &str = include_str!("../bundles/sample.cl");
+/// Never remake this: it stands for the bundles that users hold.
+const VERSION_1: Bundle = cruller::include_bundle!("../bundles/version-1.bundle");
+
+cruller::c_struct! {
+    struct Weighting { shift: u8, padding: [u8; 3], scale: u32 }
+}
+
+fn compiled(flags: &str) -> Vec<u8> {
+    let folder = Folder::with(&[("sample.cl", SAMPLE)]);
+    folder.run(0, &format!("compile sample.cl --emit bundle -o out {flags}"));
+    folder.read("out")
+}
+
+fn trusted(bytes: &[u8]) -> Bundle {
+    // SAFETY: these come from the compiler, and are run only if they are intact and checked.
+    unsafe { Bundle::from_bytes(bytes) }
+}
+
+fn run_sample(bundle: &Bundle, device: &str) -> Result<()> {
+    let ctx = Context::open(device)?;
+    let (queue, program) = (ctx.queue(), ctx.load(bundle).wait()?);
+
+    let saxpy = program.kernel::<(f32, In<f32>, InOut<f32>)>("saxpy")?;
+    let (x, mut y) = (ctx.svm_from(&[1.0, 2.0, 3.0])?, ctx.svm_from(&[10.0, 20.0, 30.0])?);
+    queue.launch(&saxpy, 3, (2.0, &x, &mut y))?;
+    // Unaligned views rule out every variant but the generic one.
+    queue.launch(&saxpy, 2, (100.0, x.slice(..2)?, y.slice_mut(1..)?))?;
+    assert_eq!(y.read().wait()?, [12.0, 124.0, 236.0], "{device}");
+    let error = queue.launch(&saxpy, 4, (2.0, &x, &mut y))?.wait().unwrap_err();
+    let fault = error.fault().unwrap();
+    assert_eq!((fault.kind, fault.index, fault.line), (FaultKind::LoadOutOfBounds, Some(3), 5));
+
+    let weigh = program.kernel::<(Weighting, In<u32>, InOut<u32>, Local<u32>)>("weigh")?;
+    let (ones, mut sums) = (ctx.svm_from(&[1; 7])?, ctx.svm(2)?);
+    let by = Weighting { shift: 1, padding: [0; 3], scale: 5 };
+    queue.launch(&weigh, Grid::new(7).group(4), (by, &ones, &mut sums, Local::new(4)))?;
+    assert_eq!(sums.read().wait()?, [170, 100], "{device}");
+
+    let pick = program.kernel::<(In<Image>, InOut<u32>)>("pick")?;
+    let texels = ctx.svm_from(&[5_u32, 6, 7, 8])?;
+    let image = Image::new(ChannelOrder::R, ChannelType::UnsignedInt32, [2, 2]).view(&texels)?;
+    let mut picked = ctx.svm(1)?;
+    queue.launch(&pick, 1, (image, &mut picked))?;
+    assert_eq!(picked.read().wait()?, [8], "{device}");
+    Ok(())
+}
+
+const DEVICES: [&str; 3] = ["cpu", "sim-gen9", "sim-gen12"];
+
+#[test]
+fn a_new_bundle_runs_on_every_device() -> Result<()> {
+    // The lowest x86-64 level has to serve any processor.
+    let bundle = trusted(&compiled("--target x86-64,gen9,gen12lp"));
+    assert_eq!(bundle.targets()?, [Target::Gen9, Target::Gen12Lp, Target::X86V1]);
+    DEVICES.iter().try_for_each(|device| run_sample(&bundle, device))
+}
+
+#[test]
+fn the_stored_bundle_still_runs() -> Result<()> {
+    DEVICES.iter().try_for_each(|device| run_sample(&VERSION_1, device))
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn the_stored_bundle_still_runs_on_nvidia() -> Result<()> {
+    run_sample(&VERSION_1, "nvidia")
+}
+
+#[test]
+fn a_bundle_that_cannot_be_used_says_why() -> Result<()> {
+    let ctx = Context::open("cpu")?;
+    let refusal = |bundle: Bundle| ctx.load(&bundle).wait().unwrap_err().to_string();
+    let good = compiled("--target gen9 --kernel saxpy");
+    let changed = |at: usize| [&good[..at], &[good[at] ^ 2], &good[at + 1..]].concat();
+    assert_has(&refusal(trusted(&good)), &["device `cpu` needs code for x86-64", "[gen9]"]);
+    assert_has(&refusal(trusted(&changed(8))), &["format version 3", "reads version 1"]);
+    assert_has(&refusal(trusted(&changed(good.len() / 2))), &["damaged"]);
+    assert_has(&refusal(trusted(&good[..good.len() - 1])), &["cut short"]);
+    for foreign in [&b""[..], SAMPLE.as_bytes()] {
+        assert_has(&refusal(trusted(foreign)), &["some other kind of file"]);
+    }
+
+    let unchecked = compiled("--kernel saxpy --unchecked").leak();
+    assert_eq!(ctx.load(&trusted(unchecked)).wait()?.signatures().len(), 1);
+    // SAFETY: this is what `include_bundle!` does, and nothing is run.
+    assert_has(&refusal(unsafe { Bundle::embedded(unchecked) }), &["no bounds checks"]);
+    Ok(())
+}
+
+#[test]
+fn a_target_that_lacks_a_feature_is_named() {
+    let folder = Folder::with(&[("d.cl", "kernel void k(global double *a) { *a *= 2; }")]);
+    let line = "compile d.cl --emit bundle -o out --target gen9";
+    assert_has(&folder.run(1, &format!("{line},gen12lp")).err, &["double", "for gen12lp"]);
+    assert_has(&folder.run(2, &format!("{line} --kernel other")).err, &["`other`", "[k]"]);
+}

@@ -1,9 +1,12 @@
 // The builtins that we supply, because libclc lacks them or has them wrong or slow.
+#include "address_spaces.cl"
 #include "atomics.cl"
 #include "exponentials.cl"
 #include "floats.cl"
+#include "half_builtins.cl"
 #include "halves.cl"
 #include "images.cl"
 #include "integers.cl"
+#include "sub_groups.cl"
 #include "trigonometry.cl"
 #include "work_items.cl"

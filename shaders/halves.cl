@@ -1,4 +1,5 @@
-// Conversions to and from `half`, which is only a storage format here.
+// Conversions to and from the bits of a `half`.
+#pragma once
 #include "prelude.h"
 
 enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7C00, HALF_NAN = 0x7E00 };

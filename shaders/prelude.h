@@ -2,13 +2,15 @@
 //
 // A call to a builtin `name` whose first argument is, or is a vector of or a pointer to, `type`
 // becomes a call to `each_name_type` for each element. Scalar arguments are repeated, address
-// spaces do not matter, surplus arguments are dropped and missing ones are zero. A builtin with no
-// such function is looked up by its full name here, and then in libclc.
+// spaces do not matter, surplus arguments are dropped and missing ones are zero. An `N` in the name
+// stands for any digits. A builtin with no such function is looked up by its full name here. Failing
+// that, one that takes `half` is called for `float`, and any other is libclc's.
 //
 // A call to `libclc_name` from here goes to libclc's own `name`.
 
 #pragma once
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
 #define OVERLOAD __attribute__((overloadable))
 
@@ -20,6 +22,10 @@
 #define FOR_SIGNED(X) FOR_NARROW_SIGNED(X) X(int) X(long)
 #define FOR_UNSIGNED(X) FOR_NARROW_UNSIGNED(X) X(uint) X(ulong)
 #define FOR_WIDE_INTEGERS(X) X(int) X(uint) X(long) X(ulong)
+
+// Which element an `each_` function is called for, and of how many.
+OVERLOAD uint lane_element(void);
+OVERLOAD uint lane_elements(void);
 
 // `lane_name` is the lane IR operation of that name.
 #define DECLARE_OPERATIONS(T) \

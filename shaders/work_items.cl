@@ -46,49 +46,35 @@ void each_read_mem_fence_uint(void) { lane_fence(); }
 void each_write_mem_fence_uint(void) { lane_fence(); }
 void each_atomic_work_item_fence_uint(void) { lane_fence(); }
 
-// A sub-group is one work-item, on every device.
-uint each_get_sub_group_size_void(void) { return 1; }
-uint each_get_max_sub_group_size_void(void) { return 1; }
-uint each_get_sub_group_local_id_void(void) { return 0; }
-uint each_get_sub_group_id_void(void) { return get_local_linear_id(); }
-uint each_get_num_sub_groups_void(void) { return linear_id(0, 0, lane_local_size(2)); }
-uint each_get_enqueued_num_sub_groups_void(void)
-{
-    return lane_enqueued_local_size(0) * lane_enqueued_local_size(1) * lane_enqueued_local_size(2);
-}
-void each_sub_group_barrier_uint(void) {}
-int each_sub_group_any_int(int x) { return x != 0; }
-int each_sub_group_all_int(int x) { return x != 0; }
-
 // `lane_kind_combine` is the lane IR collective of that kind and combination.
-#define COLLECTIVE(T, name, kind, operation, combine, alone) \
+#define COLLECTIVE(T, name, kind, operation, combine) \
     OVERLOAD T lane_##kind##_##combine(T); \
+    OVERLOAD T lane_sub_group_##kind##_##combine(T); \
     T each_work_group_##name##_##operation##_##T(T x) { return lane_##kind##_##combine(x); } \
-    T each_sub_group_##name##_##operation##_##T(T x) { return alone; }
-#define COMBINATION(T, operation, combine, identity) \
-    COLLECTIVE(T, reduce, reduce, operation, combine, x) \
-    COLLECTIVE(T, scan_inclusive, inclusive_scan, operation, combine, x) \
-    COLLECTIVE(T, scan_exclusive, exclusive_scan, operation, combine, identity)
+    T each_sub_group_##name##_##operation##_##T(T x) { return lane_sub_group_##kind##_##combine(x); }
+#define COMBINATION(T, operation, combine) \
+    COLLECTIVE(T, reduce, reduce, operation, combine) \
+    COLLECTIVE(T, scan_inclusive, inclusive_scan, operation, combine) \
+    COLLECTIVE(T, scan_exclusive, exclusive_scan, operation, combine)
 
 OVERLOAD uint lane_reduce_or(uint);
 OVERLOAD ulong lane_reduce_or(ulong);
 
-#define COLLECTIVES(T, Bits, signedness, lowest, highest) \
-    COMBINATION(T, add, add, 0) \
-    COMBINATION(T, min, min##signedness, highest) \
-    COMBINATION(T, max, max##signedness, lowest) \
-    T each_sub_group_broadcast_##T(T x) { return x; } \
+#define COLLECTIVES(T, Bits, signedness) \
+    COMBINATION(T, add, add) \
+    COMBINATION(T, min, min##signedness) \
+    COMBINATION(T, max, max##signedness) \
     T each_work_group_broadcast_##T(T value, size_t x, size_t y, size_t z) \
     { \
         const bool is_source = get_local_linear_id() == linear_id(x, y, z); \
         return as_##T(lane_reduce_or(is_source ? as_##Bits(value) : 0)); \
     }
-COLLECTIVES(int, uint, , INT_MIN, INT_MAX)
-COLLECTIVES(uint, uint, _unsigned, 0, UINT_MAX)
-COLLECTIVES(long, ulong, , LONG_MIN, LONG_MAX)
-COLLECTIVES(ulong, ulong, _unsigned, 0, ULONG_MAX)
-COLLECTIVES(float, uint, , -INFINITY, INFINITY)
-COLLECTIVES(double, ulong, , -INFINITY, INFINITY)
+COLLECTIVES(int, uint, )
+COLLECTIVES(uint, uint, _unsigned)
+COLLECTIVES(long, ulong, )
+COLLECTIVES(ulong, ulong, _unsigned)
+COLLECTIVES(float, uint, )
+COLLECTIVES(double, ulong, )
 
 int each_work_group_any_int(int x) { return lane_reduce_or((uint)(x != 0)); }
 int each_work_group_all_int(int x) { return !lane_reduce_or((uint)(x == 0)); }

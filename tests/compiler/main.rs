@@ -8,5 +8,6 @@ mod language;
 mod maths;
 mod random;
 mod refusals;
+mod sub_groups;
 mod suites;
 mod support;

@@ -9,6 +9,7 @@ use std::{env, thread};
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
+use super::features;
 use super::includes::{Includes, TRACE};
 use super::options::{clang_arguments, include_folder};
 use crate::binary::Target;
@@ -20,7 +21,7 @@ const DEADLINE: Duration = Duration::from_secs(60);
 const MAX_MEMORY: u64 = 4 << 30;
 const MAX_SOURCE_BYTES: usize = 16 << 20;
 
-const ARGUMENTS: [&str; 22] = [
+const ARGUMENTS: &[&str] = &[
     "-x",
     "cl",
     "-cl-std=CL3.0",
@@ -37,6 +38,8 @@ const ARGUMENTS: [&str; 22] = [
     "-fno-crash-diagnostics",
     "-Wno-error=incompatible-pointer-types",
     "-Wno-error=int-conversion",
+    "-Wno-error=implicit-int",
+    "-Wno-error=return-mismatch",
     "-cl-kernel-arg-info",
     "-U__NVPTX__",
     "-U__PTX__",
@@ -46,19 +49,6 @@ const ARGUMENTS: [&str; 22] = [
 ];
 const FRONT_END_ARGUMENTS: [&str; 3] =
     ["-disable-llvm-passes", "-disable-lifetime-markers", "-debug-info-kind=standalone"];
-
-const EXTENSIONS: &str = "-all,+cl_khr_byte_addressable_store,+cl_khr_global_int32_base_atomics,\
-    +cl_khr_global_int32_extended_atomics,+cl_khr_local_int32_base_atomics,\
-    +cl_khr_local_int32_extended_atomics,+cl_khr_subgroups,+__opencl_c_subgroups,\
-    +__opencl_c_generic_address_space,+__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst,\
-    +cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics,+__opencl_c_images,\
-    +__opencl_c_read_write_images,+__opencl_c_3d_image_writes,+cl_khr_3d_image_writes,+cl_khr_depth_images";
-/// Features that clang leaves to the platform to define.
-const FEATURES: [&str; 3] = [
-    "-D__IMAGE_SUPPORT__=1",
-    "-D__opencl_c_work_group_collective_functions=1",
-    "-D__opencl_c_atomic_scope_device=1",
-];
 
 /// What clang made of a source that it accepted.
 pub struct Translation {
@@ -83,8 +73,10 @@ pub fn translate(source: Source<'_>, target: Target) -> Result<Translation, Comp
     let limit = Rlimit { current: Some(MAX_MEMORY), maximum: Some(MAX_MEMORY) };
     _ = prlimit(Some(Pid::from_child(&child)), Resource::Data, limit);
     let text = source.text.trim_start_matches('\u{feff}');
+    let prelude = features::prelude(source);
     let name: String = source.name.bytes().map(|byte| format!("\\{byte:03o}")).collect();
-    let output = communicate(&mut child, format!("#line 1 \"{name}\"\n{text}\n").as_bytes());
+    let output =
+        communicate(&mut child, format!("{prelude}#line 1 \"{name}\"\n{text}\n").as_bytes());
     let status = child.wait().map_err(failed)?;
     let Some((bitcode, messages)) = output.map_err(failed)? else {
         return Err(CompileError::Source(format!(
@@ -109,19 +101,14 @@ pub fn translate(source: Source<'_>, target: Target) -> Result<Translation, Comp
 
 fn command(source: Source<'_>, target: Target) -> Result<Command, CompileError> {
     let mut command = Command::new(CLANG.place());
-    let doubles = if target.has_double() { ",+cl_khr_fp64,+__opencl_c_fp64" } else { "" };
-    let extensions = format!("-cl-ext={EXTENSIONS}{doubles}");
+    let extensions = features::extensions(target);
     let passed = FRONT_END_ARGUMENTS.into_iter().chain([extensions.as_str()]);
     let folder =
         Path::new(source.name).parent().and_then(Path::to_str).filter(|folder| !folder.is_empty());
     let kept =
         ["PATH", "LD_LIBRARY_PATH"].into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
     command.env_clear().envs(kept);
-    command
-        .args(ARGUMENTS)
-        .args(TRACE)
-        .args(FEATURES)
-        .args(passed.flat_map(|argument| ["-Xclang", argument]));
+    command.args(ARGUMENTS).args(TRACE).args(passed.flat_map(|argument| ["-Xclang", argument]));
     command
         .args(folder.map(include_folder).transpose()?)
         .args(clang_arguments(source.options)?)

@@ -87,6 +87,7 @@ pub fn demangle(symbol: &str) -> Option<(&str, &'static str)> {
                 params = rest.split_once('_')?.1;
                 continue;
             }
+            "D" if rest.starts_with('h') => "half",
             "c" | "a" => "char",
             "h" => "uchar",
             "s" => "short",

@@ -79,6 +79,13 @@ impl<'c> Module<'c> {
             .collect()
     }
 
+    /// The variables that stand outside functions, `local` arrays among them.
+    pub fn variables(&self) -> Vec<Item<'_>> {
+        let first = Item::new(llvm!(LLVMGetFirstGlobal(self.0)));
+        std::iter::successors(first, |variable| Item::new(llvm!(LLVMGetNextGlobal(variable.0))))
+            .collect()
+    }
+
     pub fn layout(&self) -> Layout<'_> {
         Layout(llvm!(LLVMGetModuleDataLayout(self.0)), PhantomData)
     }

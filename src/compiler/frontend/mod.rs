@@ -5,6 +5,7 @@
 
 mod cfg;
 mod clang;
+mod features;
 mod import;
 mod includes;
 mod library;

@@ -1,8 +1,10 @@
 //! Reads a kernel's parameters from its debug information, which alone keeps C's types.
 
+use super::features;
 use super::llvm::{Item, Kind};
 use crate::binary::image::ImageDescriptor;
-use crate::binary::{DataType, ImageKind, Param, ParamKind, Scalar, Shape, Signature};
+use crate::binary::{DataType, ImageKind, Param, ParamKind, Scalar, Shape, Signature, Target};
+use crate::compiler::lanes::SubGroup;
 
 /// DWARF tags.
 mod tag {
@@ -92,6 +94,21 @@ pub fn signature(kernel: Item<'_>) -> Result<Signature, String> {
             .ok()
     });
     Ok(Signature { name: kernel.name(), params, required_group })
+}
+
+/// The size of a kernel's sub-groups, or why it cannot have the one that it asks for.
+pub fn sub_group_size(kernel: Item<'_>, target: Target) -> Result<u32, String> {
+    let asked = kernel.metadata("intel_reqd_sub_group_size");
+    match asked.and_then(|node| node.operands().first()?.integer()) {
+        None => Ok(features::sub_group_size(target)),
+        Some(size) if size.is_power_of_two() && size <= SubGroup::MAX_SIZE.into() => {
+            Ok(size as u32)
+        }
+        Some(size) => Err(format!(
+            "it requires sub-groups of {size} items, and their size must be a power of two up to {}",
+            SubGroup::MAX_SIZE
+        )),
+    }
 }
 
 fn image_or_sampler(base_type: &str, access: &str) -> Option<(ParamKind, DataType)> {

@@ -1,5 +1,6 @@
 //! Instructions that compute, convert or rearrange values.
 
+use super::halves::is_half;
 use super::{Importer, Result};
 use crate::compiler::frontend::llvm::{FloatTest, IntTest, Item, Kind, Opcode, Ty};
 use crate::compiler::lanes::{Compare, Op, Type, Value, Values};
@@ -38,11 +39,22 @@ impl<'a> Importer<'a, '_> {
         self.fit(result, bits)
     }
 
-    /// The operands of an instruction, element by element; a pointer is its address.
+    /// An operation on floats. A GPU divides and takes roots exactly only in `double`.
+    pub(super) fn float(&mut self, op: Op, operands: &[Value]) -> Value {
+        let ty = self.new.ty(operands[0]);
+        let is_widened = self.rounds_exactly && !self.target.is_cpu() && op.is_approximate(ty);
+        let wide = if is_widened { Type::F64 } else { ty };
+        let operands: Values = operands.iter().map(|&it| self.new.convert(it, wide)).collect();
+        let result = self.new.op(op, wide, &operands);
+        self.new.convert(result, ty)
+    }
+
+    /// The operands of an instruction, element by element; a pointer is its address, and a `half`
+    /// a `float`.
     fn elements(&mut self, operands: &[Item<'a>]) -> Result<Vec<Values>> {
         let mut lists = Vec::new();
         for &operand in operands {
-            let parts = self.get(operand)?;
+            let parts = self.get_widened(operand)?;
             let is_pointer = matches!(operand.ty().element().kind(), Kind::Pointer(_));
             lists.push(if is_pointer {
                 parts.chunks(2).map(|pointer| self.address(pointer)).collect()
@@ -76,10 +88,7 @@ impl<'a> Importer<'a, '_> {
         };
         let ((ty, bits), (_, from_bits)) =
             (self.number_type(item.ty())?, self.number_type(first.ty())?);
-        let is_half = |item: Item<'a>| item.ty().element().kind() == Kind::Half;
-        if (is_half(item) || is_half(*first)) && !matches!(opcode, LLVMFPExt | LLVMFPTrunc) {
-            return self.refuse("arithmetic on `half` is not supported");
-        }
+        let ty = if is_half(item) { Type::F32 } else { ty };
         let mut results = Values::new();
         for values in self.elements(operands)? {
             let a = values[0];
@@ -101,16 +110,10 @@ impl<'a> Importer<'a, '_> {
                         self.new.op(op, if bits > 32 { Type::I64 } else { Type::I32 }, &[a]);
                     self.fit(converted, bits)
                 }
-                LLVMFPTrunc if is_half(item) => {
-                    self.builtin("to_half", if from_bits == 64 { "double" } else { "float" }, a)?
-                }
-                LLVMFPExt if is_half(*first) => {
-                    let float = self.builtin("from_half", "ushort", a)?;
-                    self.new.convert(float, ty)
-                }
+                LLVMFPTrunc if is_half(item) => a,
                 LLVMFPExt | LLVMFPTrunc => self.new.convert(a, ty),
                 _ => match operation(opcode) {
-                    Some(op) if ty.is_float() => self.new.op(op, ty, &values),
+                    Some(op) if ty.is_float() => self.float(op, &values),
                     Some(op) => self.integer(op, &values, bits),
                     None => {
                         return self
@@ -118,6 +121,7 @@ impl<'a> Importer<'a, '_> {
                     }
                 },
             };
+            let result = if is_half(item) { self.round_to_half(result)? } else { result };
             results.extend(if opcode == LLVMIntToPtr {
                 self.pointer(result)
             } else {

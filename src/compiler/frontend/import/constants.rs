@@ -39,6 +39,13 @@ impl<'a> Importer<'a, '_> {
         }
     }
 
+    /// Gives each `local` array of the program its region now.
+    pub(super) fn declare_local_arrays(&mut self) -> Result<()> {
+        let mut arrays = self.modules.user.variables();
+        arrays.retain(|variable| variable.ty().kind() == Kind::Pointer(space::LOCAL));
+        arrays.into_iter().try_for_each(|array| self.global(array).map(drop))
+    }
+
     /// The region of a `local` array or a constant table.
     fn global(&mut self, variable: Item<'a>) -> Result<RegionId> {
         if let Some(&known) = self.variables.get(&variable) {

@@ -2,6 +2,7 @@
 //!
 //! An image is a pointer to its texels. A sampler is a null pointer whose offset is its bits.
 
+use super::halves::is_half;
 use super::{Importer, Result};
 use crate::binary::ImageKind;
 use crate::binary::image::{self, ImageDescriptor};
@@ -116,10 +117,7 @@ impl<'a> Importer<'a, '_> {
 
     fn colour_to_bits(&mut self, colour: Item<'a>) -> Result<Values> {
         let mut bits = Values::new();
-        for mut channel in self.get(colour)? {
-            if is_half(colour) {
-                channel = self.builtin("from_half", "ushort", channel)?;
-            }
+        for channel in self.get_widened(colour)? {
             bits.push(self.new.bitcast(channel, self.new.ty(channel).integer()));
         }
         bits.resize(CHANNELS, self.new.word(0));
@@ -131,7 +129,7 @@ impl<'a> Importer<'a, '_> {
             for channel in &mut colour {
                 *channel = self.new.bitcast(*channel, Type::F32);
                 if is_half(call) {
-                    *channel = self.builtin("to_half", "float", *channel)?;
+                    *channel = self.round_to_half(*channel)?;
                 }
             }
         }
@@ -199,8 +197,4 @@ impl<'a> Importer<'a, '_> {
 
 fn is_word(item: Item<'_>) -> bool {
     item.ty().kind() == Kind::Integer(32)
-}
-
-fn is_half(item: Item<'_>) -> bool {
-    item.ty().element().kind() == Kind::Half
 }

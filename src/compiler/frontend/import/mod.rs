@@ -8,14 +8,17 @@ mod arithmetic;
 mod calls;
 mod constants;
 mod flow;
+mod halves;
 mod images;
+mod intrinsics;
 mod memory;
+mod operations;
 
 use rustc_hash::FxHashMap;
 
 use super::library::{Bodies, Modules};
 use super::llvm::{Item, Kind, Layout, Opcode, Ty};
-use super::signature::signature;
+use super::signature::{signature, sub_group_size};
 use crate::binary::block::{self, Slots};
 use crate::binary::{Param, ParamKind, Shape, Target};
 use crate::compiler::CompileError;
@@ -44,6 +47,11 @@ struct Importer<'a, 'c> {
     /// The last line of the user's source that was seen.
     location: Location,
     instructions: usize,
+    sub_group_size: u32,
+    /// Whether `float` division and roots must be correctly rounded.
+    rounds_exactly: bool,
+    /// Which element a scalar builtin is being called for, and of how many.
+    element: (u32, u32),
 }
 
 /// One inlined call.
@@ -84,6 +92,9 @@ pub fn kernel<'a>(
         declared: FxHashMap::default(),
         location: Location::default(),
         instructions: 0,
+        sub_group_size: sub_group_size(function, target).map_err(refuse)?,
+        rounds_exactly: false,
+        element: (0, 1),
     };
     let mut arguments = Vec::new();
     for (position, (param, slot)) in
@@ -209,6 +220,10 @@ impl<'a> Importer<'a, '_> {
             Some(values) => Ok(values.clone()),
             None => self.constant(item),
         }
+    }
+
+    fn get_all(&mut self, items: &[Item<'a>]) -> Result<Vec<Values>> {
+        items.iter().map(|&item| self.get(item)).collect()
     }
 
     fn set(&mut self, item: Item<'a>, values: Values) {

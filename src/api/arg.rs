@@ -47,11 +47,30 @@ pub struct Arg<'a> {
 
 pub(super) enum Value {
     Bytes(SmallVec<[u8; 16]>),
-    Buffer { region: Region, writable: bool },
-    Image { region: Region, writable: bool, layout: Box<image::Layout> },
-    Local { bytes: u64 },
+    Buffer {
+        region: Region,
+        writable: bool,
+    },
+    Image {
+        region: Region,
+        writable: bool,
+        layout: Box<image::Layout>,
+    },
+    Local {
+        bytes: u64,
+    },
     Null,
     SameAs(usize),
+    /// A value, or the part of a lent arena from this address on.
+    Pointer {
+        address: u64,
+        pointee: fn() -> DataType,
+    },
+    /// These follow the arguments for the parameters.
+    Arena {
+        region: Region,
+        writable: bool,
+    },
 }
 
 impl Arg<'_> {
@@ -66,6 +85,10 @@ impl Arg<'_> {
 }
 
 impl<'a> Arg<'a> {
+    pub(super) fn arena(nodes: Slice<'a, u8>, writable: bool) -> Self {
+        Self::new(Value::Arena { region: nodes.region(), writable }, None)
+    }
+
     /// `argument` as plain bytes, which suit a parameter of any element type.
     ///
     /// Bounds, alignment, permission to write and the size of a value are still checked.
@@ -76,7 +99,14 @@ impl<'a> Arg<'a> {
 
 impl<T: Data> From<T> for Arg<'_> {
     fn from(value: T) -> Self {
-        Self::new(Value::Bytes(bytemuck::bytes_of(&value).into()), Some(T::data_type))
+        let bytes = bytemuck::bytes_of(&value);
+        let value = match T::POINTEE.zip(bytes.try_into().ok()) {
+            Some((pointee, bytes)) => {
+                Value::Pointer { address: u64::from_le_bytes(bytes), pointee }
+            }
+            None => Value::Bytes(bytes.into()),
+        };
+        Self::new(value, Some(T::data_type))
     }
 }
 
@@ -127,6 +157,8 @@ impl fmt::Debug for Arg<'_> {
             Value::Buffer { .. } | Value::SameAs(_) => "a buffer",
             Value::Image { .. } => "an image",
             Value::Local { .. } => "local memory",
+            Value::Pointer { .. } => "a pointer",
+            Value::Arena { .. } => "an arena",
             Value::Null => "a null pointer",
         })
     }

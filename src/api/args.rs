@@ -8,7 +8,7 @@ use super::bind::{argument_error, check_kind};
 use super::data::{difference, pointee_difference};
 use super::params::ArgList;
 use super::{Arg, Arguments, Dynamic, Error, Result};
-use crate::binary::Signature;
+use crate::binary::{ParamKind, Signature};
 use crate::program::Variants;
 
 /// A kernel's arguments, set one at a time by name or position. Each is checked as it is set.
@@ -64,14 +64,13 @@ impl<'a> Args<'a> {
             reason: format!("there is no such parameter in `{signature}`"),
         })?;
         let param = &signature.params[position];
-        let compare = match argument.value {
-            Value::Bytes(_) => difference,
-            _ => pointee_difference,
+        let compare = |data: fn() -> _| match argument.value {
+            _ if param.kind == ParamKind::Value => difference(&param.data, &data()),
+            Value::Pointer { pointee, .. } => pointee_difference(&param.data, &pointee()),
+            _ => pointee_difference(&param.data, &data()),
         };
         check_kind(param, &argument)
-            .and_then(|()| {
-                argument.data.and_then(|data| compare(&param.data, &data())).map_or(Ok(()), Err)
-            })
+            .and_then(|()| argument.data.and_then(compare).map_or(Ok(()), Err))
             .map_err(|reason| argument_error(signature, param, reason))?;
         self.values[position] = Some(argument);
         Ok(self)

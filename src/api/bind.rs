@@ -5,8 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::arg::Value;
-use super::{Arg, Error, Grid, Result};
-use crate::binary::block::SLOT_SIZE;
+use super::{Arg, Error, Grid, Null, Result};
+use crate::binary::block::{ARENAS, Role, SLOT_SIZE};
 use crate::binary::image::ImageDescriptor;
 use crate::binary::{Param, ParamKind, Signature};
 use crate::device::{Arbitration, Binding, Block, Executable, Launch};
@@ -58,11 +58,18 @@ struct Bound {
 
 fn bind(engine: &Arc<Engine>, kernel: &Variants, arguments: &[Arg<'_>]) -> Result<Bound> {
     let (signature, slots) = (kernel.signature(), kernel.slots());
-    assert_eq!(arguments.len(), signature.params.len(), "`Arguments` gives one per parameter");
+    let (arguments, arenas) = arguments.split_at(signature.params.len());
     let mut bound =
         Bound { block: Block::new(slots), buffers: SmallVec::new(), regions: SmallVec::new() };
     for ((param, &slot), argument) in signature.params.iter().zip(&slots.offsets).zip(arguments) {
+        let mut followed = None;
         let argument = resolve(argument, arguments)
+            .and_then(|argument| match argument.value {
+                Value::Pointer { address, .. } if param.kind != ParamKind::Value => {
+                    Ok(&*followed.insert(follow(address, arenas)?))
+                }
+                _ => Ok(argument),
+            })
             .and_then(|argument| check_kind(param, argument).map(|()| argument))
             .map_err(|reason| argument_error(signature, param, reason))?;
         match &argument.value {
@@ -80,8 +87,12 @@ fn bind(engine: &Arc<Engine>, kernel: &Variants, arguments: &[Arg<'_>]) -> Resul
                     .block
                     .set(slot + ImageDescriptor::OFFSET, bytemuck::bytes_of(&layout.descriptor));
             }
-            Value::Null | Value::SameAs(_) => {}
+            Value::Pointer { address, .. } => bound.block.set_u64(slot, *address),
+            Value::Null | Value::SameAs(_) | Value::Arena { .. } => {}
         }
+    }
+    if !arenas.is_empty() {
+        bound.add_arenas(engine, kernel, arenas)?;
     }
     Ok(bound)
 }
@@ -94,6 +105,63 @@ impl Bound {
         self.buffers.push(Binding { slot, span, written });
         self.regions.push((region.clone(), written));
     }
+
+    /// Gives each arena an implicit parameter. A kernel that follows no stored pointer has none.
+    fn add_arenas(
+        &mut self,
+        engine: &Arc<Engine>,
+        kernel: &Variants,
+        lent: &[Arg<'_>],
+    ) -> Result<()> {
+        let signature = kernel.signature();
+        if arenas(lent).any(|(region, _)| !Arc::ptr_eq(region.engine(), engine)) {
+            return Err(Error::WrongContext("the arena".into()));
+        }
+        for mutably in [false, true] {
+            let regions = arenas(lent).filter(|&(_, writable)| writable == mutably);
+            let slots = implicit(kernel, Role::Arena)
+                .filter(|(param, _)| (param.kind != ParamKind::ReadOnly) == mutably);
+            if regions.clone().count() > ARENAS {
+                let reason = format!("at most {ARENAS} may be lent, and {ARENAS} more mutably");
+                let (kernel, name) = (signature.name.clone(), "arena".into());
+                return Err(Error::Argument { kernel, name, reason });
+            }
+            for ((param, slot), (region, _)) in slots.zip(regions) {
+                self.add_buffer(slot, region, is_written(param));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The kernel's implicit parameters with this role, and their slots.
+fn implicit(kernel: &Variants, role: Role) -> impl Iterator<Item = (&Param, u32)> {
+    let signature = kernel.signature();
+    let placed = signature.implicit.iter().zip(&kernel.slots().offsets[signature.params.len()..]);
+    placed.filter(move |((its, _), _)| *its == role).map(|((_, param), &slot)| (param, slot))
+}
+
+/// Each lent arena, and whether it may be written.
+fn arenas<'s>(lent: &'s [Arg<'_>]) -> impl Iterator<Item = (&'s Region, bool)> + Clone {
+    lent.iter().filter_map(|arena| match &arena.value {
+        Value::Arena { region, writable } => Some((region, *writable)),
+        _ => None,
+    })
+}
+
+/// The buffer that a pointer stands for: its arena, from there to the end.
+fn follow<'a>(address: u64, lent: &[Arg<'a>]) -> Result<Arg<'a>, String> {
+    if address == 0 {
+        return Ok(Null.into());
+    }
+    let rests = arenas(lent).filter_map(|(region, writable)| {
+        let (start, end) = (address.wrapping_sub(region.span().address()), region.span().range.end);
+        (start <= end as u64).then(|| (region.part(start as usize..end), writable))
+    });
+    // One arena may end where another starts.
+    let rest = rests.max_by_key(|(region, _)| region.span().range.len());
+    rest.map(|(region, writable)| Arg::new(Value::Buffer { region, writable }, None))
+        .ok_or_else(|| format!("{address:#x} points into no arena that is lent to the launch"))
 }
 
 /// Follows a `SameAs` to the buffer that it names.
@@ -102,7 +170,10 @@ fn resolve<'s, 'a>(argument: &'s Arg<'a>, all: &'s [Arg<'a>]) -> Result<&'s Arg<
     let other = all.get(position);
     other
         .filter(|other| {
-            matches!(other.value, Value::Buffer { .. } | Value::Image { .. } | Value::Null)
+            matches!(
+                other.value,
+                Value::Buffer { .. } | Value::Image { .. } | Value::Null | Value::Pointer { .. }
+            )
         })
         .ok_or_else(|| {
             format!("it is to be the same as argument {position}, which is not a buffer")
@@ -131,7 +202,10 @@ pub fn check_kind(param: &Param, argument: &Arg<'_>) -> Result<(), String> {
             address if address.is_multiple_of(data.align.max(1).into()) => Ok(()),
             _ => Err(format!("`{param}` must start at a multiple of {} bytes", data.align)),
         },
-        Value::Null | Value::SameAs(_) if is_buffer => Ok(()),
+        Value::Pointer { .. } if param.kind == ParamKind::Value && data.size == u64::BITS / 8 => {
+            Ok(())
+        }
+        Value::Null | Value::SameAs(_) | Value::Pointer { .. } if is_buffer => Ok(()),
         Value::Local { .. } if param.kind == ParamKind::Local => Ok(()),
         _ => Err(format!("`{param}` cannot take {argument:?}")),
     }

@@ -18,6 +18,10 @@ impl<T: Pod + Send + Sync> Element for T {}
     note = "use a sized number, a vector such as `Float4`, or a struct declared with `c_struct!`"
 )]
 pub trait Data: Element {
+    /// What it points to, if it is a pointer.
+    #[doc(hidden)]
+    const POINTEE: Option<fn() -> DataType> = None;
+
     /// The layout, for comparing with a kernel's source.
     fn data_type() -> DataType;
 }

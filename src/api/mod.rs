@@ -1,5 +1,6 @@
 //! The typed surface. Everything that the layers below trust is checked here.
 
+mod arena;
 mod arg;
 mod args;
 mod backing;
@@ -18,6 +19,7 @@ mod host;
 mod image;
 mod kernel;
 mod params;
+mod pointer;
 mod queue;
 mod rect;
 #[cfg(feature = "compiler")]
@@ -26,6 +28,7 @@ mod svm;
 pub mod vector;
 mod view;
 
+pub use arena::{Arena, Lent, Nodes, NodesMut};
 pub use arg::{Arg, Local, Null, SameAs};
 pub use args::{Args, ParamKey};
 pub use bundle::Bundle;
@@ -42,6 +45,7 @@ pub use host::HostAccess;
 pub use image::{Addressing, ChannelOrder, ChannelType, Image, ImageView, ImageViewMut, Sampler};
 pub use kernel::{Dynamic, Kernel, Program};
 pub use params::{Argument, Arguments, In, InOut, Parameter, Parameters};
+pub use pointer::SvmPtr;
 pub use queue::Queue;
 pub use rect::Rect;
 #[cfg(feature = "compiler")]
@@ -55,6 +59,7 @@ static_assertions::assert_impl_all!(Event: Clone, Send, Sync, Unpin);
 static_assertions::assert_impl_all!(Program: Clone, Send, Sync);
 static_assertions::assert_impl_all!(Kernel<(In<f32>,)>: Clone, Send, Sync);
 static_assertions::assert_impl_all!(Svm<f32>: Send, Sync);
+static_assertions::assert_impl_all!(Arena: Send, Sync);
 static_assertions::assert_impl_all!(Args<'static>: Send);
 static_assertions::assert_impl_all!(HostAccess<'static, &'static [f32]>: Send);
 static_assertions::assert_impl_all!(Error: Clone, Send, Sync);

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use smallvec::{SmallVec, smallvec};
 
 use super::data::{difference, pointee_difference};
-use super::{Arg, Data, Error, Image, Local, Null, Result, SameAs, Slice, SliceMut, Svm};
+use super::{Arg, Data, Error, Image, Local, Null, Result, SameAs, Slice, SliceMut, Svm, SvmPtr};
 use crate::binary::{DataType, ImageKind, Param, ParamKind, Shape, Signature};
 
 /// A buffer that the kernel only reads: a pointer to `const` or `constant` memory, or one that the
@@ -141,6 +141,7 @@ macro_rules! buffers {
     ($parameter:ident: $($buffer:ty),*) => {
         impl<T: Data> Argument<'_, $parameter<T>> for Null {}
         impl<T: Data> Argument<'_, $parameter<T>> for SameAs {}
+        impl<T: Data> Argument<'_, $parameter<T>> for SvmPtr<T> {}
         $(
             impl<'a, T: Data> Argument<'a, $parameter<T>> for $buffer {}
             impl<'a, T: Data> Argument<'a, $parameter<T>> for Option<$buffer> {}

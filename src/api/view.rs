@@ -64,6 +64,11 @@ impl<'a, T: Element> Slice<'a, T> {
         }
     }
 
+    /// The first `len` elements, or all if there are fewer.
+    pub(super) fn prefix(self, len: usize) -> Self {
+        Self { len: len.min(self.len), ..self }
+    }
+
     pub(super) fn region(&self) -> Region {
         self.whole.part(self.range())
     }

@@ -11,6 +11,8 @@
 //! | local | `u64` offset into the group's local memory, then `u64` size in bytes |
 //! | value | its bytes, padded with zeros to a multiple of 4 |
 
+use serde::{Deserialize, Serialize};
+
 use super::image::ImageDescriptor;
 use super::{Param, ParamKind, Signature};
 
@@ -45,6 +47,18 @@ pub const MAX_GLOBAL_END: u32 = i32::MAX as u32;
 /// Each local argument starts at a multiple of this.
 pub const LOCAL_ALIGN: u32 = 128;
 
+/// A launch may reach this many arenas that it only reads, and as many that it may write.
+pub const ARENAS: usize = 2;
+/// Each arena starts at a multiple of this.
+pub const ARENA_ALIGN: u32 = 128;
+
+/// What an [implicit](Signature::implicit) parameter is bound to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// An arena that the launch is lent, or null.
+    Arena,
+}
+
 /// The record through which a launch is stopped and reports its first fault.
 pub mod status {
     /// `u32`: [`RUNNING`], [`STOPPED`], or [`FIRST_SITE`] plus the index of the faulting site.
@@ -74,7 +88,7 @@ pub const fn axis_word(field: u32, axis: usize) -> u32 {
 /// Where each parameter of one kernel lies in its launch block.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Slots {
-    /// The offset of each parameter's slot.
+    /// The offset of each parameter's slot, the implicit ones last.
     pub offsets: Vec<u32>,
     /// The size of the whole block, a multiple of 8.
     pub bytes: u32,
@@ -94,7 +108,7 @@ impl Slots {
             end = offset + size.next_multiple_of(4);
             offset
         };
-        let offsets = signature.params.iter().map(place).collect();
+        let offsets = signature.all_params().map(place).collect();
         Self { offsets, bytes: end.next_multiple_of(8) }
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::ImageKind;
+use super::block::Role;
 
 /// A kernel's name and parameters.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +16,25 @@ pub struct Signature {
     pub params: Vec<Param>,
     /// The size that `reqd_work_group_size` demands.
     pub required_group: Option<[u32; 3]>,
+    /// Buffers that the source does not declare, and that the library binds.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub implicit: Vec<(Role, Param)>,
+}
+
+impl Signature {
+    /// The declared parameters, then the implicit ones. Positions count through both.
+    pub(crate) fn all_params(&self) -> impl Iterator<Item = &Param> {
+        self.params.iter().chain(self.implicit.iter().map(|(_, param)| param))
+    }
+
+    pub(crate) fn param(&self, position: usize) -> Option<&Param> {
+        self.all_params().nth(position)
+    }
+
+    pub(crate) fn param_mut(&mut self, position: usize) -> Option<&mut Param> {
+        self.params.iter_mut().chain(self.implicit.iter_mut().map(|(_, param)| param)).nth(position)
+    }
 }
 
 /// One kernel parameter.

@@ -133,7 +133,7 @@ fn image_size(signature: &Signature, block: &Block, site: &Site) -> Option<Vec<u
 
 fn argument_bytes(signature: &Signature, block: &Block, site: &Site) -> Option<u64> {
     let position = site.param? as usize;
-    let is_pointer = signature.params.get(position)?.kind != ParamKind::Value;
+    let is_pointer = signature.param(position)?.kind != ParamKind::Value;
     is_pointer.then(|| block.u64(Slots::of(signature).offsets[position] + SLOT_SIZE))
 }
 

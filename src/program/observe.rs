@@ -17,7 +17,7 @@ pub fn stable_words(signature: &Signature, slots: &Slots) -> Vec<u32> {
     let fields = [GLOBAL_SIZE, GLOBAL_OFFSET, ENQUEUED_SIZE, GROUP_COUNT, GROUP_SIZE];
     let header =
         fields.into_iter().flat_map(|field| (0..3).map(move |axis| axis_word(field, axis)));
-    let params = signature.params.iter().zip(&slots.offsets).flat_map(|(param, &slot)| {
+    let params = signature.all_params().zip(&slots.offsets).flat_map(|(param, &slot)| {
         let bytes = match (param.kind, &param.data.shape) {
             (ParamKind::Value, Shape::Vector(scalar, 1)) if !scalar.is_float() => {
                 slot..slot + scalar.size()

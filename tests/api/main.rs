@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod arenas;
 mod arguments;
 mod bad_input;
 mod cancel;
@@ -14,6 +15,7 @@ mod faults;
 mod hazards;
 mod images;
 mod memory;
+mod misuse;
 mod model;
 mod ordering;
 mod process;

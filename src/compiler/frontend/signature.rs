@@ -93,7 +93,7 @@ pub fn signature(kernel: Item<'_>) -> Result<Signature, String> {
             .try_into()
             .ok()
     });
-    Ok(Signature { name: kernel.name(), params, required_group })
+    Ok(Signature { name: kernel.name(), params, required_group, implicit: Vec::new() })
 }
 
 /// The size of a kernel's sub-groups, or why it cannot have the one that it asks for.

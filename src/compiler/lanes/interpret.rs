@@ -225,7 +225,10 @@ impl Group<'_> {
         let (region, array) = (self.kernel.region(id), &mut self.arrays[id.index()]);
         let size = region.size.unwrap_or(0) as usize;
         match (region.space, region.param) {
-            (Space::Global, Some(position)) => return &mut self.arguments[position as usize],
+            (Space::Global, Some(position)) => {
+                // An implicit parameter is null.
+                return self.arguments.get_mut(position as usize).unwrap_or(array);
+            }
             (_, Some(position)) => array.resize(self.arguments[position as usize].len(), 0),
             (Space::Private, _) => {
                 array.resize(size * self.items.len(), 0);

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Op, SubGroup, Type};
 use crate::binary::block::{self, status};
-use crate::binary::{Facts, Signature, Site};
+use crate::binary::{Facts, Param, ParamKind, Signature, Site};
 
 /// An SSA value: an index into [`Kernel::values`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -262,6 +262,22 @@ pub struct Kernel {
 }
 
 impl Region {
+    /// What a pointer parameter points to.
+    pub fn argument(param: &Param, position: usize, slot: u32) -> Self {
+        let is_local = param.kind == ParamKind::Local;
+        Self {
+            name: param.name.clone(),
+            space: if is_local { Space::Local } else { Space::Global },
+            slot: Some(slot),
+            offset: 0,
+            size: None,
+            align: if is_local { block::LOCAL_ALIGN } else { param.data.align },
+            writable: param.kind != ParamKind::ReadOnly,
+            param: Some(position as u32),
+            element_bytes: param.data.size,
+        }
+    }
+
     /// A region with no slot, whose offset is chosen when memory is laid out.
     pub fn array(name: &str, space: Space, size: u64, align: u32) -> Self {
         Self {
@@ -399,6 +415,14 @@ impl Kernel {
     pub fn add_region(&mut self, region: Region) -> RegionId {
         self.regions.push(region);
         RegionId(self.regions.len() as u32 - 1)
+    }
+
+    /// Adds an implicit buffer parameter, and its region.
+    pub fn add_implicit(&mut self, role: block::Role, param: Param) -> RegionId {
+        let position = self.signature.all_params().count();
+        self.signature.implicit.push((role, param.clone()));
+        let slot = block::Slots::of(&self.signature).offsets[position];
+        self.add_region(Region::argument(&param, position, slot))
     }
 
     /// Whether nothing can change the region while the kernel runs.

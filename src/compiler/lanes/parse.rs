@@ -23,7 +23,12 @@ pub fn parse(text: &str) -> Result<Kernel> {
     let spaced = "(){}[]"
         .chars()
         .fold(code.replace(',', " "), |code, mark| code.replace(mark, &format!(" {mark} ")));
-    let signature = Signature { name: String::new(), params: Vec::new(), required_group: None };
+    let signature = Signature {
+        name: String::new(),
+        params: Vec::new(),
+        required_group: None,
+        implicit: Vec::new(),
+    };
     let mut parser = Parser {
         words: spaced.split_whitespace().rev().collect(),
         kernel: Kernel::new(signature),

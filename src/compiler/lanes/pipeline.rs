@@ -35,7 +35,8 @@ fn after(pass: &str, kernel: Kernel) -> Kernel {
 /// What is done to an imported kernel once, for all its variants.
 pub fn settle(imported: &Kernel, target: Target) -> Result<Kernel, CompileError> {
     let kernel = after("import", imported.clone());
-    let kernel = after("simplify", passes::simplify_source(&kernel));
+    let mut kernel = after("simplify", passes::simplify_source(&kernel));
+    passes::add_arenas(&mut kernel);
     let kernel = after("resolve pointers", passes::resolve_pointers(&kernel));
     let mut kernel = after("simplify", passes::simplify_source(&kernel));
     note_written_buffers(&mut kernel);
@@ -55,9 +56,8 @@ fn note_written_buffers(kernel: &mut Kernel) {
     let stores = kernel.body.accesses().into_iter().filter(|access| access.writes());
     let written: Vec<usize> = stores.map(|access| access.region.index()).collect();
     for (id, region) in kernel.regions.iter_mut().enumerate() {
-        let kind =
-            region.param.map(|position| &mut kernel.signature.params[position as usize].kind);
-        if let Some(ParamKind::Buffer { written: is_written }) = kind {
+        let param = region.param.and_then(|at| kernel.signature.param_mut(at as usize));
+        if let Some(ParamKind::Buffer { written: is_written }) = param.map(|it| &mut it.kind) {
             region.writable = written.contains(&id);
             *is_written = region.writable;
         }

@@ -23,7 +23,7 @@ use crate::binary::block::{self, Slots};
 use crate::binary::{Param, ParamKind, Shape, Target};
 use crate::compiler::CompileError;
 use crate::compiler::lanes::{
-    Builder, Kernel, Location, Op, Region, RegionId, Space, Type, Value, Values,
+    Builder, Kernel, Location, Op, Region, RegionId, Type, Value, Values,
 };
 
 /// Inlining can double a kernel with each line of source, so it has a limit.
@@ -127,18 +127,7 @@ impl<'a> Importer<'a, '_> {
         slot: u32,
     ) -> Result<Values> {
         if param.kind != ParamKind::Value {
-            let is_local = param.kind == ParamKind::Local;
-            let region = self.new.kernel.add_region(Region {
-                name: param.name.clone(),
-                space: if is_local { Space::Local } else { Space::Global },
-                slot: Some(slot),
-                offset: 0,
-                size: None,
-                align: if is_local { block::LOCAL_ALIGN } else { param.data.align },
-                writable: param.kind != ParamKind::ReadOnly,
-                param: Some(position as u32),
-                element_bytes: param.data.size,
-            });
+            let region = self.new.kernel.add_region(Region::argument(param, position, slot));
             return Ok(self.start_of(region));
         }
         if param.data.shape == Shape::Sampler {

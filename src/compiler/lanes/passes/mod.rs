@@ -1,6 +1,7 @@
 //! The passes over the lane IR, one to a file.
 
 mod addresses;
+mod arenas;
 mod clear;
 mod converge;
 mod dead_code;
@@ -24,6 +25,7 @@ mod sub_groups;
 mod warp_collectives;
 
 pub use addresses::canonicalise_addresses;
+pub use arenas::add_arenas;
 pub use clear::{arrays_to_clear, clear_arrays};
 pub use converge::{converge, converge_sub_groups};
 pub use dead_code::remove_dead_code;

@@ -10,6 +10,7 @@ mod bad_input;
 mod cancel;
 #[path = "../shared/child.rs"]
 mod child;
+mod edges;
 mod example;
 mod faults;
 mod hazards;

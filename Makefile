@@ -1,7 +1,7 @@
 # Each target first installs the Debian 12 packages that it needs and does not find.
 
-BUILD_PACKAGES = build-essential clang-22 libclc-22 llvm-22-dev libpolly-22-dev libzstd-dev
-TEST_PACKAGES = intel-opencl-icd libigc-tools libdrm-dev ocl-icd-libopencl1 piglit pocl-opencl-icd python3-numpy
+BUILD_PACKAGES = build-essential clang-22 libclc-22
+TEST_PACKAGES = git intel-opencl-icd libigc-tools libdrm-dev ocl-icd-libopencl1 piglit pocl-opencl-icd python3-numpy
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 
 # The tests run `python3`, which must be the one that python3-numpy is for.
@@ -19,6 +19,7 @@ demo: build-packages
 
 test: lint test-packages darktable
 	PATH="$(PYTHON):$$PATH" cargo test --features cli --no-fail-fast
+	tests/shipping/run
 
 lint: build-packages
 	cargo fmt --check

@@ -12,6 +12,7 @@ pub mod abi;
 pub mod consts;
 #[cfg(test)]
 mod header_test;
+pub mod recording;
 
 use rustix::io::Errno;
 use std::ffi::c_void;
@@ -56,6 +57,15 @@ pub fn restarted<T>(mut call: impl FnMut() -> Result<T, Errno>) -> Result<T, Err
             Err(Errno::INTR | Errno::AGAIN) => {}
             result => return result,
         }
+    }
+}
+
+impl abi::ExecObject {
+    /// The entry that puts an object in a submission, at the GPU address `address`.
+    pub fn pinned(handle: u32, address: u64, written: bool) -> Self {
+        let placed = consts::EXEC_OBJECT_PINNED | consts::EXEC_OBJECT_SUPPORTS_48B_ADDRESS;
+        let flags = placed | if written { consts::EXEC_OBJECT_WRITE } else { 0 };
+        Self { handle, offset: canonical(address), flags, ..Self::default() }
     }
 }
 

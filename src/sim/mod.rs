@@ -9,12 +9,15 @@ mod driver;
 mod eu;
 mod memory;
 mod part;
+mod replay;
 #[cfg(test)]
 mod tests;
 mod violation;
 
 pub use crate::i915::Driver;
+pub use crate::i915::recording::Recording;
 pub use part::Part;
+pub use replay::replay;
 
 use driver::Shared;
 use rustix::io::Errno;
@@ -34,12 +37,20 @@ pub struct Config {
     pub hang_after_instructions: u64,
     /// The width of GPU addresses: 48, or 36 as on Elkhart Lake.
     pub address_bits: u32,
+    /// Waives the rules that other parts of the same generation need not keep.
+    pub whole_generation: bool,
 }
 
 impl Config {
     /// The defaults for `part`.
     pub fn new(part: Part) -> Self {
-        Self { part, seed: 0, hang_after_instructions: 100_000_000, address_bits: 48 }
+        Self {
+            part,
+            seed: 0,
+            hang_after_instructions: 100_000_000,
+            address_bits: 48,
+            whole_generation: false,
+        }
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Twins<'a> {
     /// Their Rust source.
     pub declarations: String,
     known: Vec<(&'a DataType, Twin)>,
+    /// The C and Rust names of the structs whose fields are being spelled.
+    open: Vec<(&'a str, String)>,
     names: Names,
 }
 
@@ -27,8 +29,7 @@ impl<'a> Twins<'a> {
     pub fn of(&mut self, data: &'a DataType, place: &str) -> Option<Twin> {
         let twin = |spelling, align| Some(Twin { spelling, align });
         match &data.shape {
-            Shape::Vector(Scalar::F16, 1) => twin("::cruller::f16".into(), data.size),
-            Shape::Vector(scalar, 1) => twin(format!("{scalar:?}").to_lowercase(), data.size),
+            Shape::Vector(scalar, 1) => twin(spell(*scalar), data.size),
             Shape::Vector(scalar, width @ (2 | 3 | 4 | 8 | 16)) => {
                 let (first, rest) = scalar.name().split_at(1);
                 let alias = format!("::cruller::vector::{}{rest}{width}", first.to_uppercase());
@@ -40,10 +41,21 @@ impl<'a> Twins<'a> {
                 twin(format!("[{}; {length}]", element.spelling), element.align)
             }
             Shape::Struct(fields) => self.of_struct(data, fields, place),
+            Shape::Opaque if let Some(target) = data.name.strip_suffix(" *") => {
+                twin(format!("::cruller::SvmPtr<{}>", self.target(target)), data.size)
+            }
             Shape::Opaque => twin(format!("[u8; {}]", data.size), 1),
             Shape::Image(_) => twin("::cruller::Image".into(), 1),
             Shape::Sampler => twin("::cruller::Sampler".into(), 1),
         }
+    }
+
+    /// What a pointer to the type called `name` points to: bytes, unless that has a twin by now.
+    fn target(&self, name: &str) -> String {
+        let scalar = Scalar::ALL.into_iter().find(|scalar| scalar.name() == name).map(spell);
+        let own = self.open.iter().find(|(open, _)| *open == name).map(|(_, twin)| twin.clone());
+        let known = || self.known.iter().find(|(data, _)| data.name == name);
+        scalar.or(own).or_else(|| Some(known()?.1.spelling.clone())).unwrap_or("u8".into())
     }
 
     fn of_struct(
@@ -57,15 +69,11 @@ impl<'a> Twins<'a> {
         if let Some((_, twin)) = self.known.iter().find(|(it, _)| identity(it) == identity(data)) {
             return Some(twin.clone());
         }
-        let name = if data.name.is_empty() { place } else { &data.name };
-        let mut body = Body::default();
-        for ((offset, field), field_name) in fields.iter().zip(&data.field_names) {
-            let twin = self.of(field, &format!("{name}_{field_name}"))?;
-            body.pad_to(*offset, twin.align)?;
-            body.add(field_name, &format!("`{} {field_name}`", field.name), &twin, field.size);
-        }
-        body.pad_to(data.size, body.align)?;
-        let (name, text) = (self.names.claim(name), body.text);
+        let name = self.names.claim(if data.name.is_empty() { place } else { &data.name });
+        self.open.push((&data.name, name.clone()));
+        let body = self.body(data, fields, &name);
+        self.open.pop();
+        let Body { text, align, .. } = body?;
         let about = format!("The twin of the C struct `{}`.", data.name);
         _ = write!(
             self.declarations,
@@ -85,9 +93,26 @@ impl ::core::default::Default for {name} {{
 }}
 "
         );
-        let twin = Twin { spelling: name, align: body.align };
+        let twin = Twin { spelling: name, align };
         self.known.push((data, twin.clone()));
         Some(twin)
+    }
+
+    fn body(&mut self, data: &DataType, fields: &'a [(u32, DataType)], name: &str) -> Option<Body> {
+        let mut body = Body::default();
+        for ((offset, field), field_name) in fields.iter().zip(&data.field_names) {
+            let twin = self.of(field, &format!("{name}_{field_name}"))?;
+            body.pad_to(*offset, twin.align)?;
+            body.add(field_name, &format!("`{} {field_name}`", field.name), &twin, field.size);
+        }
+        body.pad_to(data.size, body.align).map(|()| body)
+    }
+}
+
+fn spell(scalar: Scalar) -> String {
+    match scalar {
+        Scalar::F16 => "::cruller::f16".into(),
+        _ => format!("{scalar:?}").to_lowercase(),
     }
 }
 

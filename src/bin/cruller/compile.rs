@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use cruller::{Bundler, Compilation, CompileError, Error, Listing, Source, Target};
 use rayon::prelude::*;
 
-use crate::{WrongCall, complain, files, open};
+use crate::{WrongCall, complain, files, open, progress};
 
 #[derive(Args)]
 pub struct Options {
@@ -60,6 +60,7 @@ pub fn run(options: &Options, device: Option<&str>) -> Result<bool> {
         targets => targets.to_vec(),
     };
     let source = Source::from_file(&options.file)?.option_words(&options.build_options);
+    let spinner = progress::spinner(format!("compiling {}", options.file.display()));
     if options.emit == Some(Emit::Bundle) {
         return options.write(&options.bundle(source, targets)?).map(|()| true);
     }
@@ -77,7 +78,9 @@ pub fn run(options: &Options, device: Option<&str>) -> Result<bool> {
     let titled = jobs.len() > 1;
     let emit =
         |&(target, compilation, kernel): &_| options.emit(compilation, target, kernel, titled);
-    let results: Vec<_> = jobs.par_iter().map(emit).collect();
+    drop(spinner);
+    let bar = progress::bar(jobs.len());
+    let results: Vec<_> = jobs.par_iter().map(emit).inspect(move |_| bar.inc(1)).collect();
 
     let mut output = Vec::new();
     for ((target, _, kernel), result) in jobs.iter().zip(&results) {
@@ -124,7 +127,9 @@ impl Options {
     fn write(&self, bytes: &[u8]) -> Result<()> {
         match &self.output {
             Some(path) => files::write(path, bytes),
-            None => Ok(io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())?),
+            None => Ok(progress::aside(|| {
+                io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())
+            })?),
         }
     }
 

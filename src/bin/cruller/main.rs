@@ -7,6 +7,7 @@ mod doctor;
 mod files;
 mod formats;
 mod overheads;
+mod progress;
 mod test;
 
 use std::io::{self, Write};
@@ -20,7 +21,9 @@ use cruller::{Context, Error};
 /// Prints a line, as `println!` does, but returns an error if the reader has gone.
 macro_rules! say {
     ($($format:tt)*) => {
-        std::io::Write::write_fmt(&mut std::io::stdout(), format_args!("{}\n", format_args!($($format)*)))
+        $crate::progress::aside(|| {
+            std::io::Write::write_fmt(&mut std::io::stdout(), format_args!("{}\n", format_args!($($format)*)))
+        })
     };
 }
 use say;
@@ -82,7 +85,7 @@ fn run(cli: &Cli) -> Result<bool> {
 }
 
 fn complain(message: impl fmt::Display) {
-    let _ = writeln!(io::stderr(), "{message}");
+    let _ = progress::aside(|| writeln!(io::stderr(), "{message}"));
 }
 
 fn main() -> ExitCode {

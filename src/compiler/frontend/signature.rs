@@ -164,7 +164,8 @@ fn data_type(node: Option<Item<'_>>, budget: &mut usize) -> DataType {
             Some(scalar) => DataType::new(scalar.name(), size, size, Shape::Vector(scalar, 1)),
             None => opaque(&described.name, size, size),
         },
-        tag::POINTER => opaque("pointer", size, size),
+        // With no budget the target is named but not described, so a linked list ends.
+        tag::POINTER => opaque(&format!("{} *", data_type(base(node), &mut 0).name), size, size),
         tag::ARRAY => sequence(data_type(base(node), budget), node, size, described.is_vector),
         tag::STRUCT | tag::UNION => {
             let members = list(node).map(Item::operands).unwrap_or_default();

@@ -13,6 +13,8 @@ mod node;
 mod object;
 mod part;
 mod payload;
+#[cfg(feature = "sim")]
+mod recorder;
 mod self_test;
 mod slices;
 mod state;
@@ -37,13 +39,21 @@ use kernel::Kernel;
 use node::{Node, RenderNode};
 use object::Object;
 use part::Generation;
+#[cfg(feature = "sim")]
+pub use recorder::Tape;
 
 /// Opens the first render node that has a supported GPU.
 pub fn open() -> Result<Arc<dyn Device>, DeviceError> {
+    open_through(|node| node)
+}
+
+fn open_through(
+    wrap: impl Fn(Arc<dyn Node>) -> Arc<dyn Node>,
+) -> Result<Arc<dyn Device>, DeviceError> {
     let mut reasons = Vec::new();
     for path in node::render_nodes(Path::new(node::FOLDER)) {
         let node = RenderNode::open(&path).map_err(DeviceError::Unavailable);
-        match node.and_then(|node| Intel::open(Arc::new(node))) {
+        match node.and_then(|node| Intel::open(wrap(Arc::new(node)))) {
             Ok(device) => return Ok(device),
             Err(reason) => reasons.push(format!("{}: {reason}", path.display())),
         }
@@ -57,19 +67,36 @@ pub fn open() -> Result<Arc<dyn Device>, DeviceError> {
 /// Opens a new simulated Skylake.
 #[cfg(feature = "sim")]
 pub fn simulate_gen9() -> Result<Arc<dyn Device>, DeviceError> {
-    simulate(sim::Part::Skylake)
+    Intel::open(simulate(sim::Part::Skylake)?)
 }
 
 /// Opens a new simulated Tiger Lake.
 #[cfg(feature = "sim")]
 pub fn simulate_gen12() -> Result<Arc<dyn Device>, DeviceError> {
-    simulate(sim::Part::TigerLake)
+    Intel::open(simulate(sim::Part::TigerLake)?)
 }
 
 #[cfg(feature = "sim")]
-fn simulate(part: sim::Part) -> Result<Arc<dyn Device>, DeviceError> {
+fn simulate(part: sim::Part) -> Result<Arc<Simulator>, DeviceError> {
     let unavailable = |error| DeviceError::Unavailable(format!("the simulator failed: {error}"));
-    on_simulator(Simulator::new(sim::Config::new(part)).map_err(unavailable)?)
+    Simulator::new(sim::Config::new(part)).map_err(unavailable)
+}
+
+#[cfg(feature = "sim")]
+impl Tape {
+    /// Opens the device called `name` with this tape running, if it is one of this module's.
+    pub(crate) fn open(
+        self: &Arc<Self>,
+        name: &str,
+    ) -> Option<Result<Arc<dyn Device>, DeviceError>> {
+        let simulated = |part| simulate(part).and_then(|node| Intel::open(self.record(node)));
+        match name {
+            "intel" => Some(open_through(|node| self.record(node))),
+            "sim-gen9" => Some(simulated(sim::Part::Skylake)),
+            "sim-gen12" => Some(simulated(sim::Part::TigerLake)),
+            _ => None,
+        }
+    }
 }
 
 /// Opens the device on a simulator that the caller can also steer.

@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use super::gpu::Gpu;
 use crate::device::{Advice, Contents, DeviceError, HostMemory, Memory, Pages};
-use crate::i915::{abi, canonical, consts};
+use crate::i915::abi;
 
 const CACHE_LINE: usize = 64;
 
@@ -73,10 +73,7 @@ impl Object {
 
     /// The entry that puts this object in a submission.
     pub fn listed(&self, written: bool) -> abi::ExecObject {
-        let placed = consts::EXEC_OBJECT_PINNED | consts::EXEC_OBJECT_SUPPORTS_48B_ADDRESS;
-        let flags = placed | if written { consts::EXEC_OBJECT_WRITE } else { 0 };
-        let offset = canonical(self.pinned.start);
-        abi::ExecObject { handle: self.handle, offset, flags, ..Default::default() }
+        abi::ExecObject::pinned(self.handle, self.pinned.start, written)
     }
 
     /// Whether writing back the cache lines of `range` could overwrite bytes that are in use.

@@ -95,7 +95,8 @@ impl Streamer<'_> {
         self.require_idle()?;
         require!(!self.machine.memory.unflushed, "a data-cache flush must come first");
         let state = &mut *self.state;
-        let allowed = !(state.gpgpu && self.machine.part.is_gen12());
+        let allowed =
+            self.machine.whole_generation || !(state.gpgpu && self.machine.part.is_gen12());
         require!(allowed, "Tiger Lake needs the 3D pipeline for this (Wa_1607854226)");
         // Bit 0 of each address and size says whether to change it.
         let set = |field: &mut u64, dword: usize, value: u64| {
@@ -121,7 +122,8 @@ impl Streamer<'_> {
         self.require_stall()?;
         require!(dwords[3].field(15, 8) > 0, "at least one URB entry is needed");
         let slots = self.machine.part.specification().scratch_slots;
-        require!(dwords[3].field(31, 16) < slots, "the part has fewer threads than this");
+        let fits = self.machine.whole_generation || dwords[3].field(31, 16) < slots;
+        require!(fits, "the part has fewer threads than this");
         let (log_bytes, offset) = (dwords[1].field(3, 0), address(&dwords[1..]) & !0x3ff);
         require!(log_bytes <= MAX_LOG_SCRATCH, "the scratch size is reserved");
         let slots = if offset == 0 && log_bytes == 0 { 0 } else { slots.into() };

@@ -55,6 +55,7 @@ fn execute(
     let mut pipeline = std::mem::take(&mut context.pipeline);
     let mut machine = Machine {
         part: shared.config.part,
+        whole_generation: shared.config.whole_generation,
         // SAFETY: `check_pages` found the pages mapped with these permissions, and the caller of
         // the ioctl promised to keep them so until the submission is finished.
         memory: unsafe { Memory::new(mappings) },

@@ -26,6 +26,8 @@ const BARRIER_COUNT_BIT: u32 = 15;
 /// What all the work of one submission shares.
 pub struct Machine {
     pub part: Part,
+    /// See [`Config::whole_generation`](crate::sim::Config::whole_generation).
+    pub whole_generation: bool,
     pub memory: Memory,
     pub noise: Noise,
     pub counts: Counts,

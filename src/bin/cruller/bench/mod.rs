@@ -13,7 +13,7 @@ use clap::Args;
 use cruller::{Context, DeviceKind, Grid, Source};
 use serde_json::{Map, json};
 
-use crate::{files, open, say};
+use crate::{files, open, progress, say};
 use measure::{Timing, milliseconds_since};
 
 #[derive(Args)]
@@ -79,7 +79,9 @@ pub fn run(options: &Options, device: Option<&str>) -> Result<bool> {
     say!("{:<16}{}", "workload", heading(context.info().kind))?;
 
     let (mut results, mut all_ran) = (Map::new(), true);
-    for workload in workloads {
+    let bar = progress::bar(workloads.len());
+    for workload in bar.wrap_iter(workloads.into_iter()) {
+        bar.set_message(workload.name.clone());
         let (row, result) = match measure::measure(&context, &workload, options) {
             Ok(timing) => (row(&timing), serde_json::to_value(timing)?),
             Err(error) => {

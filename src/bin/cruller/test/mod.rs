@@ -17,7 +17,7 @@ use clap::Args;
 use cruller::Context;
 use parking_lot::Mutex;
 
-use crate::say;
+use crate::{progress, say};
 use runner::{Runner, Verdict};
 
 #[derive(Args)]
@@ -56,7 +56,9 @@ pub fn run(options: &Options, context: &Context) -> Result<bool> {
 
 fn report(files: &[PathBuf], verdicts: Vec<mpsc::Receiver<Verdict>>) -> Result<bool> {
     let (mut passed, mut failed, mut skipped) = (0, 0, 0);
-    for (path, verdict) in files.iter().zip(verdicts) {
+    let bar = progress::bar(files.len());
+    for (path, verdict) in bar.wrap_iter(files.iter().zip(verdicts)) {
+        bar.set_message(path.display().to_string());
         let (word, count, reason) = match verdict.recv()? {
             Verdict::Pass(reason) => ("pass", &mut passed, reason),
             Verdict::Fail(reason) => ("fail", &mut failed, reason),

@@ -85,6 +85,17 @@ impl Context {
         Self::on(open_tested(entry)?)
     }
 
+    /// For `cruller doctor`: opens a device so that, if it is an Intel GPU, its first submission
+    /// is recorded. That GPU's self-test is left to the caller.
+    #[cfg(feature = "sim")]
+    #[doc(hidden)]
+    pub fn open_recorded(name: &str) -> Result<(Self, Arc<crate::device::Tape>)> {
+        let tape = Arc::<crate::device::Tape>::default();
+        let context =
+            tape.open(name).map_or_else(|| Self::open(name), |device| Self::on(device?))?;
+        Ok((context, tape))
+    }
+
     /// Opens a simulator that a test has configured. The self-test is left to the caller.
     #[cfg(feature = "sim")]
     #[doc(hidden)]

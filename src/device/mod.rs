@@ -35,7 +35,7 @@ pub use grid::{Piece, Range3};
 pub use host_memory::{HostMemory, host_migrate};
 pub use info::{Arbitration, DeviceError, DeviceInfo, DeviceKind};
 #[cfg(feature = "sim")]
-pub use intel::on_simulator;
+pub use intel::{Tape, on_simulator};
 pub use launch::{Binding, Block, Executable, Launch, Stopwatch};
 pub use memory::{ALIGNMENT, Advice, Contents, Memory, MemoryKind, Span};
 pub use pages::Pages;

@@ -44,7 +44,7 @@ enum Command {
     /// List devices, their abilities, and why any is unusable
     Devices,
     /// Check the toolchain and every device, and print what a bug report needs
-    Doctor,
+    Doctor(doctor::Options),
     /// Compile every kernel in a file down to machine code
     Compile(compile::Options),
     /// Run kernel tests in piglit's program-test format
@@ -76,7 +76,7 @@ fn run(cli: &Cli) -> Result<bool> {
     let device = cli.device.as_deref();
     match &cli.command {
         Command::Devices => devices::run(device),
-        Command::Doctor => doctor::run(device),
+        Command::Doctor(options) => doctor::run(options, device),
         Command::Compile(options) => compile::run(options, device),
         Command::Test(options) => test::run(options, &open(device)?),
         Command::Bench(options) => bench::run(options, device),

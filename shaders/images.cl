@@ -44,6 +44,7 @@ uint4 image_sample_int(Image image, uint sampler, int3 at, enum Number number)
 {
     const int3 size = size_of(image);
     const int dimensions = lane_image_dimensions(image);
+    lane_image_refuse(image, !suits(image, number), 0, false);
     sampler &= ADDRESS_BITS;
     at.x = address(sampler, at.x, size.x);
     at.y = address(dimensions > 1 ? sampler : 0, at.y, size.y);
@@ -70,6 +71,7 @@ uint4 image_sample_float(Image image, uint sampler, float3 at, enum Number numbe
 {
     const int3 size = size_of(image);
     const int dimensions = lane_image_dimensions(image);
+    lane_image_refuse(image, !suits(image, number), 0, false);
     if (number != REAL)
         sampler &= ~CLK_FILTER_LINEAR;
     const int3 x = span(sampler, at.x, size.x, false);
@@ -89,14 +91,14 @@ uint4 image_sample_float(Image image, uint sampler, float3 at, enum Number numbe
 uint4 image_read(Image image, int3 at, enum Number number)
 {
     const bool inside = is_inside(image, at);
-    lane_image_reject(image, !inside, at, false);
+    lane_image_refuse(image, !(inside && suits(image, number)), at, false);
     return load_texel(image, at, inside, number);
 }
 
 void image_write(Image image, int3 at, uint4 colour, enum Number number)
 {
     const bool inside = is_inside(image, at);
-    lane_image_reject(image, !inside, at, true);
+    lane_image_refuse(image, !(inside && suits(image, number)), at, true);
     if (inside)
         store_texel(image, at, colour, number);
 }

@@ -1,4 +1,5 @@
-// Loads and stores the texel at a place in an image of any format.
+// Loads and stores the texel at a place in an image of any format. Nothing else checks these
+// accesses, so the place must be inside the image.
 //
 // A variant that knows the format folds all of this to one access and its conversion. The loops
 // over channels keep the generic variant small, and unroll once their count is known.
@@ -15,15 +16,17 @@ typedef struct {
     ushort is_signed, is_real;
 } Descriptor;
 
+// A pointer to the texels. What the source passes to a builtin is not, until `lane_texels` has had it.
 typedef global void *Image;
+OVERLOAD Image lane_texels(Image argument);
 
 // The word at a constant byte offset in the image's descriptor.
 OVERLOAD uint lane_image_word(Image image, int offset);
 // How many coordinates a place has, and how many of those are not an array's layer.
 OVERLOAD int lane_image_axes(Image image);
 OVERLOAD int lane_image_dimensions(Image image);
-// Reports a fault at this place, if `outside`.
-OVERLOAD void lane_image_reject(Image image, bool outside, int3 at, bool writing);
+// Reports a fault at this place, if `refused`.
+OVERLOAD void lane_image_refuse(Image image, bool refused, int3 at, bool writing);
 
 #define OFFSET(field) __builtin_offsetof(Descriptor, field)
 #define FIELD(field) \
@@ -47,12 +50,9 @@ static bool is_inside(Image image, int3 at)
     return (uint)at.x < size.x && (uint)at.y < size.y && (uint)at.z < size.z;
 }
 
-// With the wrong kind of number the index is negative, so the access is reported at no extra cost.
-static int index_of(Image image, int3 at, enum Number number)
-{
-    const int first = FIELD(is_real) == (number == REAL) ? 0 : INT_MIN;
-    return first + at.z * FIELD(pitch[1]) + at.y * FIELD(pitch[0]) + at.x;
-}
+static bool suits(Image image, enum Number number) { return FIELD(is_real) == (number == REAL); }
+
+static int index_of(Image image, int3 at) { return at.z * FIELD(pitch[1]) + at.y * FIELD(pitch[0]) + at.x; }
 
 static int texel_bytes(Image image) { return FIELD(channels) * FIELD(channel_bytes); }
 
@@ -128,8 +128,7 @@ static uint4 unpack(Image image, uint4 words, enum Number number)
 // Unless `present`, the border's colour, which is what a texel of zeros gives.
 static uint4 load_texel(Image image, int3 at, bool present, enum Number number)
 {
-    const int index = index_of(image, at, number);
-    return unpack(image, present ? load_words(image, index) : 0, number);
+    return unpack(image, present ? load_words(image, index_of(image, at)) : 0, number);
 }
 
 static uint2 pack(Image image, uint4 colour, enum Number number)
@@ -146,7 +145,7 @@ static uint2 pack(Image image, uint4 colour, enum Number number)
 
 static void store_texel(Image image, int3 at, uint4 colour, enum Number number)
 {
-    const int index = index_of(image, at, number), bytes = texel_bytes(image);
+    const int index = index_of(image, at), bytes = texel_bytes(image);
     if (bytes == 16) {
         ((global uint4 *)image)[index] = colour;
         return;

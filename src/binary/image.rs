@@ -70,7 +70,7 @@ impl ImageKind {
 
 /// What follows the address and size in an image's slot. `shaders/texels.cl` has its twin.
 ///
-/// Memory safety does not rest on it: each access to a texel is also checked against the size.
+/// Memory safety rests on it: every texel that it describes must lie within the buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct ImageDescriptor {
@@ -105,19 +105,18 @@ impl ImageDescriptor {
     pub const ALIGN: u32 = 4;
 }
 
-/// A place outside an image is reported as an access at a byte offset that no buffer has: this,
+/// A refused read or write is reported as an access at a byte offset that no buffer has: this,
 /// plus the coordinates side by side, each raised by half its range.
-pub const OUTSIDE: i64 = i64::MIN;
+pub const REFUSED: i64 = i64::MIN;
 
-/// The bits that [`OUTSIDE`] has for each coordinate of an image with this many axes.
+/// The bits that [`REFUSED`] has for each coordinate of an image with this many axes.
 pub fn coordinate_bits(axes: usize) -> u32 {
     (60 / axes as u32).min(i32::BITS)
 }
 
-/// The coordinates that a reported byte offset stands for, if it is of that form.
-pub fn outside_coordinates(offset: i64, axes: usize) -> Option<Vec<i64>> {
-    let (bits, packed) = (coordinate_bits(axes), offset.wrapping_sub(OUTSIDE) as u64);
-    let coordinate =
-        |axis| (packed >> (axis * bits) & ((1 << bits) - 1)) as i64 - (1 << (bits - 1));
-    (packed >> (axes as u32 * bits) == 0).then(|| (0..axes as u32).map(coordinate).collect())
+/// The coordinates that a reported byte offset stands for.
+pub fn refused_coordinates(offset: i64, axes: usize) -> Vec<i64> {
+    let bits = coordinate_bits(axes);
+    let coordinate = |axis| (offset >> (axis * bits) & ((1 << bits) - 1)) - (1 << (bits - 1));
+    (0..axes as u32).map(coordinate).collect()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Cause;
 use crate::binary::block::{SLOT_SIZE, Slots, WORK_DIM, axis_word};
-use crate::binary::image::{ImageDescriptor, outside_coordinates};
+use crate::binary::image::{ImageDescriptor, refused_coordinates};
 use crate::binary::{CompiledKernel, ParamKind, Signature, Site, SiteKind};
 use crate::device::{Block, DeviceError, Executable, FailedCheck, Launch};
 
@@ -116,9 +116,11 @@ impl Fault {
         }
     }
 
-    /// An image's builtins leave its memory only to report a place outside it, or the wrong format.
+    /// An image's builtins refuse a place inside it only for the wrong type of number.
     fn in_image(self, size: Vec<usize>) -> Self {
-        let texel = outside_coordinates(self.byte_offset, size.len());
+        let texel = refused_coordinates(self.byte_offset, size.len());
+        let is_inside = texel.iter().zip(&size).all(|(at, &side)| (0..side as i64).contains(at));
+        let texel = (!is_inside).then_some(texel);
         let kind = if texel.is_some() { self.kind } else { SiteKind::ImageFormat };
         Self { kind, index: None, len: None, texel, image_size: Some(size), ..self }
     }

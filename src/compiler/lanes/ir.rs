@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Op, SubGroup, Type};
 use crate::binary::block::{self, status};
-use crate::binary::{Facts, Param, ParamKind, Signature, Site};
+use crate::binary::{Facts, ImageKind, Param, ParamKind, Signature, Site};
 
 /// An SSA value: an index into [`Kernel::values`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -423,6 +423,12 @@ impl Kernel {
         self.signature.implicit.push((role, param.clone()));
         let slot = block::Slots::of(&self.signature).offsets[position];
         self.add_region(Region::argument(&param, position, slot))
+    }
+
+    /// The kind of image that a region is, if it is one. No pointer of the source can reach it, and
+    /// the builtins access it only inside its bounds, or at a negative offset to report a fault.
+    pub fn image_kind(&self, id: RegionId) -> Option<ImageKind> {
+        self.signature.params.get(self.regions.get(id.index())?.param? as usize)?.image()
     }
 
     /// Whether nothing can change the region while the kernel runs.

@@ -8,7 +8,12 @@ use cruller::{Error, FaultKind, Image, In, InOut, Null, Result, Sampler};
 use super::Variants;
 use crate::support::Rig;
 
-on_every_device!(a_place_outside_is_a_fault, the_wrong_type_of_number_is_a_fault);
+on_every_device!(
+    no_sampler_reaches_outside,
+    no_pointer_reaches_an_image,
+    a_place_outside_is_a_fault,
+    the_wrong_type_of_number_is_a_fault
+);
 
 const COPY: &str =
     "kernel void copy(image3d_t from, int source, write_only image3d_t to, int4 target) {
@@ -59,6 +64,55 @@ fn the_wrong_type_of_number_is_a_fault(rig: Rig) -> Result<()> {
             assert_eq!((fault.kind, fault.name.as_deref()), (FaultKind::ImageFormat, Some(name)));
         }
     }
+    Ok(())
+}
+
+/// The image's texels are 1, and lie among others that are not.
+fn no_sampler_reaches_outside(rig: Rig) -> Result<()> {
+    const SAMPLERS: u32 = 64;
+    let reals = [
+        f32::NAN,
+        f32::INFINITY,
+        f32::NEG_INFINITY,
+        f32::MAX,
+        -3e9,
+        2e9,
+        -1e-9,
+        1.0,
+        2.0,
+        0.99999994,
+    ];
+    let (places, mut texels) = (rig.ctx.svm_from(&reals)?, rig.ctx.svm_from(&[9_u32; 256])?);
+    [0, 1, 8, 9, 32, 33, 40, 41]
+        .into_iter()
+        .try_for_each(|at| texels.write().wait().map(|all| all[100 + at] = 1))?;
+    let image = Image::new(R, UnsignedInt32, [2; 3]).pitch([8, 32]).view(texels.slice(100..)?)?;
+    for kind in ["image3d_t", "image2d_array_t"] {
+        let source = format!(
+            "kernel void run({kind} image, sampler_t how, global const float *places, global uint *seen) {{
+                float4 at = (float4)(places[get_global_id(0)], places[get_global_id(1)], places[get_global_id(2)], 0);
+                atomic_or(seen, read_imageui(image, how, at).x | read_imageui(image, how, convert_int4(at)).x);
+            }}"
+        );
+        let kernels = Variants::<(In<Image>, Sampler, In<f32>, InOut<u32>)>::new(&rig, &source)?;
+        let mut seen = rig.ctx.svm(1)?;
+        for bits in (0..SAMPLERS).filter(|bits| bits & 0x10 == 0) {
+            for kernel in kernels.for_case(bits as usize, 13) {
+                let how = bytemuck::cast::<_, Sampler>(bits);
+                rig.queue.launch(kernel, [reals.len(); 3], (image, how, &places, &mut seen))?;
+            }
+        }
+        assert_eq!(seen.read().wait()?, [1]);
+    }
+    Ok(())
+}
+
+fn no_pointer_reaches_an_image(rig: Rig) -> Result<()> {
+    let source = "kernel void run(write_only image1d_t image) { __builtin_astype(image, global int *)[1000] = 1; }";
+    let (kernel, mut texels) = (rig.kernel::<(InOut<Image>,)>(source)?, rig.ctx.svm::<f32>(1)?);
+    let launched =
+        rig.queue.launch(&kernel, 1, (Image::new(R, Float, 1).view_mut(&mut texels)?,))?;
+    assert_fails!(launched.wait(), Error::Fault(_), "invalid pointer");
     Ok(())
 }
 

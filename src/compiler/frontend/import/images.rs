@@ -1,6 +1,7 @@
 //! Images and samplers: brings each overload of their builtins to the one in `shaders/images.cl`.
 //!
-//! An image is a pointer to its texels. A sampler is a null pointer whose offset is its bits.
+//! To the source, an image is a null pointer whose offset is its region's number, and a sampler is
+//! one whose offset is its bits. Only our builtins get a pointer to the texels, and they keep inside.
 
 use super::halves::is_half;
 use super::{Importer, Result};
@@ -22,7 +23,8 @@ struct Image {
 }
 
 impl<'a> Importer<'a, '_> {
-    pub(super) fn sampler(&mut self, bits: Value) -> Values {
+    /// An image or a sampler, as the source has it.
+    pub(super) fn handle(&mut self, bits: Value) -> Values {
         [self.new.word(RegionId::NOWHERE.0), self.new.convert(bits, Type::I64)].as_slice().into()
     }
 
@@ -41,14 +43,19 @@ impl<'a> Importer<'a, '_> {
         let results = match *operands {
             [bits] if name == "__translate_sampler_initializer" && is_word(bits) => {
                 let bits = self.get(bits)?[0];
-                self.sampler(bits)
+                self.handle(bits)
+            }
+            [image] if name == "lane_texels" && is_ours => {
+                let region = self.image(image)?.region;
+                self.start_of(region)
             }
             [image, ref rest @ ..]
                 if let Some(operation) = name.strip_prefix("lane_image_")
                     && is_ours =>
             {
                 let rest: Result<Vec<Values>> = rest.iter().map(|&item| self.get(item)).collect();
-                let image = self.image(image)?;
+                let region = self.get(image)?[0];
+                let image = self.image_in(Some(region))?;
                 return Ok(Some(self.image_operation(operation, &image, &rest?)));
             }
             [image] if name.starts_with("get_image_") => {
@@ -73,14 +80,19 @@ impl<'a> Importer<'a, '_> {
 
     /// The language has no variable or choice of images, so each use names one parameter.
     fn image(&mut self, item: Item<'a>) -> Result<Image> {
-        let pointer = self.get(item)?;
+        let handle = self.get(item)?;
+        self.image_in(handle.get(1).copied())
+    }
+
+    fn image_in(&self, region: Option<Value>) -> Result<Image> {
         let kernel = &self.new.kernel;
         let parameter = || {
-            let &[region, _] = &pointer[..] else { return None };
-            let region = RegionId(kernel.constant(region)? as u32);
-            let described = kernel.regions.get(region.index())?;
-            let kind = kernel.signature.params[described.param? as usize].image()?;
-            Some(Image { region, slot: described.slot?, kind })
+            let region = RegionId(kernel.constant(region?)? as u32);
+            Some(Image {
+                kind: kernel.image_kind(region)?,
+                slot: kernel.region(region).slot?,
+                region,
+            })
         };
         parameter()
             .map_or_else(|| self.refuse("an image must be one of the kernel's parameters"), Ok)
@@ -163,8 +175,13 @@ impl<'a> Importer<'a, '_> {
             ("word", [offset]) => {
                 self.new.launch(Type::I32, image.slot + ImageDescriptor::OFFSET + constant(offset))
             }
-            ("reject", [outside, place, writing]) => {
-                self.reject(image, outside[0], &place[..axes as usize], constant(writing) != 0);
+            ("refuse", [refused, place, writing]) => {
+                self.refuse_place(
+                    image,
+                    refused[0],
+                    &place[..axes as usize],
+                    constant(writing) != 0,
+                );
                 return Values::new();
             }
             _ => unreachable!("`shaders/texels.cl` declares no `lane_image_{name}`"),
@@ -172,26 +189,27 @@ impl<'a> Importer<'a, '_> {
         Values::from_elem(result, 1)
     }
 
-    /// Makes an access that fails its check, at the [offset](image::OUTSIDE) that tells `place`.
-    fn reject(&mut self, image: &Image, outside: Value, place: &[Value], writing: bool) {
-        let (bits, location) = (i64::from(image::coordinate_bits(place.len())), self.location);
-        let half = 1 << (bits - 1);
-        self.new.when(outside, true, |new| {
-            let mut packed = new.int(Type::I64, 0);
-            for &coordinate in place.iter().rev() {
-                let coordinate = new.binary_int(Op::Max, coordinate, -half);
-                let coordinate = new.binary_int(Op::Min, coordinate, half - 1);
-                let coordinate = new.convert(coordinate, Type::I64);
-                let raised = new.binary_int(Op::Add, coordinate, half);
-                let earlier = new.binary_int(Op::Shl, packed, bits);
-                packed = new.binary(Op::Or, earlier, raised);
-            }
-            let offset = new.binary_int(Op::Add, packed, image::OUTSIDE);
-            let kind = if writing { AccessKind::Store } else { AccessKind::Load };
-            let data = Values::from_elem(new.word(0), writing.into());
-            let access = Access { data, location, ..Access::new(kind, image.region, offset, 1) };
-            new.access(access, Type::I32, (!writing).into());
-        });
+    /// Where `refused`, makes an access that fails, at the [offset](image::REFUSED) for `place`.
+    fn refuse_place(&mut self, image: &Image, refused: Value, place: &[Value], writing: bool) {
+        let (new, bits) = (&mut self.new, i64::from(image::coordinate_bits(place.len())));
+        let (half, mut packed) = (1 << (bits - 1), new.int(Type::I64, 0));
+        for &coordinate in place.iter().rev() {
+            let coordinate = new.binary_int(Op::Max, coordinate, -half);
+            let coordinate = new.binary_int(Op::Min, coordinate, half - 1);
+            let coordinate = new.convert(coordinate, Type::I64);
+            let raised = new.binary_int(Op::Add, coordinate, half);
+            let earlier = new.binary_int(Op::Shl, packed, bits);
+            packed = new.binary(Op::Or, earlier, raised);
+        }
+        let offset = new.binary_int(Op::Add, packed, image::REFUSED);
+        let kind = if writing { AccessKind::Store } else { AccessKind::Load };
+        let access = Access {
+            mask: refused,
+            data: Values::from_elem(new.word(0), writing.into()),
+            location: self.location,
+            ..Access::new(kind, image.region, offset, 1)
+        };
+        new.access(access, Type::I32, (!writing).into());
     }
 }
 

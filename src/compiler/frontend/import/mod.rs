@@ -128,11 +128,16 @@ impl<'a> Importer<'a, '_> {
     ) -> Result<Values> {
         if param.kind != ParamKind::Value {
             let region = self.new.kernel.add_region(Region::argument(param, position, slot));
-            return Ok(self.start_of(region));
+            let number = self.new.word(region.0);
+            return Ok(if param.image().is_some() {
+                self.handle(number)
+            } else {
+                self.start_of(region)
+            });
         }
         if param.data.shape == Shape::Sampler {
             let bits = self.new.launch(Type::I32, slot);
-            return Ok(self.sampler(bits));
+            return Ok(self.handle(bits));
         }
         if let Some(ty) = function.param_by_value(position) {
             return self.struct_argument(&param.name, ty, slot);

@@ -1,7 +1,8 @@
 //! Makes every access safe: proved so from ranges, or masked by a test and reported if it fails.
 //!
 //! The proofs use only the kernel as it stands, so passes before this one cannot make it unsafe.
-//! Those after it must keep the meaning of every access.
+//! Those after it must keep the meaning of every access. The one exception is an image, whose builtins
+//! compare each place with its size, and report a fault by an access that cannot be a texel's.
 
 use super::faults::{Fault, report};
 use crate::binary::SiteKind;
@@ -70,8 +71,10 @@ impl Guard {
         if access.writes() && !new.kernel.region(access.region).writable {
             return require(new, access, Value::FALSE, SiteKind::ReadOnly);
         }
-        let is_before_start = access.displacement <= 0 && new.range(access.index).hi < 0;
-        if is_before_start || self.checked && !new.is_in_bounds(access) {
+        // An image's builtins vouch for a texel's index, which is 32 bits wide. A refusal's is not.
+        let is_image = new.kernel.image_kind(access.region).is_some();
+        let needs_check = if is_image { new.ty(access.index) == Type::I64 } else { self.checked };
+        if needs_check && !new.is_in_bounds(access) {
             let kind = if access.writes() {
                 SiteKind::StoreOutOfBounds
             } else {

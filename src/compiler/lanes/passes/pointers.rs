@@ -87,6 +87,7 @@ pub fn resolve_pointers(kernel: &Kernel) -> Kernel {
     let is_named = |id: &RegionId| {
         kernel.region(*id).space == Space::Global
             && kernel.region(*id).slot.is_some_and(|slot| slot != block::STATUS)
+            && kernel.image_kind(*id).is_none()
     };
     reachable.extend((0..kernel.regions.len() as u32).map(RegionId).filter(is_named));
     reachable.insert(RegionId::NOWHERE);

@@ -1,39 +1,19 @@
-// `float` sine and cosine: short polynomials for ordinary angles, and libclc's for huge ones.
-#include "prelude.h"
+// The circular functions and their inverses.
+#include "series.h"
 
-OVERLOAD float libclc_sin(float);
-OVERLOAD float libclc_cos(float);
+// The bits of 1 / pi, after a word of zeros.
+static constant uint inverse_pi[] = {
+    0x00000000, 0x517CC1B7, 0x27220A94, 0xFE13ABE8, 0xFA9A6EE0, 0x6DB14ACC, 0x9E21C820, 0xFF28B1D5,
+    0xEF5DE2B0, 0xDB92371D, 0x2126E970, 0x03249775, 0x04E8C90E, 0x7F0EF58E, 0x5894D39F, 0x74411AFA,
+    0x975DA242, 0x74CE3813, 0x5A2FBF20, 0x9CC8EB1C, 0xC1A99CFA, 0x4E422FC5, 0xDEFC941D, 0x8FFC4BFF,
+    0xEF02CC07, 0xF79788C5, 0xAD05368F, 0xB69B3F67, 0x93E584DB, 0xA7A31FB3, 0x4F2FF516, 0xBA93DD63,
+    0xF5F2F8BD, 0x9E839CFB, 0xC5294975, 0x35FDAFD8, 0x8FC6AE84, 0x2B019823, 0x7E3DB5D5,
+};
 
-// Up to here, three parts of pi / 2 reduce an angle closely enough.
-#define ORDINARY 0x1p16f
-
-// The sine of x plus a number of quarter turns. The fits are minimax within an eighth of a turn.
-static float turned_sine(float x, uint quarters)
+static uint inverse_pi_from(uint bit)
 {
-    const float rounded = x * M_2_PI_F + ROUNDER, turns = ROUNDER - rounded;
-    const float r = fma(turns, -0x1.ee59dap-50f, fma(turns, -0x1.777a5cp-25f, fma(turns, 0x1.921fb6p+0f, x)));
-    const float square = r * r;
-    const float odd = ((-0.000195785295f * square + 0.00833270419f) * square - 0.166666642f) * square;
-    const float even = (((2.45381925e-05f * square - 0.00138882559f) * square + 0.0416666642f) * square - 0.5f) * square;
-    quarters += as_uint(rounded);
-    const float size = quarters & 1 ? even + 1 : odd * r + r;
-    return as_float(as_uint(size) ^ (quarters & 2) << 30);
+    return inverse_pi[bit / 32] << bit % 32 | inverse_pi[bit / 32 + 1] >> 1 >> (31 - bit % 32);
 }
 
-float each_sin_float(float x)
-{
-    const float size = fabs(x);
-    return size < ORDINARY ? as_float(as_uint(turned_sine(size, 0)) ^ as_uint(x) ^ as_uint(size)) : libclc_sin(x);
-}
-
-float each_cos_float(float x) { return fabs(x) < ORDINARY ? turned_sine(fabs(x), 1) : libclc_cos(x); }
-
-#define SINCOS(V) \
-    OVERLOAD V sincos(V x, V *cosine) \
-    { \
-        *cosine = cos(x); \
-        return sin(x); \
-    }
-SINCOS(float)
-SINCOS(float2)
-SINCOS(float4)
+#define EACH_PRECISION "trigonometry.h"
+#include "precisions.h"

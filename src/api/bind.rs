@@ -39,13 +39,12 @@ pub fn plan_launch(
     let Some(range) = range else { return Ok(Plan::launch(engine.clone(), None, regions)) };
 
     block.set_range(&range);
-    let best = kernel.select(&Observed::new(&block, &range, &buffers))?;
-    let (kernel, local_bytes) = match place_locals(&best, &mut block) {
-        Ok(bytes) => (best, bytes),
-        Err(_) => (kernel.generic().clone(), place_locals(kernel.generic(), &mut block)?),
+    let (best, stopwatch) = kernel.select(&Observed::new(&block, &range, &buffers))?;
+    let (kernel, local_bytes, stopwatch) = match place_locals(&best, &mut block) {
+        Ok(bytes) => (best, bytes, stopwatch),
+        Err(_) => (kernel.generic().clone(), place_locals(kernel.generic(), &mut block)?, None),
     };
-    let launch =
-        Launch { kernel, range, block, buffers, local_bytes, arbitration, stopwatch: None };
+    let launch = Launch { kernel, range, block, buffers, local_bytes, arbitration, stopwatch };
     Ok(Plan::launch(engine.clone(), Some(launch), regions))
 }
 

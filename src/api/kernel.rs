@@ -121,9 +121,11 @@ impl<P> Kernel<P> {
         self.variants.signature()
     }
 
-    /// Resolves once the faster variants that earlier launches asked for have been compiled.
+    /// Resolves once the faster variants that earlier launches asked for have been compiled, with
+    /// the next form of each that is to be timed.
     ///
-    /// No launch needs this; it is for benchmarks that want the steady state.
+    /// No launch needs this. A benchmark that calls it between launches reaches the steady state
+    /// in twenty or so, where a program gets there once the kernel has run for a few seconds.
     pub fn optimised(&self) -> Pending<()> {
         self.variants.settled()
     }

@@ -10,11 +10,13 @@ pub enum Choice {
     Lanes(u32),
     /// The work-items along each axis that one lane or GPU thread runs.
     Tile([u32; 3]),
+    /// NVIDIA: whether a thread's items along x are neighbours, rather than a row of threads apart.
+    Adjacent(bool),
     /// The CPU tiles or GPU threads in a group, for a kernel that cannot observe its groups.
     Group([u32; 3]),
     /// The most trips of a long loop that are put in one.
     Unroll(u32),
-    /// Whether stores go past the cache.
+    /// CPU: whether stores go past the cache.
     Stream(bool),
     /// CPU: whether loads ask ahead for what later trips and tiles will need.
     Prefetch(bool),

@@ -8,7 +8,7 @@ mod libllvm;
 mod quotes;
 mod toolchain;
 
-use crate::binary::{CompiledKernel, Facts, Signature, Target};
+use crate::binary::{Choice, CompiledKernel, Facts, Signature, Target};
 use backend::Variant;
 pub use error::CompileError;
 pub use frontend::{Includes, Translation, translate};
@@ -44,10 +44,8 @@ pub struct Settings {
     pub force_spills: bool,
     /// NVIDIA only: pack work-items even where too few threads would be left to fill the GPU.
     pub force_packing: bool,
-    /// CPU only: run this many lanes, or as many as a vector has, whatever they cost.
-    pub lanes: Option<u32>,
-    /// CPU and NVIDIA: give a lane the most work-items that are allowed, up to these along x and y.
-    pub tile: Option<[u32; 2]>,
+    /// What the cost model is not left to decide. A later one overrides an earlier of its kind.
+    pub choices: Vec<Choice>,
 }
 
 /// A text form of a compiled kernel.

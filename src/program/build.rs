@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::cache::{Cache, Compiled, ProgramKey, Shelf};
 use super::guard::guarded;
 use super::{Built, Recipe, Variants};
-use crate::binary::{CompiledKernel, Facts};
+use crate::binary::{Choice, CompiledKernel, Facts};
 use crate::compiler::{CompileError, Module, Settings};
 use crate::device::{Device, DeviceError, Executable};
 
@@ -93,8 +93,10 @@ impl Factory {
         recipe: &Recipe,
     ) -> Result<Arc<Variants>, BuildError> {
         let (factory, name) = (self.clone(), generic.signature.name.clone());
-        let specialise = move |facts: &Facts| {
-            factory.make(&name, facts, &factory.settings).map_err(|error| error.to_string())
+        let specialise = move |facts: &Facts, choices: &[Choice]| {
+            let mut settings = factory.settings.clone();
+            settings.choices.extend(choices);
+            factory.make(&name, facts, &settings).map_err(|error| error.to_string())
         };
         let generic = self.load(generic)?;
         Ok(Arc::new(Variants::new(generic, recipe.switches.policy, Box::new(specialise))))

@@ -13,7 +13,7 @@ use crate::device::{Device, DeviceError, Executable};
 pub fn load(device: &dyn Device, kernels: Vec<BundledKernel>) -> Result<Built, DeviceError> {
     let load = |BundledKernel { generic, .. }| {
         let generic = Executable::load(device, generic)?;
-        Ok(Arc::new(Variants::new(generic, Policy::Generic, Box::new(|_| Err(String::new())))))
+        Ok(Arc::new(Variants::new(generic, Policy::Generic, Box::new(|_, _| Err(String::new())))))
     };
     let kernels = kernels.into_par_iter().map(load).collect::<Result<_, DeviceError>>()?;
     Ok(Built { kernels, ..Built::default() })

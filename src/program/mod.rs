@@ -3,6 +3,7 @@
 mod bundled;
 mod observe;
 mod threads;
+mod tuner;
 mod variants;
 
 pub use bundled::load;

@@ -3,6 +3,7 @@
 use std::env;
 
 use super::variants::Policy;
+use crate::binary::Choice;
 use crate::compiler::Settings;
 
 /// The choices that a comma-separated list of switches makes.
@@ -36,16 +37,15 @@ impl Switches {
             "simd32" => self.settings.simd_width = Some(32),
             "spill" => self.settings.force_spills = true,
             "pack" => self.settings.force_packing = true,
-            "lanes1" | "lanes4" | "lanes8" | "lanes16" => {
-                self.settings.lanes = word["lanes".len()..].parse().ok()
-            }
-            _ if let Some(sides) = tile_sides(word) => self.settings.tile = Some(sides),
+            _ if let Some(choice) = choice(word) => self.settings.choices.push(choice),
+            "untuned" => self.policy = Policy::Untuned,
             "generic" => self.policy = Policy::Generic,
             "specialised" => self.policy = Policy::Specialised,
             _ => {
                 return Err(format!(
                     "unknown switch `{word}` in {}; the switches are simd8, simd16, simd32, spill, \
-                     pack, lanes1, lanes4, lanes8, lanes16, tile1x1 to tile8x8, generic and specialised",
+                     pack, lanesN, tileXxY, groupXxY, unrollN, adjacent, apart, stream, prefetch, \
+                     in-step, untuned, generic and specialised",
                     Self::VARIABLE
                 ));
             }
@@ -54,9 +54,23 @@ impl Switches {
     }
 }
 
-/// The sides in `tile2x4`.
-fn tile_sides(word: &str) -> Option<[u32; 2]> {
-    let (x, y) = word.strip_prefix("tile")?.split_once('x')?;
-    let side = |text: &str| text.parse().ok().filter(|side| (1..=8).contains(side));
-    Some([side(x)?, side(y)?])
+/// The choice that a word such as `tile2x4` forces.
+fn choice(word: &str) -> Option<Choice> {
+    const MAX_SIDE: u32 = 16;
+    let (name, numbers) =
+        word.split_at(word.find(|c: char| c.is_ascii_digit()).unwrap_or(word.len()));
+    let side = |text: &str| text.parse().ok().filter(|side| (1..=MAX_SIDE).contains(side));
+    let numbers: Vec<u32> = numbers.split_terminator('x').map(side).collect::<Option<_>>()?;
+    Some(match (name, &numbers[..]) {
+        ("lanes", &[lanes @ (1 | 4 | 8 | 16)]) => Choice::Lanes(lanes),
+        ("tile", &[x, y]) => Choice::Tile([x, y, 1]),
+        ("tile", &[x, y, z]) => Choice::Tile([x, y, z]),
+        ("group", &[x, y]) => Choice::Group([x, y, 1]),
+        ("unroll", &[trips]) => Choice::Unroll(trips),
+        ("adjacent" | "apart", []) => Choice::Adjacent(name == "adjacent"),
+        ("stream", []) => Choice::Stream(true),
+        ("prefetch", []) => Choice::Prefetch(true),
+        ("in-step", []) => Choice::InStep(true),
+        _ => return None,
+    })
 }

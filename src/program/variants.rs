@@ -8,15 +8,19 @@
 //! coming back therefore earns an exact variant too, at the front of the list.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::observe::{Observed, stable_words};
 use super::threads;
+use super::tuner::{Form, Tuner};
 use crate::binary::block::{self, Slots};
-use crate::binary::{Facts, Signature};
-use crate::device::{DeviceError, Executable};
+use crate::binary::{Choice, Facts, Signature};
+use crate::device::{DeviceError, Executable, Stopwatch};
 use crate::exec::{Backlog, Pending};
 
 /// The most variants of one kernel that come from dropping facts, and the most that recur.
@@ -31,6 +35,8 @@ pub enum Policy {
     /// In the background, as launches show what stays the same.
     #[default]
     Background,
+    /// The same, but the cost model's choices are final.
+    Untuned,
     /// Never.
     Generic,
     /// For tests: each launch waits for the variant that assumes everything about it.
@@ -38,7 +44,7 @@ pub enum Policy {
 }
 
 /// Compiles and loads the variant that assumes some facts, or says why it could not.
-pub type Specialise = Box<dyn Fn(&Facts) -> Result<Executable, String> + Send + Sync>;
+pub type Specialise = Box<dyn Fn(&Facts, &[Choice]) -> Result<Executable, String> + Send + Sync>;
 
 /// One kernel: its generic variant, and those that launches have asked for.
 pub struct Variants {
@@ -75,7 +81,37 @@ impl Requested {
 struct Variant {
     facts: Facts,
     /// Empty while it compiles, and for good if that fails.
-    code: OnceLock<Arc<Executable>>,
+    forms: OnceLock<Mutex<Tuner<Executable>>>,
+}
+
+impl Variant {
+    fn new(facts: Facts) -> Arc<Self> {
+        Arc::new(Self { facts, forms: OnceLock::new() })
+    }
+}
+
+/// The code for one launch, and what its time is to be told to.
+pub type Selected = (Arc<Executable>, Option<Stopwatch>);
+
+/// A timed launch. Its tuner hears of it once, however it ends.
+struct Trial {
+    variant: Arc<Variant>,
+    reported: AtomicBool,
+}
+
+impl Trial {
+    fn report(&self, time: Option<Duration>) {
+        if let Some(forms) = self.variant.forms.get().filter(|_| !self.reported.swap(true, Relaxed))
+        {
+            forms.lock().timed(time);
+        }
+    }
+}
+
+impl Drop for Trial {
+    fn drop(&mut self) {
+        self.report(None);
+    }
 }
 
 impl Variants {
@@ -108,32 +144,54 @@ impl Variants {
         &self.generic
     }
 
-    /// Resolves once the variants asked for so far are ready or have failed.
-    pub fn settled(&self) -> Pending<()> {
+    /// Resolves once the variants asked for so far, and the next form of each to be timed, are
+    /// ready or have failed.
+    pub fn settled(self: &Arc<Self>) -> Pending<()> {
+        let variants = self.requested.lock().list.clone();
+        for variant in variants {
+            let wanted = variant.forms.get().and_then(|forms| forms.lock().wanted(true));
+            wanted.into_iter().for_each(|choices| self.challenge(variant.clone(), choices, true));
+        }
         self.compiling.drained()
     }
 
     /// How many optional variants are ready.
     pub fn ready_count(&self) -> usize {
-        self.requested.lock().list.iter().filter(|variant| variant.code.get().is_some()).count()
+        self.requested.lock().list.iter().filter(|variant| variant.forms.get().is_some()).count()
     }
 
     /// The most specific ready variant that may run `launch`. Only [`Policy::Specialised`] waits
     /// or fails.
-    pub fn select(self: &Arc<Self>, launch: &Observed<'_>) -> Result<Arc<Executable>, DeviceError> {
-        match self.policy {
-            Policy::Background => Ok(self.best_ready(launch)),
-            Policy::Generic => Ok(self.generic.clone()),
-            Policy::Specialised => self.exact(launch).map_err(DeviceError::Failed),
-        }
+    pub fn select(self: &Arc<Self>, launch: &Observed<'_>) -> Result<Selected, DeviceError> {
+        let best = match self.policy {
+            Policy::Background | Policy::Untuned => self.best_ready(launch),
+            Policy::Generic => None,
+            Policy::Specialised => Some(self.exact(launch).map_err(DeviceError::Failed)?),
+        };
+        Ok(best
+            .and_then(|best| self.next_form(best))
+            .unwrap_or_else(|| (self.generic.clone(), None)))
     }
 
-    fn best_ready(self: &Arc<Self>, launch: &Observed<'_>) -> Arc<Executable> {
+    fn next_form(self: &Arc<Self>, variant: Arc<Variant>) -> Option<Selected> {
+        let mut forms = variant.forms.get()?.lock();
+        let ((code, is_timed), wanted) = (forms.launch(), forms.wanted(false));
+        drop(forms);
+        if let Some(choices) = wanted {
+            self.challenge(variant, choices, false);
+        } else if is_timed {
+            let trial = Trial { variant, reported: AtomicBool::new(false) };
+            return Some((code, Some(Box::new(move |time| trial.report(Some(time))))));
+        }
+        Some((code, None))
+    }
+
+    fn best_ready(self: &Arc<Self>, launch: &Observed<'_>) -> Option<Arc<Variant>> {
         let mut requested = self.requested.lock();
         let mut serving =
             requested.list.iter().filter(|variant| launch.satisfies(&variant.facts)).peekable();
         let closest = serving.peek().map(|variant| variant.facts.words.len());
-        let code = serving.find_map(|variant| variant.code.get()).unwrap_or(&self.generic).clone();
+        let best = serving.find(|variant| variant.forms.get().is_some()).cloned();
         let wanted = match closest {
             None => self.request_narrower(&mut requested, launch),
             Some(words) if words < launch.known_words(&self.stable_words) => {
@@ -142,8 +200,8 @@ impl Variants {
             Some(_) => None,
         };
         drop(requested);
-        wanted.into_iter().for_each(|variant| self.compile_in_background(variant));
-        code
+        wanted.into_iter().for_each(|variant| self.compile_first_form(variant));
+        best
     }
 
     fn request_narrower(
@@ -160,7 +218,7 @@ impl Variants {
             // The last variant has to serve whatever comes, so it keeps only the group's size.
             facts.words.retain(|&offset, _| is_group_size(offset));
         }
-        let variant = Arc::new(Variant { facts, code: OnceLock::new() });
+        let variant = Variant::new(facts);
         requested.list.push(variant.clone());
         Some(variant)
     }
@@ -175,40 +233,75 @@ impl Variants {
         {
             return None;
         }
-        let variant =
-            Arc::new(Variant { facts: launch.facts(&self.stable_words), code: OnceLock::new() });
+        let variant = Variant::new(launch.facts(&self.stable_words));
         requested.list.insert(0, variant.clone());
         requested.recurring += 1;
         Some(variant)
     }
 
-    fn compile_in_background(self: &Arc<Self>, variant: Arc<Variant>) {
+    fn compile(&self, facts: &Facts, choices: Vec<Choice>) -> Result<Form<Executable>, String> {
+        let start = Instant::now();
+        let code = (self.specialise)(facts, &choices)?;
+        let is_tuned = self.policy == Policy::Background;
+        let untried = if is_tuned { code.compiled.untried.clone() } else { Vec::new() };
+        Ok(Form { code: Arc::new(code), choices, untried, cost: start.elapsed() })
+    }
+
+    fn compile_optional(&self, facts: &Facts, choices: Vec<Choice>) -> Option<Form<Executable>> {
+        let name = &self.signature().name;
+        let warn = |error: &String| {
+            tracing::warn!("kernel `{name}` will run without a faster variant: {error}")
+        };
+        self.compile(facts, choices).inspect_err(warn).ok()
+    }
+
+    fn in_background(self: &Arc<Self>, job: impl FnOnce(&Self) + Send + 'static) {
         let (kernel, ticket) = (Arc::downgrade(self), self.compiling.enter());
         threads::spawn_optional(move || {
             let _ticket = ticket;
-            let Some(kernel) = kernel.upgrade() else { return };
-            match (kernel.specialise)(&variant.facts) {
-                Ok(code) => _ = variant.code.set(Arc::new(code)),
-                Err(error) => {
-                    let name = &kernel.signature().name;
-                    tracing::warn!("kernel `{name}` will run without a faster variant: {error}");
-                }
+            if let Some(kernel) = kernel.upgrade() {
+                job(&kernel);
             }
         });
     }
 
-    fn exact(&self, launch: &Observed<'_>) -> Result<Arc<Executable>, String> {
+    fn compile_first_form(self: &Arc<Self>, variant: Arc<Variant>) {
+        self.in_background(move |kernel| {
+            if let Some(form) = kernel.compile_optional(&variant.facts, Vec::new()) {
+                variant.forms.get_or_init(|| Mutex::new(Tuner::new(form)));
+            }
+        });
+    }
+
+    /// Compiles the next form to be timed, passing over any that is the champion again.
+    fn challenge(self: &Arc<Self>, variant: Arc<Variant>, choices: Vec<Choice>, eager: bool) {
+        self.in_background(move |kernel| {
+            let mut wanted = Some(choices);
+            while let Some((choices, forms)) = wanted.zip(variant.forms.get()) {
+                let form = kernel.compile_optional(&variant.facts, choices);
+                let mut forms = forms.lock();
+                let champion = &forms.champion().compiled;
+                let form = form.filter(|form| {
+                    let new = &form.code.compiled;
+                    (&new.code, new.tiling) != (&champion.code, champion.tiling)
+                });
+                forms.compiled(form);
+                wanted = forms.wanted(eager);
+            }
+        });
+    }
+
+    fn exact(&self, launch: &Observed<'_>) -> Result<Arc<Variant>, String> {
         let facts = launch.facts(&self.stable_words);
-        let same =
-            |variant: &Arc<Variant>| variant.code.get().filter(|_| variant.facts == facts).cloned();
-        if let Some(code) = self.requested.lock().list.iter().find_map(same) {
-            return Ok(code);
+        if let Some(known) = self.requested.lock().list.iter().find(|known| known.facts == facts) {
+            return Ok(known.clone());
         }
-        let code = Arc::new(threads::run(|| (self.specialise)(&facts))??);
+        let form = threads::run(|| self.compile(&facts, Vec::new()))??;
+        let variant = Arc::new(Variant { facts, forms: Mutex::new(Tuner::new(form)).into() });
         let mut requested = self.requested.lock();
         requested.list.truncate(MAX_VARIANTS - 1);
-        requested.list.insert(0, Arc::new(Variant { facts, code: code.clone().into() }));
-        Ok(code)
+        requested.list.insert(0, variant.clone());
+        Ok(variant)
     }
 }
 

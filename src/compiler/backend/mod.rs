@@ -31,7 +31,7 @@ impl<'a> Variant<'a> {
         let plan = match target {
             Target::Gen9 | Target::Gen12Lp => genx::plan(&specialised),
             Target::Nvidia => ptx::plan(&specialised, settings),
-            _ => cpu::plan(&specialised, target, settings),
+            _ => cpu::plan(&specialised, target, &settings.choices),
         };
         let kernel = lanes::prepare(&specialised, &plan, target, !settings.unchecked)?;
         Ok(Self { kernel, plan, target, facts, settings })
@@ -66,7 +66,7 @@ impl<'a> Variant<'a> {
             local_bytes,
             tiling: Tiling { group: self.plan.group, items_per_thread },
             layout,
-            untried: Vec::new(),
+            untried: self.plan.untried,
         })
     }
 
@@ -81,8 +81,8 @@ impl<'a> Variant<'a> {
 
     fn through_llvm(&self, as_text: bool) -> Result<Vec<u8>, CompileError> {
         let (machine, ir) = match self.target {
-            Target::Nvidia => (ptx::MACHINE, ptx::lower(&self.kernel)),
-            target => (cpu::machine(target), cpu::lower(&self.kernel, target)),
+            Target::Nvidia => (ptx::MACHINE, ptx::lower(&self.kernel, &self.plan)),
+            target => (cpu::machine(target), cpu::lower(&self.kernel, target, &self.plan)),
         };
         machine.generate(&ir, as_text).map_err(|reason| {
             if cpu::is_frame_too_large(&reason) {

@@ -1,11 +1,47 @@
-//! What the back ends share in choosing a tile.
+//! What the back ends share in choosing a tile, and in listing what else is worth timing.
 
+use crate::binary::Choice;
 use crate::binary::block::{GLOBAL_SIZE, axis_word};
-use crate::compiler::Settings;
 use crate::compiler::lanes::{Kernel, Profile};
 
 /// Code generation takes too long for a packed kernel larger than this.
 const MAX_PACKED_SIZE: usize = 2500;
+/// The same, for one that is timed in the background after it has earned that.
+const MAX_TRIED_SIZE: usize = 6000;
+
+/// The last [`Choice`] of each kind.
+#[derive(Debug, Default)]
+pub struct Chosen {
+    pub lanes: Option<u32>,
+    pub tile: Option<[u32; 3]>,
+    pub adjacent: Option<bool>,
+    pub group: Option<[u32; 3]>,
+    pub unroll: Option<u32>,
+    pub stream: Option<bool>,
+    pub prefetch: Option<bool>,
+    pub in_step: Option<bool>,
+    pub registers: Option<u32>,
+}
+
+impl Chosen {
+    pub fn of(choices: &[Choice]) -> Self {
+        let mut chosen = Self::default();
+        for &choice in choices {
+            match choice {
+                Choice::Lanes(lanes) => chosen.lanes = Some(lanes),
+                Choice::Tile(tile) => chosen.tile = Some(tile),
+                Choice::Adjacent(adjacent) => chosen.adjacent = Some(adjacent),
+                Choice::Group(group) => chosen.group = Some(group),
+                Choice::Unroll(trips) => chosen.unroll = Some(trips),
+                Choice::Stream(stream) => chosen.stream = Some(stream),
+                Choice::Prefetch(prefetch) => chosen.prefetch = Some(prefetch),
+                Choice::InStep(in_step) => chosen.in_step = Some(in_step),
+                Choice::Registers(registers) => chosen.registers = Some(registers),
+            }
+        }
+        chosen
+    }
+}
 
 /// The items along each axis that tiles must cover, where known: the grid's if the kernel
 /// `is_free` of its groups, and else a group's.
@@ -19,33 +55,59 @@ pub fn extent(kernel: &Kernel, is_free: bool) -> [Option<u32>; 3] {
     })
 }
 
+/// The items in the grid, if that is known. Only then are the times of launches comparable.
+pub fn grid_items(kernel: &Kernel) -> Option<u64> {
+    let grid = kernel.facts.triple(GLOBAL_SIZE)?;
+    Some(grid.into_iter().fold(1, |items, side| u64::from(side).saturating_mul(items)))
+}
+
 pub fn count(parts: [u32; 3]) -> u32 {
     parts.iter().product()
 }
 
-/// The allowed tile of at most `most` parts whose `cost` is least for each item, or the
-/// largest within [`Settings::tile`].
-pub fn cheapest(
-    profile: &Profile,
-    settings: &Settings,
-    most: u32,
-    is_allowed: impl Fn([u32; 3]) -> bool,
-    cost: impl Fn([u32; 3]) -> f64,
-) -> [u32; 3] {
-    let sides = |axis: usize| {
-        [1, 2, 4, 8].into_iter().filter(move |&side| side == 1 || profile.axes >> axis & 1 == 1)
-    };
-    let is_small = |parts: [u32; 3]| {
-        count(parts) <= most && profile.size * count(parts) as usize <= MAX_PACKED_SIZE
-    };
-    let per_item = |parts: [u32; 3]| match settings.tile {
-        None => cost(parts) / f64::from(count(parts)),
-        Some([x, y]) if parts[0] <= x && parts[1] <= y => 1.0 / f64::from(count(parts)),
-        Some(_) => f64::INFINITY,
-    };
-    let tiles = sides(1).flat_map(|y| sides(0).map(move |x| [x, y, 1]));
-    tiles
-        .filter(|&parts| is_small(parts) && is_allowed(parts))
-        .min_by(|&a, &b| per_item(a).total_cmp(&per_item(b)))
-        .unwrap_or([1; 3])
+/// The tiles that a kernel can be packed into.
+pub struct Tiles {
+    /// With the least cost for each item first.
+    legal: Vec<[u32; 3]>,
+    /// The cost model's.
+    modelled: [u32; 3],
+}
+
+impl Tiles {
+    /// The cost model takes the cheapest tile that `is_safe_bet`; timing may find a better one.
+    pub fn new(
+        profile: &Profile,
+        is_legal: impl Fn([u32; 3]) -> bool,
+        is_safe_bet: impl Fn([u32; 3]) -> bool,
+        cost: impl Fn([u32; 3]) -> f64,
+    ) -> Self {
+        let sides = |axis: usize| {
+            let varies = profile.axes >> axis & 1 == 1;
+            [1, 2, 4, 8, 16].into_iter().filter(move |&side| side == 1 || varies)
+        };
+        let size = |parts: [u32; 3]| profile.size * count(parts) as usize;
+        let plane = |z: u32| sides(1).flat_map(move |y| sides(0).map(move |x| [x, y, z]));
+        let mut legal: Vec<[u32; 3]> = sides(2).flat_map(plane).collect();
+        legal.retain(|&parts| parts == [1; 3] || size(parts) <= MAX_TRIED_SIZE && is_legal(parts));
+        let per_item = |parts: [u32; 3]| cost(parts) / f64::from(count(parts));
+        legal.sort_by(|&a, &b| per_item(a).total_cmp(&per_item(b)));
+        let is_modelled = |parts: &[u32; 3]| size(*parts) <= MAX_PACKED_SIZE && is_safe_bet(*parts);
+        Self { modelled: legal.iter().copied().find(is_modelled).unwrap_or([1; 3]), legal }
+    }
+
+    /// The largest legal tile within the one chosen, or else the cost model's.
+    pub fn pick(&self, chosen: Option<[u32; 3]>) -> [u32; 3] {
+        let Some(most) = chosen else { return self.modelled };
+        let within = self.legal.iter().filter(|parts| (0..3).all(|axis| parts[axis] <= most[axis]));
+        within.copied().max_by_key(|&parts| count(parts)).unwrap_or([1; 3])
+    }
+
+    /// The tiles with one side of `parts` doubled or halved, the cheapest first.
+    pub fn near(&self, parts: [u32; 3]) -> impl Iterator<Item = Choice> {
+        let distance = move |other: [u32; 3]| -> u32 {
+            (0..3).map(|axis| other[axis].ilog2().abs_diff(parts[axis].ilog2())).sum()
+        };
+        let is_near = move |other: &[u32; 3]| distance(*other) == 1 && *other != self.modelled;
+        self.legal.iter().copied().filter(is_near).map(Choice::Tile)
+    }
 }

@@ -2,11 +2,11 @@
 
 use super::passes::{self, Packing, Unrolling};
 use super::{Kernel, Space, Stmt, Type, verify};
-use crate::binary::{Facts, ParamKind, Target};
+use crate::binary::{Choice, Facts, ParamKind, Target};
 use crate::compiler::CompileError;
 
 /// How a back end wants a kernel shaped.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Plan {
     /// The group size to run in, for a kernel that cannot observe its groups.
     pub group: Option<[u32; 3]>,
@@ -17,6 +17,31 @@ pub struct Plan {
     /// Whether those along x are neighbours.
     pub adjacent: bool,
     pub unrolling: Unrolling,
+    /// See [`Choice`] for these four.
+    pub in_step: bool,
+    pub stream: bool,
+    pub prefetch: bool,
+    pub registers: Option<u32>,
+    /// What might be better than this plan, the likeliest first.
+    pub untried: Vec<Choice>,
+}
+
+impl Plan {
+    /// One item to a thread, in the user's groups.
+    pub const fn plain(unrolling: Unrolling) -> Self {
+        Self {
+            group: None,
+            lanes: None,
+            parts: [1; 3],
+            adjacent: false,
+            unrolling,
+            in_step: false,
+            stream: false,
+            prefetch: false,
+            registers: None,
+            untried: Vec::new(),
+        }
+    }
 }
 
 /// Runs one pass. `CRULLER_PRINT_PASSES` shows its result, which debug builds also verify.
@@ -105,8 +130,8 @@ pub fn prepare(
         );
     }
     if plan.lanes.is_some() || plan.parts != [1; 3] {
-        let packing =
-            Packing { parts: plan.parts, adjacent: plan.adjacent, lanes: plan.lanes.is_some() };
+        let Plan { parts, adjacent, in_step, .. } = *plan;
+        let packing = Packing { parts, adjacent, in_step, lanes: plan.lanes.is_some() };
         kernel = after("pack", passes::pack(&kernel, packing));
         kernel = after("addresses", passes::canonicalise_addresses(&kernel));
     }

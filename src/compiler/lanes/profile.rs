@@ -3,14 +3,16 @@
 use rustc_hash::FxHashMap;
 
 use super::{
-    ALL_AXES, Access, AccessKind, Axes, Block, CollectiveKind, Kernel, Loop, Scope, Space, Step,
-    Stmt, Value, Variance,
+    ALL_AXES, Access, AccessKind, Axes, Block, CollectiveKind, Kernel, Loop, Op, Scope, Space,
+    Step, Stmt, Type, Value, Variance,
 };
 
 /// What a loop is taken to run for, if nothing smaller is proved.
 const USUAL_TRIPS: u64 = 32;
 /// The size of a check, with its masks and its report, on an argument of unknown length.
 const CHECK_SIZE: usize = 40;
+/// A load, an operation and a store.
+const ATOMIC_COST: f64 = 3.0;
 const CLASSES: usize = ALL_AXES as usize + 1;
 
 /// Amounts for one work-item, split by the set of axes along which the work varies.
@@ -44,6 +46,11 @@ pub struct Profile {
     pub accesses: ByAxes,
     /// Those of them that neighbours along x do not access side by side.
     pub scattered: f64,
+    /// The work that vectors do little faster than scalars.
+    pub serial: f64,
+    /// The bytes in all the arguments whose size is known, and in the [outputs](Kernel::outputs).
+    pub argument_bytes: u64,
+    pub output_bytes: u64,
     /// Those of the scattered ones where each item walks along a row of its own.
     strided: f64,
     /// The most bytes from one such row to the next.
@@ -61,8 +68,9 @@ pub struct Profile {
     /// Roughly the instructions that one item's code will take, checks included.
     pub size: usize,
     pub has_loop: bool,
-    /// Whether it has private arrays or collectives in which order matters, which only a CPU can pack.
+    /// Whether it has private arrays or collectives of floats, which only a CPU can pack.
     pub has_item_state: bool,
+    pub has_scan: bool,
 }
 
 impl Profile {
@@ -78,7 +86,14 @@ impl Profile {
         let is_unknown = |access: &&Access| kernel.region(access.region).size.is_none();
         let checks = kernel.body.accesses().into_iter().filter(is_unknown).count();
         let size = kernel.body.size(kernel) + CHECK_SIZE * checks;
-        let profile = Self { size, has_loop: kernel.body.has_loop(), ..Self::default() };
+        let arguments = kernel.regions.iter().filter(|region| region.param.is_some());
+        let profile = Self {
+            size,
+            has_loop: kernel.body.has_loop(),
+            argument_bytes: arguments.filter_map(|region| region.size).sum(),
+            output_bytes: kernel.outputs().iter().filter_map(|&id| kernel.region(id).size).sum(),
+            ..Self::default()
+        };
         let mut profiler =
             Profiler { kernel, variance: Variance::of(kernel, Scope::Thread), profile };
         profiler.block(
@@ -128,6 +143,9 @@ impl Profiler<'_> {
                     self.profile
                         .arithmetic
                         .add(self.variance.axes(*value), nest.weight * cost as f64);
+                    if self.is_serial(*value) {
+                        self.profile.serial += nest.weight * cost as f64;
+                    }
                     self.profile.axes |= self.variance.axes(*value);
                 }
                 Stmt::Access(access) => self.access(access, nest.weight),
@@ -135,9 +153,8 @@ impl Profiler<'_> {
                 Stmt::If(_) => stmt.blocks().for_each(|side| self.block(side, inner)),
                 Stmt::SubGroup(_) => self.profile.has_item_state = true,
                 Stmt::Collective(collective) => {
-                    let is_ordered = collective.kind != CollectiveKind::Reduce
-                        || self.kernel.ty(collective.result).is_float();
-                    self.profile.has_item_state |= is_ordered;
+                    self.profile.has_item_state |= self.kernel.ty(collective.result).is_float();
+                    self.profile.has_scan |= collective.kind != CollectiveKind::Reduce;
                 }
                 _ => {}
             }
@@ -145,6 +162,16 @@ impl Profiler<'_> {
             let is_index = matches!(stmt, Stmt::Let(value) if self.kernel.ty(*value).is_integer());
             alive.extend(stmt.results().iter().filter(|_| !is_index));
         }
+    }
+
+    fn is_serial(&self, value: Value) -> bool {
+        use Op::*;
+        let is_slow = |(op, _): (Op, &[Value])| {
+            matches!(op, Mul | MulHigh | MulHighUnsigned | Div | DivUnsigned | Rem | RemUnsigned)
+        };
+        self.kernel.ty(value) == Type::I64
+            && !self.variance.is_uniform(value)
+            && self.kernel.op(value).is_some_and(is_slow)
     }
 
     fn access(&mut self, access: &Access, weight: f64) {
@@ -164,6 +191,7 @@ impl Profiler<'_> {
         let (profile, elements) = (&mut self.profile, weight * access.count() as f64);
         profile.accesses.add(if is_shareable { axes } else { ALL_AXES }, elements);
         // An atomic is done a lane at a time wherever it points.
+        profile.serial += if is_shareable || is_private { 0.0 } else { ATOMIC_COST * elements };
         profile.scattered += if is_dense || !is_shareable && !is_private { 0.0 } else { elements };
         if let Some(bytes) = stride.filter(|_| !is_dense) {
             (profile.strided, profile.row_bytes) =

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Access, Block, Kernel, Stmt, Value};
+use super::{Access, AccessKind, Block, Kernel, RegionId, Space, Stmt, Value};
 
 /// What a memory access costs, in the units of [`Op::cost`](super::Op::cost).
 const ACCESS_COST: usize = 2;
@@ -150,5 +150,26 @@ impl Block {
             }
         });
         size
+    }
+}
+
+impl Kernel {
+    /// The arguments that plain stores write and nothing reads. Empty if another group could be
+    /// told to read them while the kernel runs.
+    pub fn outputs(&self) -> Vec<RegionId> {
+        let accesses = self.body.accesses();
+        let is_plain = |access: &&Access| access.kind == AccessKind::Store && !access.volatile;
+        let (stores, others): (Vec<&Access>, Vec<&Access>) =
+            accesses.into_iter().partition(is_plain);
+        let mut outputs: Vec<RegionId> = stores.iter().map(|access| access.region).collect();
+        outputs.sort_unstable();
+        outputs.dedup();
+        let publishes = self.body.any(&mut |stmt| matches!(stmt, Stmt::Fence));
+        outputs.retain(|&id| {
+            let region = self.region(id);
+            let is_argument = region.space == Space::Global && region.param.is_some();
+            is_argument && !publishes && others.iter().all(|access| access.region != id)
+        });
+        outputs
     }
 }

@@ -4,14 +4,18 @@
 use std::cell::Cell;
 use std::ops::Range;
 use std::ptr;
+use std::time::Duration;
 
+use parking_lot::Mutex;
+use rustix::time::{ClockId, clock_gettime};
 use smallvec::SmallVec;
 
 use super::image::Image;
 use crate::binary::block;
 use crate::device::share::{Runs, Share};
 use crate::device::{
-    Block, Contents, DeviceError, Driver, Launch, Outcome, Pages, Piece, Report, StatusRecord, Work,
+    Block, Contents, DeviceError, Driver, Launch, Outcome, Pages, Piece, Report, StatusRecord,
+    Stopwatch, Work,
 };
 
 /// The most work-items that a thread runs between two looks at the status record.
@@ -29,6 +33,9 @@ pub struct Run {
     pieces: SmallVec<[Piece; 1]>,
     share: Share,
     status: Padded,
+    /// The processor time of all its threads, if the launch is timed. Unlike the time on the wall,
+    /// that does not depend on what else the machine is doing.
+    busy: Mutex<Duration>,
 }
 
 /// Kernels poll the record, so it must not share a cache line with the counter that threads change.
@@ -46,7 +53,7 @@ impl Run {
         let pieces = launch.pieces();
         let groups = pieces.iter().map(|piece| volume(piece.count)).sum();
         let share = Share::new(groups, (ITEMS_PER_RUN / volume(pieces[0].size)).max(1));
-        Self { launch, pieces, share, status: Padded::default() }
+        Self { launch, pieces, share, status: Padded::default(), busy: Mutex::default() }
     }
 
     fn run(&self, runs: &mut Runs<'_>) -> Result<(), DeviceError> {
@@ -74,6 +81,19 @@ impl Run {
         Ok(())
     }
 
+    fn timed(&self, stopwatch: &Stopwatch) -> Option<Result<(), DeviceError>> {
+        let now = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+        let ended = self.share.join(|runs| {
+            let (start, result) = (now(), self.run(runs));
+            *self.busy.lock() += now().saturating_sub(start);
+            result
+        })?;
+        if ended.is_ok() && self.status.record.is_running() {
+            stopwatch(*self.busy.lock() / self.share.width() as u32);
+        }
+        Some(ended)
+    }
+
     fn block_for(&self, piece: &Piece, image: &Image) -> Block {
         let mut bytes = self.launch.block_for(piece);
         bytes.set_u64(block::STATUS, ptr::from_ref(&self.status.record).expose_provenance() as u64);
@@ -97,7 +117,10 @@ impl Run {
 
 impl Work for Run {
     fn drive(&self, _: Driver) -> Option<Outcome> {
-        let ended = self.share.join(|runs| self.run(runs))?;
+        let ended = match &self.launch.stopwatch {
+            None => self.share.join(|runs| self.run(runs))?,
+            Some(stopwatch) => self.timed(stopwatch)?,
+        };
         Some(ended.map(|()| Report { ending: self.status.record.ending(), ..Report::default() }))
     }
 

@@ -42,13 +42,12 @@ pub fn measure(context: &Context, workload: &Workload, options: &Options) -> Res
     if !dump_last {
         rig.dump(options)?;
     }
-    rig.kernel.optimised().wait();
 
     let (repeats, limit_ms) = (if simulated { 1 } else { options.repeats }, options.seconds * 1e3);
     let (mut times, mut total_ms) = (Vec::new(), 0.0);
     let counts = loop {
-        // Stale outputs would hide a variant that writes nothing.
-        rig.restore(|role| role == Role::InOut || dump_last && times.is_empty())?;
+        rig.kernel.optimised().wait();
+        rig.restore(|role| role == Role::InOut || simulated)?;
         let (ms, counts) = rig.launch()?;
         times.push(ms);
         total_ms += ms;
@@ -57,6 +56,11 @@ pub fn measure(context: &Context, workload: &Workload, options: &Options) -> Res
         }
     };
     if dump_last {
+        if !simulated {
+            // Stale outputs would hide a variant that writes nothing.
+            rig.restore(|_| true)?;
+            rig.launch()?;
+        }
         rig.dump(options)?;
     }
 

@@ -1,7 +1,7 @@
 //! Loads and stores: scalar, contiguous or interleaved where the index allows, and else scattered.
 
+use super::contiguous::Row;
 use super::{Cpu, workspace_bytes};
-use crate::binary::Target;
 use crate::compiler::backend::llvm::{Lowering, Reg, Ty};
 use crate::compiler::lanes::{Access, AccessKind, RegionId, Space, Step, Value};
 
@@ -40,10 +40,7 @@ impl Cpu<'_> {
         let (base, step) = (&self.bases[access.region.index()], format!("[{} x i8]", access.scale));
         if index.ty.lanes == 1 {
             let indexed = self.out.untyped(&format!("getelementptr {step}, ptr {base}, {index}"));
-            return format!(
-                "ptr {}",
-                self.out.untyped(&format!("getelementptr i8, ptr {indexed}, i64 {displacement}"))
-            );
+            return self.offset(&format!("ptr {indexed}"), displacement);
         }
         let moved = self.out.untyped(&format!("getelementptr i8, ptr {base}, i64 {displacement}"));
         format!(
@@ -51,6 +48,11 @@ impl Cpu<'_> {
             index.ty.lanes,
             self.out.untyped(&format!("getelementptr {step}, ptr {moved}, {index}"))
         )
+    }
+
+    /// The typed pointer that is `bytes` after another.
+    pub(super) fn offset(&mut self, pointer: &str, bytes: i64) -> String {
+        format!("ptr {}", self.out.untyped(&format!("getelementptr i8, {pointer}, i64 {bytes}")))
     }
 
     /// The type of one element in memory.
@@ -106,17 +108,56 @@ impl Cpu<'_> {
         let is_single = mask.is_none()
             && step == Step::Exact(0)
             && access.data.iter().chain(&access.results).all(is_uniform);
-        let stored = self.stored_type(access);
-        let mut data = Vec::new();
-        for &value in &access.data {
-            let value = if is_single { self.held(value) } else { self.vector(value) };
-            data.push(self.out.cast("trunc", &value, stored.with_lanes(value.ty.lanes)));
+        let held = |cpu: &mut Self, value: Value| {
+            if is_single { cpu.held(value) } else { cpu.vector(value) }
+        };
+        let data: Vec<Reg> = access.data.iter().map(|&value| held(self, value)).collect();
+        if !is_single && access.width < 4 && access.count() > 1 && matches!(access.bytes(), 2 | 4) {
+            return self.as_one_word(access, &data, mask);
         }
+        self.transfer(access, is_single, &data, mask)
+    }
+
+    /// Moves each lane's narrow elements together, as shifts are cheaper than shuffles of bytes.
+    fn as_one_word(&mut self, access: &Access, data: &[Reg], mask: Option<&Reg>) -> Vec<Reg> {
+        let (ty, bits) = (Ty::I32.with_lanes(self.lanes), 8 * u64::from(access.width));
+        let low_bits = ty.constant((1 << bits) - 1);
+        let mut word = None;
+        for (element, place) in data.iter().zip(0..) {
+            let element = self.out.binary("and", element, &low_bits);
+            let element = self.out.binary("shl", &element, &ty.constant(place * bits));
+            word =
+                Some(word.map_or(element.clone(), |word| self.out.binary("or", &word, &element)));
+        }
+        let whole = Access { width: access.bytes(), ..access.element(0) };
+        let Some(word) = self.transfer(&whole, false, word.as_slice(), mask).pop() else {
+            return Vec::new();
+        };
+        let element = |place: u64| {
+            let shifted = self.out.binary("lshr", &word, &ty.constant(place * bits));
+            self.out.binary("and", &shifted, &low_bits)
+        };
+        (0..access.count() as u64).map(element).collect()
+    }
+
+    fn transfer(
+        &mut self,
+        access: &Access,
+        is_single: bool,
+        data: &[Reg],
+        mask: Option<&Reg>,
+    ) -> Vec<Reg> {
+        let (stored, step) = (self.stored_type(access), self.variance.step(access.index, 0));
+        let narrow = |value: &Reg| self.out.cast("trunc", value, stored.with_lanes(value.ty.lanes));
+        let data: Vec<Reg> = data.iter().map(narrow).collect();
         let loaded = match (step, self.spacing(access, step)) {
             _ if is_single => self.single(access, &data),
-            (Step::Exact(_), Some(spacing)) => {
-                self.contiguous(access, &self.held(access.index), spacing, &data, mask)
-            }
+            (Step::Exact(_), Some(spacing)) => self.contiguous(
+                access,
+                Row { first: &self.held(access.index), spacing },
+                &data,
+                mask,
+            ),
             (Step::Likely(step), Some(spacing)) => {
                 self.likely_contiguous(access, step, spacing, &data, mask)
             }
@@ -146,6 +187,7 @@ impl Cpu<'_> {
 
     fn single(&mut self, access: &Access, data: &[Reg]) -> Vec<Reg> {
         let (index, ty) = (self.held(access.index), self.stored_type(access));
+        self.prefetch(access, &index, 1);
         let (volatile, mut loaded) = (if access.volatile { "volatile " } else { "" }, Vec::new());
         for element in 0..access.count() {
             let place = format!("{}, align 1", self.pointer(access, &index, element));
@@ -172,101 +214,10 @@ impl Cpu<'_> {
         let is_contiguous = self.all(&matches);
         self.choose(&is_contiguous, Some(true), |cpu, truth| {
             if truth {
-                cpu.contiguous(access, &first, spacing, data, mask)
+                cpu.contiguous(access, Row { first: &first, spacing }, data, mask)
             } else {
                 cpu.scattered(access, data, mask)
             }
         })
-    }
-
-    /// One access from the first lane's address. If the index wraps on the way, the lanes after
-    /// that are far below the start of any region, and so are masked off.
-    fn contiguous(
-        &mut self,
-        access: &Access,
-        first: &Reg,
-        spacing: u32,
-        data: &[Reg],
-        mask: Option<&Reg>,
-    ) -> Vec<Reg> {
-        let has_fast_masks = match self.target {
-            Target::X86V4 => true,
-            Target::X86V3 => !access.writes() && access.width >= 4 && spacing == 1,
-            _ => false,
-        };
-        match mask {
-            Some(mask) if !has_fast_masks => {
-                let is_full = self.all(mask);
-                self.choose(&is_full, Some(true), |cpu, truth| {
-                    cpu.wide(access, first, spacing, data, (!truth).then_some(mask))
-                })
-            }
-            _ => self.wide(access, first, spacing, data, mask),
-        }
-    }
-
-    fn wide(
-        &mut self,
-        access: &Access,
-        first: &Reg,
-        spacing: u32,
-        data: &[Reg],
-        mask: Option<&Reg>,
-    ) -> Vec<Reg> {
-        let (lanes, count) = (self.lanes, access.count() as u32);
-        // The gaps between lanes are read too, but nothing after the last lane's elements.
-        let length = (lanes - 1) * spacing + count;
-        let (ty, pointer) =
-            (self.stored_type(access).with_lanes(length), self.pointer(access, first, 0));
-        let is_gap = |place: u32| place % spacing >= count;
-        let mask = mask.map(|mask| {
-            self.out.shuffle(
-                mask,
-                &mask.ty.constant(0),
-                (0..length).map(|place| if is_gap(place) { lanes } else { place / spacing }),
-            )
-        });
-        if access.writes() {
-            let whole = self.interleave(data);
-            match mask {
-                Some(mask) => {
-                    _ = self.out.call(
-                        None,
-                        &format!("masked.store.{}.p0", ty.suffix()),
-                        &[whole.to_string(), pointer, mask.to_string()],
-                    )
-                }
-                None => self.out.line(format!("store {whole}, {pointer}, align 1")),
-            }
-            return Vec::new();
-        }
-        let whole = match mask {
-            Some(mask) => self.out.call(
-                Some(ty),
-                &format!("masked.load.{}.p0", ty.suffix()),
-                &[pointer, mask.to_string(), ty.constant(0).to_string()],
-            ),
-            None => self.out.emit(ty, &format!("load {ty}, {pointer}, align 1")),
-        };
-        (0..count)
-            .map(|element| {
-                self.out.shuffle(&whole, &whole, (0..lanes).map(|lane| lane * spacing + element))
-            })
-            .collect()
-    }
-
-    /// The first lane of each vector, then the second of each, and so on.
-    pub(super) fn interleave(&mut self, vectors: &[Reg]) -> Reg {
-        let (lanes, count) = (self.lanes, vectors.len() as u32);
-        let [low, high] = [0, 2].map(|start| {
-            let [a, b] =
-                [start, start + 1].map(|place: usize| &vectors[place.min(vectors.len() - 1)]);
-            self.out.shuffle(a, b, 0..2 * lanes)
-        });
-        self.out.shuffle(
-            &low,
-            &high,
-            (0..lanes * count).map(|place| place % count * lanes + place / count),
-        )
     }
 }

@@ -4,15 +4,22 @@
 //! value that is the same in every lane, or rises by a known step, is held as a scalar.
 
 mod atomics;
+mod contiguous;
 mod memory;
 mod plan;
+mod prefetch;
 mod scattered;
+mod transpose;
 
 pub use plan::plan;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::llvm::{Lowering, Machine, Reg, Ty, Writer};
 use crate::binary::{CompiledKernel, Target};
-use crate::compiler::lanes::{Kernel, Op, Scope, Space, Step, Stmt, Type, Value, Variance};
+use crate::compiler::lanes::{
+    Kernel, Op, Plan, RegionId, Scope, Space, Step, Stmt, Type, Value, Variance,
+};
 
 /// The alignment of the workspace, and so of the local memory after it.
 const ARENA_ALIGN: u64 = 128;
@@ -33,7 +40,7 @@ pub fn workspace_bytes(kernel: &Kernel) -> u64 {
 }
 
 /// The LLVM IR of a function that runs a row of groups.
-pub fn lower(kernel: &Kernel, target: Target) -> String {
+pub fn lower(kernel: &Kernel, target: Target, plan: &Plan) -> String {
     let mut cpu = Cpu {
         kernel,
         target,
@@ -43,6 +50,13 @@ pub fn lower(kernel: &Kernel, target: Target) -> String {
         regs: vec![None; kernel.values.len()],
         bases: Vec::new(),
         group_x: String::new(),
+        streamed: if plan.stream { kernel.outputs() } else { Vec::new() },
+        group_steps: if plan.prefetch {
+            prefetch::group_steps(kernel)
+        } else {
+            FxHashMap::default()
+        },
+        prefetched: FxHashSet::default(),
     };
     cpu.out.line(scattered::SPARE_MEMORY.to_owned());
     cpu.find_bases();
@@ -70,6 +84,9 @@ pub fn lower(kernel: &Kernel, target: Target) -> String {
     out.loop_back(&header, &[next]);
     out.branch(&again, [&header.label, &done], None);
     out.start(&done);
+    if !cpu.streamed.is_empty() {
+        out.call(None, "x86.sse.sfence", &[]);
+    }
     let heading = format!(
         "define void @{}(ptr %block, ptr %arena, i32 %x_begin, i32 %x_end, i32 %y, i32 %z)",
         CompiledKernel::ENTRY
@@ -99,6 +116,12 @@ struct Cpu<'a> {
     /// A pointer to the start of each region that is accessed.
     bases: Vec<String>,
     group_x: String,
+    /// The regions whose stores go past the cache.
+    streamed: Vec<RegionId>,
+    /// Empty unless accesses are prefetched.
+    group_steps: FxHashMap<Value, i64>,
+    /// Each region, index and cache line that is prefetched already.
+    prefetched: FxHashSet<(RegionId, Value, i32)>,
 }
 
 impl Lowering for Cpu<'_> {

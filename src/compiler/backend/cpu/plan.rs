@@ -1,8 +1,7 @@
-//! Chooses the tile that a CPU core runs at a time.
+//! Chooses the tile that a CPU core runs at a time, and how it walks memory.
 
-use crate::binary::Target;
-use crate::compiler::Settings;
-use crate::compiler::backend::tiles::{cheapest, extent};
+use crate::binary::{Choice, Target};
+use crate::compiler::backend::tiles::{Chosen, Tiles, count, extent, grid_items};
 use crate::compiler::lanes::passes::{Unrolling, observes_groups};
 use crate::compiler::lanes::{Kernel, Plan, Profile};
 
@@ -12,6 +11,8 @@ const MIN_LANES: u32 = 4;
 const MAX_VECTOR_SIZE: usize = 16_000;
 /// What a gather or scatter costs for each lane, against 1 for a scalar access.
 const SCATTERED_COST: f64 = 2.5;
+/// Scalar and vector code are both timed if the model puts them within this factor.
+const DOUBTFUL_FACTOR: f64 = 3.0;
 /// Rows this far apart tend to fall in the same few sets of the first-level cache.
 const CONFLICTING_ROW_BYTES: u64 = 1024;
 /// What moving on to the next tile costs.
@@ -20,56 +21,141 @@ const TILE_COST: f64 = 4.0;
 const CARRIED_SHARE: f64 = 0.75;
 /// With this many tiles along an axis, it matters little that the last is partly idle.
 const MANY_TILES: u32 = 8;
+const MAX_PARTS: u32 = 16;
+/// Arguments that take less stay in a core's own cache.
+const CORE_CACHE_BYTES: u64 = 1 << 20;
+/// Outputs that take more would not be in the shared cache for the next kernel anyway.
+const STREAMED_BYTES: u64 = 16 << 20;
+/// The rows in a group that is walked downwards, so that its tiles share what is above them.
+const TALL_GROUP_ROWS: u32 = 64;
+/// The size that each trip of an unrolled loop may have.
+const UNROLLED_TRIP_SIZE: usize = 12;
+const UNROLLED_TRIPS: u32 = 4;
 
-pub fn plan(kernel: &Kernel, target: Target, settings: &Settings) -> Plan {
+pub fn plan(kernel: &Kernel, target: Target, choices: &[Choice]) -> Plan {
     let (width, registers) = match target {
         Target::X86V4 => (16, 32.0),
         Target::X86V3 => (8, 16.0),
         _ => (4, 16.0),
     };
-    let (profile, is_free) = (Profile::of(kernel), !observes_groups(kernel));
-    let extent = extent(kernel, is_free);
-    let work =
-        |parts: [u32; 3]| profile.arithmetic.in_tile(parts) + profile.accesses.in_tile(parts);
-    let widest = extent[0].map_or(width, |side| side.next_power_of_two().min(width));
-    let vector_work = work([1; 3]) / f64::from(widest) + SCATTERED_COST * profile.scattered;
-    let lanes =
-        if widest < MIN_LANES || vector_work > work([1; 3]) || profile.size > MAX_VECTOR_SIZE {
-            1
-        } else {
-            widest
-        };
-    let lanes = settings.lanes.map_or(lanes, |forced| forced.min(width));
+    let is_free = !observes_groups(kernel);
+    let planner = Planner {
+        kernel,
+        profile: Profile::of(kernel),
+        chosen: Chosen::of(choices),
+        is_free,
+        extent: extent(kernel, is_free),
+        width,
+        registers,
+    };
+    let mut plan = planner.plan();
+    if grid_items(kernel).is_none() {
+        plan.untried.clear();
+    }
+    plan
+}
 
-    let tile = |[x, y, z]: [u32; 3]| [lanes * x, y, z];
-    let has_collective = kernel.body.has_collective();
-    let is_allowed = |parts: [u32; 3]| {
-        let fits = |axis: usize| match (extent[axis], tile(parts)[axis]) {
-            (Some(items), side) => items % side == 0 || (is_free && items > MANY_TILES * side),
-            (None, _) => is_free,
+struct Planner<'a> {
+    kernel: &'a Kernel,
+    profile: Profile,
+    chosen: Chosen,
+    is_free: bool,
+    extent: [Option<u32>; 3],
+    /// The lanes of 32 bits in a vector register, and the number of those registers.
+    width: u32,
+    registers: f64,
+}
+
+impl Planner<'_> {
+    fn plan(&self) -> Plan {
+        let Self { profile, chosen, .. } = self;
+        let (lanes, other_lanes) = self.lanes();
+        let tiles = self.tiles(lanes);
+        let parts = tiles.pick(chosen.tile);
+        let tile = [lanes * parts[0], parts[1], parts[2]];
+        let walk = chosen.group.unwrap_or([1; 3]);
+        let trips = chosen.unroll.unwrap_or(UNROLLED_TRIPS) as usize;
+        let mut plan = Plan {
+            group: self.is_free.then(|| std::array::from_fn(|axis| tile[axis] * walk[axis])),
+            lanes: Some(lanes),
+            parts,
+            stream: chosen.stream.unwrap_or(false),
+            prefetch: chosen.prefetch.unwrap_or(false),
+            in_step: chosen.in_step.unwrap_or(false),
+            ..Plan::plain(Unrolling { size: UNROLLED_TRIP_SIZE * trips, trips, divergent: false })
         };
-        // Collectives need the items in the order of their linear ids.
+        let tall = (TALL_GROUP_ROWS.min(self.extent[1].unwrap_or(1) / MANY_TILES) / tile[1]).max(1);
+        let has_columns = self.is_free && tall > 1 && (profile.has_loop || profile.scattered > 0.0);
+        let is_open = |choice: Option<bool>, is_relevant: bool| choice.is_none() && is_relevant;
+        let streams = profile.output_bytes >= STREAMED_BYTES && lanes > 1;
+        let diverges = profile.divergent_loops != 0 && count(tile) > 1;
+        let offers = [
+            other_lanes.filter(|_| chosen.tile.is_none()).map(Choice::Lanes),
+            is_open(chosen.stream, streams).then_some(Choice::Stream(!plan.stream)),
+            is_open(chosen.prefetch, profile.argument_bytes > CORE_CACHE_BYTES)
+                .then_some(Choice::Prefetch(!plan.prefetch)),
+            is_open(chosen.in_step, diverges).then_some(Choice::InStep(!plan.in_step)),
+            (has_columns && chosen.group.is_none()).then_some(Choice::Group([1, tall, 1])),
+        ];
+        plan.untried.extend(offers.into_iter().flatten());
+        plan.untried.extend(tiles.near(parts));
+        if profile.has_loop {
+            plan.untried.extend([1, 4 * UNROLLED_TRIPS].map(Choice::Unroll));
+        }
+        plan
+    }
+
+    fn work(&self, parts: [u32; 3]) -> f64 {
+        self.profile.arithmetic.in_tile(parts) + self.profile.accesses.in_tile(parts)
+    }
+
+    /// The lanes to run, and the other way if the model is in doubt.
+    fn lanes(&self) -> (u32, Option<u32>) {
+        let Self { profile, width, .. } = self;
+        if let Some(lanes) = self.chosen.lanes {
+            return (lanes.min(*width), None);
+        }
+        let widest = self.extent[0].map_or(*width, |side| side.next_power_of_two().min(*width));
+        if widest < MIN_LANES || profile.size > MAX_VECTOR_SIZE {
+            return (1, None);
+        }
+        let scalar = self.work([1; 3]);
+        let vector = scalar / f64::from(widest) + SCATTERED_COST * profile.scattered;
+        let (best, other) = if vector > scalar { (1, widest) } else { (widest, 1) };
+        let is_doubtful = DOUBTFUL_FACTOR * (vector + profile.serial) > scalar;
+        (best, is_doubtful.then_some(other))
+    }
+
+    fn tiles(&self, lanes: u32) -> Tiles {
+        let Self { profile, extent, is_free, .. } = self;
+        let has_collective = self.kernel.body.has_collective();
+        let is_legal = |parts: [u32; 3]| {
+            let tile = [lanes * parts[0], parts[1], parts[2]];
+            let fits = |axis: usize| match (extent[axis], tile[axis]) {
+                (Some(items), side) => items % side == 0 || (*is_free && items > MANY_TILES * side),
+                (None, _) => *is_free,
+            };
+            // Collectives need the items in the order of their linear ids.
+            let is_in_order = count(parts) == parts[0] || !has_collective;
+            (0..3).all(|axis| parts[axis] == 1 || fits(axis))
+                && is_in_order
+                && count(parts) <= MAX_PARTS
+        };
+        let most_parts = match (lanes, profile.has_loop) {
+            (2.., _) if profile.walks_rows(CONFLICTING_ROW_BYTES) => 1,
+            // Several scalar loops at once hide latency, if they keep in step.
+            (1, true) if profile.divergent_loops == 0 => 4,
+            (1, _) => 1,
+            (_, false) => 4,
+            (_, true) => 8,
+        };
         // A kernel with no loop is bound by memory, which is quickest walked a row at a time.
-        let is_in_order = parts[1] == 1 || (profile.has_loop && !has_collective);
-        (0..3).all(|axis| parts[axis] == 1 || fits(axis))
-            && is_in_order
-            && profile.carried.along_x(parts) <= CARRIED_SHARE * registers
-    };
-    let most_parts = match (lanes, profile.has_loop) {
-        (2.., _) if profile.walks_rows(CONFLICTING_ROW_BYTES) => 1,
-        // Several scalar loops at once hide latency, if they keep in step.
-        (1, true) if profile.divergent_loops == 0 => 4,
-        (1, _) => 1,
-        (_, false) => 4,
-        (_, true) => 8,
-    };
-    let parts =
-        cheapest(&profile, settings, most_parts, is_allowed, |parts| work(parts) + TILE_COST);
-    Plan {
-        group: is_free.then_some(tile(parts)),
-        lanes: Some(lanes),
-        parts,
-        adjacent: false,
-        unrolling: Unrolling { size: 48, trips: 4, divergent: false },
+        let is_safe_bet = |parts: [u32; 3]| {
+            count(parts) <= most_parts
+                && (parts[1] == 1 || profile.has_loop)
+                && parts[2] == 1
+                && profile.carried.along_x(parts) <= CARRIED_SHARE * self.registers
+        };
+        Tiles::new(profile, is_legal, is_safe_bet, |parts| self.work(parts) + TILE_COST)
     }
 }

@@ -55,26 +55,18 @@ impl Cpu<'_> {
 
     /// One access for each lane, which moves all that lane's elements.
     fn by_lane(&mut self, access: &Access, data: &[Reg], mask: Option<&Reg>) -> Vec<Reg> {
-        let (lanes, count) = (self.lanes, access.count() as u32);
-        let row = self.stored_type(access).with_lanes(count);
-        let whole = (count > 1 && access.writes()).then(|| self.interleave(data));
+        let row = self.stored_type(access).with_lanes(access.count() as u32);
+        let stored = if access.writes() { self.rows(data) } else { Vec::new() };
         let mask = mask.map(|mask| self.bits(mask));
-        let mut rows = Vec::new();
-        for lane in 0..lanes {
+        let mut loaded = Vec::new();
+        for lane in 0..self.lanes {
             let pointer = self.lane_pointer(access, lane, mask.as_ref());
-            let value = match (&whole, data.first()) {
-                (Some(whole), _) => {
-                    self.out.shuffle(whole, whole, lane * count..(lane + 1) * count)
-                }
-                (None, Some(data)) => self.out.extract(data, &Ty::I32.constant(lane.into())),
-                (None, None) => {
-                    rows.push(self.out.emit(row, &format!("load {row}, {pointer}, align 1")));
-                    continue;
-                }
-            };
-            self.out.line(format!("store {value}, {pointer}, align 1"));
+            match stored.get(lane as usize) {
+                Some(value) => self.out.line(format!("store {value}, {pointer}, align 1")),
+                None => loaded.push(self.out.emit(row, &format!("load {row}, {pointer}, align 1"))),
+            }
         }
-        if access.writes() { Vec::new() } else { self.columns(rows) }
+        if access.writes() { Vec::new() } else { self.columns(loaded) }
     }
 
     fn lane_pointer(&mut self, access: &Access, lane: u32, mask_bits: Option<&Reg>) -> String {
@@ -100,28 +92,5 @@ impl Cpu<'_> {
                 "select {is_wanted}, {pointer}, ptr {spare}, !unpredictable !{{}}"
             ))
         )
-    }
-
-    /// The first element of each row as one vector, then the second of each, and so on.
-    fn columns(&mut self, mut rows: Vec<Reg>) -> Vec<Reg> {
-        let (lanes, count) = (self.lanes, rows[0].ty.lanes);
-        if count == 1 {
-            let empty = rows[0].ty.with_lanes(lanes).constant(0);
-            let insert = |vector: Reg, (row, lane): (&Reg, u64)| {
-                self.out.insert(&vector, row, &Ty::I32.constant(lane))
-            };
-            return vec![rows.iter().zip(0..).fold(empty, insert)];
-        }
-        while rows.len() > 1 {
-            rows = rows
-                .chunks(2)
-                .map(|pair| self.out.shuffle(&pair[0], &pair[1], 0..2 * pair[0].ty.lanes))
-                .collect();
-        }
-        (0..count)
-            .map(|element| {
-                self.out.shuffle(&rows[0], &rows[0], (0..lanes).map(|lane| lane * count + element))
-            })
-            .collect()
     }
 }

@@ -18,6 +18,5 @@ pub fn plan(kernel: &Kernel) -> Plan {
         let y = height.map_or(1, |height| (1 << height.trailing_zeros()).min(GROUP_ITEMS / x));
         [x, y, 1]
     });
-    let unrolling = Unrolling { size: 160, trips: 4, divergent: false };
-    Plan { group, lanes: None, parts: [1; 3], adjacent: false, unrolling }
+    Plan { group, ..Plan::plain(Unrolling { size: 160, trips: 4, divergent: false }) }
 }

@@ -8,7 +8,7 @@ use super::llvm::{Lowering, Machine, Reg, Ty, Writer};
 use crate::binary::block::{self, Slots, axis_word};
 use crate::binary::{CompiledKernel, Target};
 use crate::compiler::lanes::{
-    Access, AccessKind, Kernel, Op, Space, Stmt, SubGroup, SubGroupKind, Type, Value,
+    Access, AccessKind, Kernel, Op, Plan, Space, Stmt, SubGroup, SubGroupKind, Type, Value,
 };
 
 pub const MACHINE: Machine =
@@ -19,7 +19,7 @@ const MAX_GRID_SIDE: u32 = 65535;
 const MAX_ACCESS_BYTES: u32 = 16;
 
 /// The LLVM IR of the kernel.
-pub fn lower(kernel: &Kernel) -> String {
+pub fn lower(kernel: &Kernel, plan: &Plan) -> String {
     let mut ptx = Ptx { kernel, out: Writer::new(), regs: vec![None; kernel.values.len()] };
     ptx.out.declare(format!(
         "@local = external addrspace(3) global [0 x i8], align {}",
@@ -38,7 +38,8 @@ pub fn lower(kernel: &Kernel) -> String {
         Some([x, y, z]) => format!(r#""nvvm.reqntid"="{x},{y},{z}""#),
         None => format!(r#""nvvm.maxntid"="{}""#, Target::Nvidia.max_group_items()),
     };
-    ptx.out.finish(&heading, &format!("convergent {threads}"))
+    let registers = plan.registers.map(|most| format!(r#""nvvm.maxnreg"="{most}""#));
+    ptx.out.finish(&heading, &format!("convergent {threads} {}", registers.unwrap_or_default()))
 }
 
 struct Ptx<'a> {

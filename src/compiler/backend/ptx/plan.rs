@@ -1,7 +1,8 @@
 //! Chooses the blocks of a CUDA launch, and the work-items that each thread runs.
 
+use crate::binary::Choice;
 use crate::compiler::Settings;
-use crate::compiler::backend::tiles::{cheapest, count, extent};
+use crate::compiler::backend::tiles::{Chosen, Tiles, count, extent, grid_items};
 use crate::compiler::lanes::passes::{Unrolling, observes_groups};
 use crate::compiler::lanes::{Kernel, Plan, Profile};
 
@@ -19,59 +20,96 @@ const MAX_LIVE_WORDS: f64 = 80.0;
 /// What an access, and starting a thread, cost against 1 for arithmetic.
 const ACCESS_COST: f64 = 4.0;
 const THREAD_COST: f64 = 16.0;
+/// Timing may find that fewer threads or more parts do better than the model's bets.
+const MIN_TRIED_THREADS: u64 = 1 << 13;
+const MAX_PARTS: u32 = 64;
+/// The size that each trip of an unrolled loop may have.
+const UNROLLED_TRIP_SIZE: usize = 38;
+const UNROLLED_TRIPS: u32 = 8;
+/// The most registers with which a multiprocessor holds all its warps, and half of them.
+const REGISTER_LIMITS: [u32; 2] = [32, 64];
 
 pub fn plan(kernel: &Kernel, settings: &Settings) -> Plan {
     let (profile, is_free) = (Profile::of(kernel), !observes_groups(kernel));
-    let (grid, extent) = (extent(kernel, true), extent(kernel, is_free));
-    let items =
-        grid.iter().try_fold(1u64, |items, side| Some(items.saturating_mul((*side)?.into())));
-    let fills_gpu = |parts: [u32; 3]| {
+    let (chosen, extent) = (Chosen::of(&settings.choices), extent(kernel, is_free));
+    let tiles = tiles(kernel, &profile, is_free, settings.force_packing);
+    let parts = tiles.pick(chosen.tile);
+    let needed = std::array::from_fn(|axis| extent[axis].map(|side| side.div_ceil(parts[axis])));
+    let shapes = block_shapes(&profile, needed);
+    let threads = chosen.group.unwrap_or(shapes[0]);
+    let trips = chosen.unroll.unwrap_or(UNROLLED_TRIPS) as usize;
+    let mut plan = Plan {
+        group: is_free.then(|| std::array::from_fn(|axis| threads[axis] * parts[axis])),
+        parts,
+        adjacent: profile.has_scan || chosen.adjacent.unwrap_or(is_free),
+        in_step: chosen.in_step.unwrap_or(false),
+        registers: chosen.registers,
+        ..Plan::plain(Unrolling { size: UNROLLED_TRIP_SIZE * trips, trips, divergent: true })
+    };
+    if grid_items(kernel).is_none() {
+        return plan;
+    }
+    let untried = &mut plan.untried;
+    if parts[0] > 1 && !profile.has_scan && chosen.adjacent.is_none() {
+        untried.push(Choice::Adjacent(!plan.adjacent));
+    }
+    untried.extend(tiles.near(parts));
+    if is_free {
+        untried.extend(shapes[1..].iter().map(|&shape| Choice::Group(shape)));
+    }
+    if profile.has_loop {
+        untried.extend([4 * UNROLLED_TRIPS, 2].map(Choice::Unroll));
+    }
+    if profile.divergent_loops != 0 && count(parts) > 1 && chosen.in_step.is_none() {
+        untried.push(Choice::InStep(true));
+    }
+    untried.extend(REGISTER_LIMITS.map(Choice::Registers));
+    plan
+}
+
+fn tiles(kernel: &Kernel, profile: &Profile, is_free: bool, is_forced: bool) -> Tiles {
+    let extent = extent(kernel, is_free);
+    let leaves = |parts: [u32; 3], threads: u64| {
         let fills_warps = is_free
             || kernel.group.is_some_and(|group| count(group).is_multiple_of(count(parts) * WARP));
-        fills_warps && items.is_some_and(|items| items / u64::from(count(parts)) >= MIN_THREADS)
+        let items = grid_items(kernel).unwrap_or(0);
+        is_forced || fills_warps && items / u64::from(count(parts)) >= threads
+    };
+    let is_legal = |parts: [u32; 3]| {
+        let fits =
+            |axis: usize| extent[axis].is_some_and(|side| is_free || side % parts[axis] == 0);
+        (0..3).all(|axis| parts[axis] == 1 || fits(axis))
+            && !profile.has_item_state
+            && (!profile.has_scan || count(parts) == parts[0])
+            && count(parts) <= MAX_PARTS
+            && leaves(parts, MIN_TRIED_THREADS)
     };
     let most_along_x = match (is_free, extent[1]) {
-        (true, _) if is_patchy(&profile) => 1,
+        (true, _) if is_patchy(profile) => 1,
         (true, _) => WIDEST_ACCESS,
         (false, Some(1)) => u32::MAX,
         // Narrowing a group's rows would spread a warp over more of them, and over fewer banks.
         (false, _) => 1,
     };
-    let is_allowed = |parts: [u32; 3]| {
-        let suits = |axis: usize| {
-            extent[axis].is_some_and(|side| side % parts[axis] == 0)
-                && profile.divergent_loops >> axis & 1 == 0
-        };
-        (0..3).all(|axis| parts[axis] == 1 || suits(axis))
-            && parts[0] <= most_along_x
-            && profile.live.in_tile(parts) <= MAX_LIVE_WORDS
-            && (settings.force_packing || fills_gpu(parts))
-    };
-    let most_parts = match (profile.has_item_state || profile.walks_rows(0), profile.has_loop) {
+    let most_parts = match (profile.walks_rows(0), profile.has_loop) {
         (true, _) => 1,
         (_, false) => 4,
         (_, true) => 16,
+    };
+    let is_safe_bet = |parts: [u32; 3]| {
+        (0..3).all(|axis| parts[axis] == 1 || profile.divergent_loops >> axis & 1 == 0)
+            && parts[0] <= most_along_x
+            && parts[2] == 1
+            && count(parts) <= most_parts
+            && profile.live.in_tile(parts) <= MAX_LIVE_WORDS
+            && leaves(parts, MIN_THREADS)
     };
     let cost = |parts: [u32; 3]| {
         profile.arithmetic.in_tile(parts)
             + ACCESS_COST * profile.accesses.in_tile(parts)
             + THREAD_COST
     };
-    let parts = cheapest(&profile, settings, most_parts, is_allowed, cost);
-    let group = is_free.then(|| {
-        let threads = block_shape(
-            &profile,
-            std::array::from_fn(|axis| extent[axis].map(|side| side / parts[axis])),
-        );
-        std::array::from_fn(|axis| threads[axis] * parts[axis])
-    });
-    Plan {
-        group,
-        lanes: None,
-        parts,
-        adjacent: is_free,
-        unrolling: Unrolling { size: 300, trips: 8, divergent: true },
-    }
+    Tiles::new(profile, is_legal, is_safe_bet, cost)
 }
 
 /// Whether the time that an item takes depends on its place in a plane. Items that lie close
@@ -80,13 +118,22 @@ fn is_patchy(profile: &Profile) -> bool {
     profile.divergent_nests & 0b11 == 0b11
 }
 
-/// A warp or a patch along x, and the rest along y if the kernel looks at y; less where the grid is narrow.
-fn block_shape(profile: &Profile, needed: [Option<u32>; 3]) -> [u32; 3] {
+/// The threads of a block, with the model's shape first: a warp or a patch along x, and the rest
+/// along y if the kernel looks at y; less where the grid is narrow.
+fn block_shapes(profile: &Profile, needed: [Option<u32>; 3]) -> Vec<[u32; 3]> {
     let uses_y = profile.axes & 0b10 != 0 && needed[1] != Some(1);
     let fit = |axis: usize, most: u32| {
         needed[axis].map_or(most, |side| side.next_power_of_two().min(most))
     };
-    let row = if is_patchy(profile) { PATCH_WIDTH } else { WARP };
-    let x = fit(0, if uses_y { row } else { BLOCK_THREADS });
-    [x, fit(1, BLOCK_THREADS / x), 1]
+    let shape = |(row, threads): (u32, u32)| {
+        let x = fit(0, if uses_y { row } else { threads });
+        [x, fit(1, threads / x), 1]
+    };
+    let (row, other_row) =
+        if is_patchy(profile) { (PATCH_WIDTH, WARP) } else { (WARP, PATCH_WIDTH) };
+    let (small, smallest) = (BLOCK_THREADS / 2, BLOCK_THREADS / 4);
+    let rows = [(row, BLOCK_THREADS), (other_row, small), (small, small), (row, smallest)];
+    let mut shapes: Vec<[u32; 3]> = rows.map(shape).into();
+    shapes.dedup();
+    shapes
 }

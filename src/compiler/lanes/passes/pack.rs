@@ -5,8 +5,8 @@
 //! that differs within the tile becomes masks, so every branch that is left is taken by all of it.
 
 use crate::compiler::lanes::{
-    ALL_AXES, Access, AccessKind, Axes, Block, Builder, If, Kernel, Loop, Op, Scope, Stmt, Type,
-    Value, Values, Variance,
+    ALL_AXES, Access, AccessKind, Axes, Block, Builder, Collective, CollectiveKind, If, Kernel,
+    Loop, Op, RegionId, Scope, Stmt, Type, Value, Values, Variance,
 };
 
 /// A masked block larger than this is worth a branch around it.
@@ -21,9 +21,11 @@ pub struct Packing {
     pub adjacent: bool,
     /// Whether the items left along x run in step as the lanes of a vector.
     pub lanes: bool,
+    /// Whether a loop runs without masks of its own until the first item leaves it.
+    pub in_step: bool,
 }
 
-/// Packs a kernel that has no private memory, and no collectives but reductions of integers.
+/// Packs a kernel that has no private memory, and no collectives but those of integers.
 pub fn pack(kernel: &Kernel, packing: Packing) -> Kernel {
     let Some(group) = kernel.group else { unreachable!("only groups of known size are packed") };
     let mut new = Builder::new(kernel);
@@ -41,6 +43,21 @@ pub fn pack(kernel: &Kernel, packing: Packing) -> Kernel {
     };
     packer.block(&kernel.body, &Active { masks: vec![Value::TRUE; count], some: true });
     packer.new.finish()
+}
+
+/// Whether a loop is innermost, and a trip that is left at any break has changed nothing.
+fn can_start_again(repeat: &Loop) -> bool {
+    let is_break = |stmt: &Stmt| matches!(stmt, Stmt::Break(_));
+    let last_break = repeat.body.stmts.iter().rposition(is_break).unwrap_or(0);
+    let mut changes = |stmt: &Stmt| match stmt {
+        // Only the first fault is kept, so reporting one again changes nothing.
+        Stmt::Access(access) => {
+            access.region != RegionId::STATUS && (access.writes() || access.volatile)
+        }
+        _ => false,
+    };
+    !repeat.body.has_loop()
+        && !repeat.body.stmts[..last_break].iter().any(|stmt| stmt.any(&mut changes))
 }
 
 /// Which items of the tile the code being written is for.
@@ -149,18 +166,28 @@ impl Packer<'_> {
             Stmt::Loop(repeat) => self.repeat(repeat, active),
             Stmt::Barrier { global, location } => self.new.barrier(*global, *location),
             Stmt::Fence => self.new.fence(),
-            Stmt::Collective(old) => {
-                let parts: Values =
-                    (0..self.count).map(|part| self.get(old.operand, part)).collect();
-                let own = parts[1..]
-                    .iter()
-                    .fold(parts[0], |own, &part| self.new.binary(old.combine.op(), own, part));
-                let result = self.new.collective(old.kind, old.combine, own, old.location);
-                self.set(old.result, 0, result);
-            }
+            Stmt::Collective(old) => self.collective(old),
             Stmt::Break(_) | Stmt::SubGroup(_) => {
                 unreachable!("{stmt:?} cannot be packed")
             }
+        }
+    }
+
+    /// The threads combine their own totals. For a scan, a thread's parts must be neighbours.
+    fn collective(&mut self, old: &Collective) {
+        let parts: Values = (0..self.count).map(|part| self.get(old.operand, part)).collect();
+        let op = old.combine.op();
+        let own = parts[1..].iter().fold(parts[0], |own, &part| self.new.binary(op, own, part));
+        if old.kind == CollectiveKind::Reduce {
+            let total = self.new.collective(old.kind, old.combine, own, old.location);
+            return self.set(old.result, 0, total);
+        }
+        let kind = CollectiveKind::ExclusiveScan;
+        let mut before = self.new.collective(kind, old.combine, own, old.location);
+        for (part, &operand) in parts.iter().enumerate() {
+            let after = self.new.binary(op, before, operand);
+            self.set(old.result, part, if old.kind == kind { before } else { after });
+            before = after;
         }
     }
 
@@ -276,11 +303,36 @@ impl Packer<'_> {
         writes || side.has_loop() || side.size(self.old) * self.count > SKIP_SIZE
     }
 
+    /// Runs the trips that every active item completes, and returns the parameters of the next.
+    fn until_one_leaves(&mut self, old: &Loop, active: &Active, initial: &[Value]) -> Values {
+        let (slots, params) = (self.slots(&old.params), self.new.open_loop(initial, &[]));
+        self.scatter(&old.params, &slots, &params);
+        for stmt in &old.body.stmts {
+            let Stmt::Break(exit) = stmt else {
+                self.stmt(stmt, active);
+                continue;
+            };
+            let leaves = |part: usize| {
+                let condition = self.get(exit.condition, part);
+                self.new.and(active.masks[part], condition)
+            };
+            let leaving: Vec<Value> = (0..active.masks.len()).map(leaves).collect();
+            let one_leaves = self.any(&leaving);
+            self.new.break_if(one_leaves, &params);
+        }
+        let yields = self.gather(&old.body.yields, &slots);
+        let types: Vec<Type> = params.iter().map(|&param| self.new.ty(param)).collect();
+        self.new.close_loop(&yields, &types, old.notes)
+    }
+
     /// A loop that items leave at different times carries their masks and results so far.
     fn repeat(&mut self, old: &Loop, active: &Active) {
         let diverges = self.variance.exit_axes(old) & self.tile_axes != 0;
         let (param_slots, result_slots) = (self.slots(&old.params), self.slots(&old.results));
         let mut initial = self.gather(&old.initial, &param_slots);
+        if diverges && self.packing.in_step && can_start_again(old) {
+            initial = self.until_one_leaves(old, active, &initial);
+        }
         if diverges {
             initial.extend(self.unused(&old.results, &result_slots));
             initial.extend(active.masks.iter().copied());

@@ -1,0 +1,186 @@
+//! Finds the fastest form of a variant by timing the launches that the user makes anyway.
+//!
+//! The champion lists the [`Choice`]s that might beat it. Each in turn is compiled and takes a
+//! launch or two. One that is faster must also beat the champion's next launch, so that work which
+//! happens to be shrinking cannot promote it. Every form gives the same results.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::binary::Choice;
+
+/// Shorter launches are mostly overhead, which no choice changes.
+const MIN_TIME: Duration = Duration::from_micros(25);
+/// A challenger wins below this share of the champion's time.
+const WINNING_SHARE: f64 = 0.98;
+/// One that loses by less than this gets a second launch, as its first found the caches cold.
+const CLOSE_SHARE: f64 = 1.1;
+const MAX_CHALLENGERS: usize = 24;
+
+/// One compiled form of a variant.
+pub struct Form<Code> {
+    pub code: Arc<Code>,
+    /// What it was compiled with.
+    pub choices: Vec<Choice>,
+    pub untried: Vec<Choice>,
+    /// How long compiling it took.
+    pub cost: Duration,
+}
+
+enum Phase<Code> {
+    /// The champion has no time yet.
+    New,
+    /// The next challenger waits for its turn to be compiled.
+    Due(Choice),
+    Compiling,
+    /// With the challenger's time, if it has had a launch.
+    Challenged(Form<Code>, Option<Duration>),
+    /// The champion must answer this time.
+    Beaten(Form<Code>, Duration),
+    Settled,
+}
+
+/// The contest among the forms of one variant.
+pub struct Tuner<Code> {
+    champion: Form<Code>,
+    /// Its least time.
+    record: Duration,
+    phase: Phase<Code>,
+    tried: Vec<Choice>,
+    /// Whether a timed launch is out.
+    timing: bool,
+    /// The time that launches have taken since the last compile. Compiling waits until that is
+    /// as long as it takes itself, so a kernel that is little used is never tuned.
+    earned: Duration,
+}
+
+impl<Code> Tuner<Code> {
+    pub fn new(champion: Form<Code>) -> Self {
+        let phase = if champion.untried.is_empty() { Phase::Settled } else { Phase::New };
+        let (record, earned) = (Duration::MAX, Duration::ZERO);
+        Self { champion, record, phase, tried: Vec::new(), timing: false, earned }
+    }
+
+    /// The code for a launch, and whether [`Self::timed`] must be told how it went.
+    pub fn launch(&mut self) -> (Arc<Code>, bool) {
+        let (form, is_timed) = match &self.phase {
+            Phase::Due(_) => {
+                self.earned = self.earned.saturating_add(self.record);
+                (&self.champion, false)
+            }
+            Phase::New | Phase::Beaten(..) if !self.timing => (&self.champion, true),
+            Phase::Challenged(challenger, _) if !self.timing => (challenger, true),
+            _ => (&self.champion, false),
+        };
+        self.timing |= is_timed;
+        (form.code.clone(), is_timed)
+    }
+
+    /// Takes the time of the timed launch, or `None` if it did not run to its end.
+    pub fn timed(&mut self, time: Option<Duration>) {
+        self.timing = false;
+        let Some(time) = time else { return };
+        let wins = |time: Duration, record: Duration| time < record.mul_f64(WINNING_SHARE);
+        self.phase = match std::mem::replace(&mut self.phase, Phase::Settled) {
+            Phase::New if time < MIN_TIME => Phase::Settled,
+            Phase::New => {
+                self.record = time;
+                self.next()
+            }
+            Phase::Challenged(form, _) if wins(time, self.record) => Phase::Beaten(form, time),
+            Phase::Challenged(form, None) if time < self.record.mul_f64(CLOSE_SHARE) => {
+                Phase::Challenged(form, Some(time))
+            }
+            Phase::Challenged(..) => self.next(),
+            Phase::Beaten(form, best) => {
+                self.record = self.record.min(time);
+                if wins(best, self.record) {
+                    tracing::debug!(choices = ?form.choices, ?best, before = ?self.record, "tuned");
+                    (self.champion, self.record) = (form, best);
+                }
+                self.next()
+            }
+            other => other,
+        };
+    }
+
+    fn next(&self) -> Phase<Code> {
+        let fresh = self.champion.untried.iter().find(|choice| !self.tried.contains(choice));
+        let has_room = self.tried.len() < MAX_CHALLENGERS;
+        fresh.filter(|_| has_room).map_or(Phase::Settled, |&choice| Phase::Due(choice))
+    }
+
+    /// The choices to compile a challenger with now, if any. [`Self::compiled`] must follow.
+    /// `eager` says that the user wants it whether or not launches have earned it.
+    pub fn wanted(&mut self, eager: bool) -> Option<Vec<Choice>> {
+        let Phase::Due(choice) = self.phase else { return None };
+        (eager || self.earned >= self.champion.cost).then(|| {
+            (self.phase, self.earned) = (Phase::Compiling, Duration::ZERO);
+            self.tried.push(choice);
+            [&self.champion.choices[..], &[choice]].concat()
+        })
+    }
+
+    /// Takes the challenger, or `None` if there is none worth a launch.
+    pub fn compiled(&mut self, challenger: Option<Form<Code>>) {
+        self.phase = challenger.map_or_else(|| self.next(), |form| Phase::Challenged(form, None));
+    }
+
+    pub fn champion(&self) -> &Arc<Code> {
+        &self.champion.code
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const UNROLLS: [u32; 3] = [2, 4, 8];
+
+    /// Code is its unrolling.
+    fn form(choices: Vec<Choice>) -> Form<u32> {
+        let code = if let Some(&Choice::Unroll(trips)) = choices.last() { trips } else { 1 };
+        let untried = UNROLLS.map(Choice::Unroll).into();
+        Form { code: code.into(), choices, untried, cost: Duration::from_millis(100) }
+    }
+
+    /// Makes launches that take `millis(code, launch)`, and returns the code that each ran.
+    fn contest(launches: u64, eager: bool, millis: impl Fn(u32, u64) -> Option<u64>) -> Vec<u32> {
+        let mut tuner = Tuner::new(form(Vec::new()));
+        let launch = |number| {
+            if let Some(choices) = tuner.wanted(eager) {
+                tuner.compiled(Some(form(choices)));
+            }
+            let (code, is_timed) = tuner.launch();
+            if is_timed {
+                tuner.timed(millis(*code, number).map(Duration::from_millis));
+            }
+            *code
+        };
+        (0..launches).map(launch).collect()
+    }
+
+    #[test]
+    fn the_fastest_form_takes_over() {
+        let ran =
+            contest(9, true, |code, _| Some(if code == 4 { 5 } else { 10 * u64::from(code) }));
+        assert_eq!(ran, [1, 2, 4, 1, 8, 4, 4, 4, 4]);
+    }
+
+    #[test]
+    fn shrinking_work_promotes_nothing() {
+        assert_eq!(contest(20, true, |_, launch| Some(100 - 5 * launch)).last(), Some(&1));
+    }
+
+    #[test]
+    fn a_kernel_is_tuned_only_once_it_has_run_for_as_long_as_compiling_takes() {
+        let ran = contest(12, false, |_, _| Some(10));
+        assert_eq!(ran.iter().position(|&code| code != 1), Some(11));
+    }
+
+    #[test]
+    fn a_launch_that_fails_is_timed_again() {
+        let ran = contest(4, true, |code, launch| (launch != 1).then_some(10 * u64::from(code)));
+        assert_eq!(ran, [1, 2, 2, 4]);
+    }
+}

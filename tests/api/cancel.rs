@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use cruller::{Error, Grid, InOut, Result, Status};
+use cruller::{Error, Grid, InOut, Result, Source, Status};
 
-use crate::support::{ADD, Add, Gate, Rig, contents};
+use crate::support::{ADD, Add, Rig, contents};
 
 const SOON: Duration = Duration::from_millis(20);
 
@@ -57,17 +57,49 @@ fn a_free_and_a_finished_command_cannot_be_cancelled(rig: Rig) -> Result<()> {
     freed.wait()
 }
 
+/// Kernels that would run for hours or for ever, each with its grid and its `n`.
+const LONG: [(&str, [usize; 2], i32); 9] = [
+    ("while (atomic_cmpxchg(data, 1, 2) != 1) {}", [200, 1], 0),
+    ("while (atomic_or(data, 0) == 0) {} barrier(CLK_LOCAL_MEM_FENCE); data[1] = 1;", [128, 1], 0),
+    ("for (;;) if (x % 2 == n) n = 0; else if (data[0] < 0) break;", [100, 1], 0),
+    ("while (work_group_any(data[0] == 0)) for (int i = 0; i < x % 3; i++) STIR;", [128, 1], 0),
+    ("if (data[x % 2] == 0) while (n) barrier(CLK_LOCAL_MEM_FENCE);", [128, 1], 1),
+    ("if (x & 1) goto in; top: STIR; in: STIR; if (n) goto top;", [64, 1], 1),
+    ("LOOP LOOP LOOP LOOP STIR;", [64, 1], 4000),
+    // Each item ends soon enough, but there are many.
+    ("LOOP STIR;", [1 << 30, 1 << 10], 1 << 21),
+    ("STIR;", [1 << 30, 1 << 30], 0),
+];
+
+fn a_deadline_stops_every_sort_of_long_kernel(rig: Rig) -> Result<()> {
+    let kernel = |(number, (body, ..)): (usize, &(&str, _, _))| {
+        format!(
+            "kernel void k{number}(global int *data, int n) {{
+                uint x = get_global_id(0), v = x; {body} if (v == 77) atomic_inc(data + 1);
+            }}"
+        )
+    };
+    let macros =
+        "#define STIR v = v * v + 12345 / (v | 1)\n#define LOOP for (int i = 0; i < n; i++)\n";
+    let source = macros.to_owned() + &LONG.iter().enumerate().map(kernel).collect::<String>();
+    let (add, mut data): (Add, _) = (rig.kernel(ADD)?, rig.ctx.svm(2)?);
+    for variant in ["generic", "specialised"] {
+        let program = rig.ctx.build(Source::new(&source).debug(variant)).wait()?;
+        for (number, (body, grid, n)) in LONG.into_iter().enumerate() {
+            let long: Add = program.kernel(&format!("k{number}"))?;
+            let event = rig.queue.launch(&long, Grid::new(grid).group([64, 1]), (&mut data, n))?;
+            assert_eq!(event.with_timeout(SOON).wait(), Err(Error::DeadlineExceeded), "{body}");
+            rig.queue.fill(&mut data, -1)?;
+            rig.queue.launch(&add, 2, (&mut data, 1))?;
+            assert_eq!(contents(&data)?, [0, 0], "{body}");
+        }
+    }
+    Ok(())
+}
+
 on_every_device!(
+    a_deadline_stops_every_sort_of_long_kernel,
     a_deadline_stops_an_endless_kernel_and_the_context_goes_on,
     a_queued_command_fails_at_once_but_keeps_its_place,
     a_free_and_a_finished_command_cannot_be_cancelled,
 );
-
-#[test]
-fn a_vast_grid_without_loops_stops_between_groups() -> Result<()> {
-    let rig = Rig::cpu()?;
-    let kernel = rig.kernel::<(InOut<i32>,)>("kernel void k(global int *n) { atomic_inc(n); }")?;
-    let gate = Gate(rig.queue.launch(&kernel, [1 << 30, 1 << 30], (&mut rig.ctx.svm(1)?,))?);
-    assert_eq!(gate.0.clone().with_timeout(SOON).wait(), Err(Error::DeadlineExceeded));
-    Ok(())
-}

@@ -1,6 +1,8 @@
 //! A bad access fails its event, says where it was, and changes no other memory.
 
-use cruller::{Error, Fault, FaultKind, Grid, In, InOut, Local, Null, Result, Source, Status};
+use cruller::{
+    Error, Fault, FaultKind, Grid, In, InOut, Kernel, Local, Null, Result, Source, Status,
+};
 
 use crate::support::{ADD, Add, MOVE, Move, Rig, contents};
 
@@ -49,29 +51,92 @@ fn an_overrun_stays_inside_its_view(rig: Rig) -> Result<()> {
     Ok(())
 }
 
-fn each_kind_of_memory_is_checked(rig: Rig) -> Result<()> {
-    use FaultKind::{LoadOutOfBounds, ReadOnly, StoreOutOfBounds};
-    for (body, kind, name, len) in [
-        ("out[0] = in[at];", LoadOutOfBounds, "in", 8),
-        ("((global int *)in)[at - 8] = 1;", ReadOnly, "in", 8),
-        ("shared[at] = 1; out[0] = shared[in[0]];", StoreOutOfBounds, "shared", 6),
-        ("int own[5] = {1, 2, 3}; own[in[0]] = 4; out[0] = own[at];", LoadOutOfBounds, "own", 5),
-        ("atomic_inc(out + at);", StoreOutOfBounds, "out", 2),
-    ] {
-        let head =
-            "kernel void k(global const int *in, global int *out, local int *shared, int at)";
-        let kernel =
-            rig.kernel::<(In<i32>, InOut<i32>, Local<i32>, i32)>(format!("{head} {{ {body} }}"))?;
-        let (input, mut output) = (rig.ctx.svm(8)?, rig.ctx.svm(2)?);
-        let found =
-            fault(rig.queue.launch(&kernel, 1, (&input, &mut output, Local::new(6), 8))?.wait());
-        assert_eq!(
-            (found.kind, found.name.as_deref(), found.len),
-            (kind, Some(name), Some(len)),
-            "{body}"
-        );
-        assert_eq!(contents(&input)?, [0; 8]);
+/// A line that goes wrong where `at` is 8, which is in one work-item, and what is said of it.
+const REPORTS: [(&str, &str); 16] = [
+    ("out[0] = in[at];", "out-of-bounds read at `in[8]` (length 8)"),
+    ("if (at) out[-at] = 1;", "out-of-bounds write at `out[-8]` (length 2)"),
+    ("out[0] = fixed[at];", "out-of-bounds read at `fixed[8]` (length 3)"),
+    ("out[0] = PRIMES[at];", "out-of-bounds read at `PRIMES[8]` (length 4)"),
+    ("shared[at] = 1;", "out-of-bounds write at `shared[8]` (length 6)"),
+    ("local short own[7]; out[0] = own[at];", "out-of-bounds read at `own[8]` (length 7)"),
+    ("int own[5]; own[in[0]] = 4; out[0] = own[at];", "out-of-bounds read at `own[8]` (length 5)"),
+    ("float2 own[3]; own[at] = 1;", "out-of-bounds write at `own[8]` (length 3)"),
+    ("atomic_inc(out + at);", "out-of-bounds write at `out[8]` (length 2)"),
+    ("atomic_max(shared + at, 1);", "out-of-bounds write at `shared[8]` (length 6)"),
+    ("out[0] = vload4(0, in + at * 3 / 4).x;", "out-of-bounds read at `in[8]` (length 8)"),
+    ("vstore2((int2)1, 0, out + at / 8);", "out-of-bounds write at `out[2]` (length 2)"),
+    ("if (at) ((global int *)in)[3] = 1;", "write to read-only memory at `in[3]` (length 8)"),
+    (
+        "out[0] = *(global const int *)((global const char *)in + at * 3 / 4);",
+        "misaligned access at `in[1]` (byte offset 6)",
+    ),
+    (
+        "if (at) *(global int *)(ulong)(at << 9) = 1;",
+        "access through a null or invalid pointer (address 0x1000)",
+    ),
+    ("if (at) barrier(CLK_LOCAL_MEM_FENCE);", "only part of a work-group reached this barrier"),
+];
+
+type Reporter = Kernel<(In<i32>, InOut<i32>, Local<i32>, In<i32>)>;
+const PARAMS: &str =
+    "(global const int *in, global int *out, local int *shared, constant int *fixed)";
+
+fn report(rig: &Rig, kernel: &Reporter) -> Result<Fault> {
+    let (input, fixed, mut output) = (rig.ctx.svm(8)?, rig.ctx.svm(3)?, rig.ctx.svm(2)?);
+    let grid = Grid::new([70, 5]).group([32, 2]).offset([100, 10]);
+    let event = rig.queue.launch(kernel, grid, (&input, &mut output, Local::new(6), &fixed))?;
+    let found = fault(event.wait());
+    assert_eq!(contents(&input)?, [0; 8]);
+    Ok(found)
+}
+
+fn each_kind_of_fault_is_reported_in_full(rig: Rig) -> Result<()> {
+    let at = "int at = get_global_id(0) == 167 && get_global_id(1) == 13 ? 8 : 0;";
+    let kernel = |(number, (line, _)): (usize, &(&str, &str))| {
+        format!("kernel void k{number}{PARAMS} {{ {at}\r\n\t{line}\r\n}}\r\n")
+    };
+    let kernels: String = REPORTS.iter().enumerate().map(kernel).collect();
+    let text = format!("\u{feff}constant int PRIMES[] = {{2, 3, 5, 7}};\r\n{kernels}");
+    for variant in ["generic", "specialised"] {
+        let program = rig.ctx.build(Source::new(&text).name("é.cl").debug(variant)).wait()?;
+        for (number, (line, what)) in REPORTS.into_iter().enumerate() {
+            let place = format!("é.cl:{}: kernel `k{number}`", 3 + 3 * number);
+            assert_eq!(
+                report(&rig, &program.kernel(&format!("k{number}"))?)?.to_string(),
+                format!("{place}: {what}, work-item [167, 13], in `{line}`")
+            );
+        }
     }
+    Ok(())
+}
+
+fn a_fault_in_a_builtin_is_at_the_line_that_calls_it(rig: Rig) -> Result<()> {
+    for (call, name, index) in [
+        ("async_work_group_copy(shared, in + 3, 6, 0);", "in", 8),
+        ("async_work_group_copy(shared, in, 7, 0);", "shared", 6),
+        ("async_work_group_strided_copy(out, shared, 2, 5, 0);", "out", 5),
+        ("frexp(3.0f, out + 2);", "out", 2),
+    ] {
+        let found = report(&rig, &rig.kernel(format!("kernel void k{PARAMS} {{\n{call}\n}}"))?)?;
+        assert_eq!((found.name.as_deref(), found.index), (Some(name), Some(index)), "{found}");
+        assert_eq!((found.line, found.source.as_deref()), (2, Some(call)));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_fault_in_a_header_quotes_the_header() -> Result<()> {
+    let (rig, folder) = (Rig::cpu()?, tempfile::tempdir().unwrap());
+    let header =
+        "// Reads one.\nint get(global const int *from, int at) {\n    return from[at];\n}\n";
+    std::fs::write(folder.path().join("get it.h"), header).unwrap();
+    let text = format!("#include \"get it.h\"\nkernel void k{PARAMS} {{\n*out = get(in, 9);\n}}");
+    let source = Source::new(text).name(folder.path().join("main.cl").to_str().unwrap());
+    let kernel = rig.kernel(source)?;
+    drop(folder);
+    let found = report(&rig, &kernel)?;
+    assert!(found.file.ends_with("/get it.h"), "{found}");
+    assert_eq!((found.line, found.source.as_deref()), (3, Some("return from[at];")));
     Ok(())
 }
 
@@ -105,7 +170,8 @@ fn poison_follows_the_data_until_it_is_overwritten(rig: Rig) -> Result<()> {
 on_every_device!(
     a_fault_names_kernel_argument_index_and_line,
     an_overrun_stays_inside_its_view,
-    each_kind_of_memory_is_checked,
+    each_kind_of_fault_is_reported_in_full,
+    a_fault_in_a_builtin_is_at_the_line_that_calls_it,
     an_access_through_null_is_a_fault,
     poison_follows_the_data_until_it_is_overwritten,
 );

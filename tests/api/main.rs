@@ -15,6 +15,7 @@ mod example;
 mod faults;
 mod hazards;
 mod images;
+mod leaks;
 mod memory;
 mod misuse;
 mod model;

@@ -109,7 +109,7 @@ pub fn prepare(
     let kernel =
         if checked { after("hoist bounds", passes::hoist_bounds(&kernel)) } else { kernel };
     let kernel = after("unroll", passes::simplify(&passes::unroll_partly(&kernel, plan.unrolling)));
-    let kernel = after("poll", passes::insert_polls(&kernel, target == Target::Nvidia));
+    let kernel = after("poll", passes::insert_polls(&kernel, target));
     let kernel = after("guard", passes::guard(&kernel, checked));
     let kernel = match kernel.body.sub_group_size() {
         Some(size) => {
@@ -135,6 +135,7 @@ pub fn prepare(
         kernel = after("pack", passes::pack(&kernel, packing));
         kernel = after("addresses", passes::canonicalise_addresses(&kernel));
     }
+    kernel = after("record faults", passes::record_faults(kernel));
     if target == Target::Nvidia && kernel.body.has_collective() {
         kernel = after("collectives", passes::simplify(&passes::lower_warp_collectives(&kernel)));
     }

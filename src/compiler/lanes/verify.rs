@@ -170,7 +170,7 @@ impl Verifier<'_> {
             (AccessKind::Load, 0, 1..) | (AccessKind::Store, 1.., 0) => true,
             (AccessKind::Atomic(_) | AccessKind::Exchange, 1, 0 | 1)
             | (AccessKind::CompareExchange, 2, 0 | 1) => access.width >= 4,
-            _ => false,
+            _ => access.is_fault_note(),
         };
         counts_match
             && values.iter().all(fits)

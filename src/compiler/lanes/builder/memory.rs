@@ -157,13 +157,6 @@ impl Builder {
         }
     }
 
-    /// The byte offset of an access within its region, as an `I64`.
-    pub fn byte_offset(&mut self, access: &Access) -> Value {
-        let index = self.convert(access.index, Type::I64);
-        let scaled = self.binary_int(Op::Mul, index, access.scale.into());
-        self.binary_int(Op::Add, scaled, access.displacement.into())
-    }
-
     /// Whether an access here is certainly within its region.
     pub fn is_in_bounds(&mut self, access: &Access) -> bool {
         let (lo, hi) = self.range(access.index).wide();

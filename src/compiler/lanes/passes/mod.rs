@@ -29,7 +29,7 @@ pub use arenas::add_arenas;
 pub use clear::{arrays_to_clear, clear_arrays};
 pub use converge::{converge, converge_sub_groups};
 pub use dead_code::remove_dead_code;
-pub use faults::polls;
+pub use faults::{polls, record_faults};
 pub use guard::guard;
 pub use interior::split_interior;
 pub use layout::lay_out_memory;

@@ -1,39 +1,76 @@
-//! Makes loops that may run for long end once the launch is stopped.
+//! Makes a launch end soon after it is stopped, however long its loops or its grid.
+//!
+//! Work is counted in *steps*, which are roughly instructions of one work-item.
 
 use super::faults::state_access;
-use crate::binary::block::{GLOBAL_SIZE, axis_word, status};
+use crate::binary::Target;
+use crate::binary::block::{GLOBAL_SIZE, status};
 use crate::compiler::lanes::{
     AccessKind, Block, Builder, CollectiveKind, Combine, Compare, Kernel, Location, Loop, Op, Pass,
-    Rewriter, Scope, Stmt, Type, Value, Values, Variance, rewrite,
+    Rewriter, Scope, Stmt, Type, Value, Values, Variance,
 };
 
-/// A loop polls if one item may make more trips than this through it and the loops within.
-const MAX_UNPOLLED_TRIPS: u64 = 1 << 26;
-/// The same for all items together, where a launch cannot be stopped between groups.
-const MAX_UNPOLLED_GRID_TRIPS: u64 = 1 << 44;
-/// A polling loop looks once in this many trips, counting those of the loops within.
-const TRIPS_PER_POLL: u64 = 4096;
+/// A loop polls if it may take more steps than this.
+const MAX_UNPOLLED_STEPS: u64 = 1 << 26;
+/// A polling loop looks once in about this many.
+const STEPS_PER_POLL: u64 = 1 << 14;
 
-/// `whole_grid` says that the device cannot stop a launch between its groups.
-pub fn insert_polls(kernel: &Kernel, whole_grid: bool) -> Kernel {
-    let side = |axis: usize| kernel.facts.word(axis_word(GLOBAL_SIZE, axis)).unwrap_or(u32::MAX);
-    let per_item =
-        (0..3).fold(MAX_UNPOLLED_GRID_TRIPS, |trips, axis| trips / u64::from(side(axis)));
-    let limit = if whole_grid {
-        per_item.clamp(TRIPS_PER_POLL, MAX_UNPOLLED_TRIPS)
-    } else {
-        MAX_UNPOLLED_TRIPS
+pub fn insert_polls(kernel: &Kernel, target: Target) -> Kernel {
+    let mut pass = Poll { variance: Variance::of(kernel, Scope::Group), converged: true };
+    let mut cx = Rewriter::new(kernel);
+    let stopped = match polls_on_entry(kernel, target) {
+        true => is_stopped(&mut cx.new, kernel.body.synchronises()),
+        false => Value::FALSE,
     };
-    rewrite(
-        kernel,
-        &mut Poll { variance: Variance::of(kernel, Scope::Group), limit, converged: true },
-    )
+    let goes_on = cx.new.not(stopped);
+    cx.branch(
+        goes_on,
+        false,
+        |cx, truth| {
+            if truth { pass.block(cx, &kernel.body) } else { Values::new() }
+        },
+    );
+    cx.new.finish()
+}
+
+/// Whether the items that a device starts between its own looks at the status may take it more
+/// than about a second.
+fn polls_on_entry(kernel: &Kernel, target: Target) -> bool {
+    let (items_per_look, steps_per_second): (u64, u64) = match target {
+        Target::Nvidia => (1 << 32, 1 << 44),
+        _ if target.is_cpu() => (1 << 18, 1 << 34),
+        // The engine times each slice of the grid, and sizes the next from that.
+        _ => return false,
+    };
+    let grid = kernel.facts.triple(GLOBAL_SIZE);
+    let items = grid.map_or(u64::MAX, |sides| sides.into_iter().map(u64::from).product());
+    unpolled_steps(kernel, &kernel.body) > steps_per_second / items.min(items_per_look)
+}
+
+/// The most steps that a block takes once the launch is stopped.
+fn unpolled_steps(kernel: &Kernel, block: &Block) -> u64 {
+    let of_stmt = |stmt: &Stmt| match stmt {
+        Stmt::Loop(repeat) => {
+            let trip = unpolled_steps(kernel, &repeat.body);
+            bounded_steps(repeat, trip).unwrap_or(trip.max(STEPS_PER_POLL))
+        }
+        Stmt::If(_) => stmt.blocks().map(|side| unpolled_steps(kernel, side)).sum(),
+        Stmt::Let(value) => {
+            kernel.op(*value).map_or(0, |(op, _)| op.cost(kernel.ty(*value))) as u64
+        }
+        _ => 1,
+    };
+    1 + block.stmts.iter().map(of_stmt).sum::<u64>()
+}
+
+/// The steps of a loop that needs no poll.
+fn bounded_steps(repeat: &Loop, trip: u64) -> Option<u64> {
+    let trips = repeat.notes.max_trips?.max(1);
+    trips.checked_mul(trip).filter(|&steps| steps <= MAX_UNPOLLED_STEPS)
 }
 
 struct Poll {
     variance: Variance,
-    /// The most trips that one item may make unpolled.
-    limit: u64,
     /// Whether the whole group is known to be here together.
     converged: bool,
 }
@@ -48,7 +85,7 @@ impl Pass for Poll {
         };
         match stmt {
             Stmt::Loop(repeat)
-                if self.bounded_trips(repeat, self.unpolled_trips(&repeat.body)).is_none() =>
+                if bounded_steps(repeat, unpolled_steps(cx.old, &repeat.body)).is_none() =>
             {
                 self.polled(cx, repeat)
             }
@@ -59,26 +96,11 @@ impl Pass for Poll {
 }
 
 impl Poll {
-    /// The most trips through the loops of a block before a stop is seen, and at least 1.
-    fn unpolled_trips(&self, block: &Block) -> u64 {
-        let of_stmt = |stmt: &Stmt| match stmt {
-            Stmt::Loop(repeat) => {
-                let inner = self.unpolled_trips(&repeat.body);
-                self.bounded_trips(repeat, inner).unwrap_or(inner.max(TRIPS_PER_POLL))
-            }
-            _ => stmt.blocks().map(|block| self.unpolled_trips(block)).max().unwrap_or(1),
-        };
-        block.stmts.iter().map(of_stmt).max().unwrap_or(1).max(1)
-    }
-
-    fn bounded_trips(&self, repeat: &Loop, inner: u64) -> Option<u64> {
-        repeat.notes.max_trips?.checked_mul(inner).filter(|&trips| trips <= self.limit)
-    }
-
     /// Polls at the end of the body, and adds the answer to the next trip's first break, so that
     /// the loop's results are those of some exit.
     fn polled(&mut self, cx: &mut Rewriter<'_>, old: &Loop) {
-        let period = (TRIPS_PER_POLL / self.unpolled_trips(&old.body)).max(1).next_power_of_two();
+        let period =
+            (STEPS_PER_POLL / unpolled_steps(cx.old, &old.body)).max(1).next_power_of_two();
         let period = cx.new.word(period as u32);
         let (extra, notes) = cx.open_loop(old, &[period, Value::FALSE]);
         let (countdown, mut stopped) = (extra[0], Some(extra[1]));

@@ -1,9 +1,8 @@
 //! The front end and the lane passes, through every device.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 #[path = "../shared/commands.rs"]
 mod commands;
-mod generator;
 mod language;
 mod maths;
 mod random;
@@ -11,3 +10,4 @@ mod refusals;
 mod sub_groups;
 mod suites;
 mod support;
+mod traps;

@@ -25,11 +25,22 @@ __INTEL_SHUFFLES(half)
 __INTEL_SHUFFLES(double)
 #endif
 
+#ifdef __opencl_c_read_write_images
+#define __INTEL_READ_WRITE(T, read, write) \
+    __INTEL_BUILTIN T read(__read_write image2d_t, int2); \
+    __INTEL_BUILTIN void write(__read_write image2d_t, int2, T);
+#else
+#define __INTEL_READ_WRITE(T, read, write)
+#endif
+
 #define __INTEL_BLOCK(T, suffix, N) \
     __INTEL_BUILTIN T##N intel_sub_group_block_read##suffix##N(const __global T *); \
     __INTEL_BUILTIN T##N intel_sub_group_block_read##suffix##N(const __local T *); \
     __INTEL_BUILTIN void intel_sub_group_block_write##suffix##N(__global T *, T##N); \
-    __INTEL_BUILTIN void intel_sub_group_block_write##suffix##N(__local T *, T##N);
+    __INTEL_BUILTIN void intel_sub_group_block_write##suffix##N(__local T *, T##N); \
+    __INTEL_BUILTIN T##N intel_sub_group_block_read##suffix##N(__read_only image2d_t, int2); \
+    __INTEL_BUILTIN void intel_sub_group_block_write##suffix##N(__write_only image2d_t, int2, T##N); \
+    __INTEL_READ_WRITE(T##N, intel_sub_group_block_read##suffix##N, intel_sub_group_block_write##suffix##N)
 #define __INTEL_BLOCKS(T, suffix) \
     __INTEL_BLOCK(T, suffix, ) __INTEL_BLOCK(T, suffix, 2) __INTEL_BLOCK(T, suffix, 4) __INTEL_BLOCK(T, suffix, 8)
 __INTEL_BLOCKS(uint, )

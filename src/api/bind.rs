@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::arg::Value;
-use super::{Arg, Error, Grid, Null, Result};
+use super::{Arg, Error, Grid, Null, Result, Svm};
 use crate::binary::block::{ARENAS, Role, SLOT_SIZE};
 use crate::binary::image::ImageDescriptor;
 use crate::binary::{Param, ParamKind, Signature};
@@ -17,6 +17,7 @@ use crate::program::{Observed, Variants};
 pub fn plan_launch(
     engine: &Arc<Engine>,
     kernel: &Arc<Variants>,
+    variables: Option<&Svm<u8>>,
     grid: &Grid,
     arguments: &[Arg<'_>],
     arbitration: Option<Arbitration>,
@@ -26,7 +27,13 @@ pub fn plan_launch(
     let range = grid
         .resolve(signature.required_group, target.max_group_items())
         .map_err(|reason| Error::Grid { kernel: signature.name.clone(), reason })?;
-    let Bound { mut block, buffers, regions } = bind(engine, kernel, arguments)?;
+    let mut bound = bind(engine, kernel, arguments)?;
+    if let Some(memory) = variables {
+        for (param, slot) in implicit(kernel, Role::Variables) {
+            bound.add_buffer(slot, &memory.as_slice().region(), is_written(param));
+        }
+    }
+    let Bound { mut block, buffers, regions } = bound;
 
     // The generic variant decides whether local memory fits, so that timing cannot.
     let limit = target.max_local_bytes();

@@ -106,7 +106,7 @@ impl Bundle {
             refusal(format!("device `{name}` needs code for {target}, and it has [{present}]"))
         })?;
         let built = program::load(&**device, kernels.map_err(refusal)?)?;
-        Ok(Program { engine, built: Arc::new(built) })
+        Ok(Program::new(engine, built))
     }
 }
 

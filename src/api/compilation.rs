@@ -4,7 +4,7 @@ use super::kernel::position;
 use super::{Error, Grid, Result, Source};
 use crate::binary::block::{SLOT_SIZE, Slots};
 use crate::binary::{Facts, ParamKind, Signature, Target};
-use crate::compiler::{Listing, Module, Settings};
+use crate::compiler::{CompileError, Listing, Module, Settings};
 use crate::device::Block;
 use crate::exec::Fault;
 use crate::program::on_compiler_thread;
@@ -53,9 +53,21 @@ impl Compilation {
         &self.warnings
     }
 
+    /// Why each of the source's other kernels cannot be compiled.
+    pub fn refused(&self) -> &[CompileError] {
+        self.module.refused()
+    }
+
+    fn position(&self, kernel: &str) -> Result<usize> {
+        match self.refused().iter().find(|refusal| refusal.kernel() == Some(kernel)) {
+            Some(refusal) => Err(refusal.clone().into()),
+            None => position(|| self.signatures(), kernel),
+        }
+    }
+
     /// A kernel's code: Gen machine code, PTX text or an x86-64 ELF object.
     pub fn code(&self, kernel: &str) -> Result<Vec<u8>> {
-        let index = position(|| self.signatures(), kernel)?;
+        let index = self.position(kernel)?;
         let compile = || self.module.compile(index, &Facts::default(), &self.settings);
         Ok(on_compiler_thread(kernel, compile)?.code)
     }
@@ -72,7 +84,7 @@ impl Compilation {
     ) -> Result<Vec<Fault>> {
         /// Buffers' addresses only have to be far apart.
         const ADDRESS_SHIFT: u32 = 36;
-        let index = position(|| self.signatures(), kernel)?;
+        let index = self.position(kernel)?;
         let signature = self.signatures().nth(index).expect("the kernel was just found");
         let range = grid
             .resolve(signature.required_group, self.module.target().max_group_items())
@@ -95,7 +107,7 @@ impl Compilation {
 
     /// A kernel as text.
     pub fn listing(&self, kernel: &str, listing: Listing) -> Result<String> {
-        let index = position(|| self.signatures(), kernel)?;
+        let index = self.position(kernel)?;
         let list = || self.module.list(index, &Facts::default(), &self.settings, listing);
         Ok(on_compiler_thread(kernel, list)?)
     }

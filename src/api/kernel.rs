@@ -4,7 +4,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Args, Error, Parameters, Result, params};
+use super::variables::Variables;
+use super::{Args, Error, Parameters, Result, Svm, params};
 use crate::binary::Signature;
 use crate::exec::{Engine, Pending};
 use crate::program::{Built, Variants};
@@ -14,10 +15,15 @@ use crate::program::{Built, Variants};
 #[doc(alias = "cl_program")]
 pub struct Program {
     pub(super) engine: Arc<Engine>,
-    pub(super) built: Arc<Built>,
+    built: Arc<Built>,
+    variables: Arc<Variables>,
 }
 
 impl Program {
+    pub(super) fn new(engine: Arc<Engine>, built: Built) -> Self {
+        Self { engine, built: Arc::new(built), variables: Arc::default() }
+    }
+
     /// The kernel called `name`, whose parameters must match the tuple `P`.
     #[doc(alias = "clCreateKernel")]
     pub fn kernel<P: Parameters>(&self, name: &str) -> Result<Kernel<P>> {
@@ -47,7 +53,8 @@ impl Program {
             return Err(refusal.clone().into());
         }
         let variants = self.built.kernels[position(|| self.signatures(), name)?].clone();
-        Ok(Kernel { engine: self.engine.clone(), variants, parameters: PhantomData })
+        let variables = self.variables.of(&self.engine, variants.signature())?;
+        Ok(Kernel { engine: self.engine.clone(), variants, variables, parameters: PhantomData })
     }
 }
 
@@ -112,6 +119,8 @@ pub enum Dynamic {}
 pub struct Kernel<P = Dynamic> {
     pub(super) engine: Arc<Engine>,
     pub(super) variants: Arc<Variants>,
+    /// The program's variables, if it uses any.
+    pub(super) variables: Option<Arc<Svm<u8>>>,
     parameters: PhantomData<fn(P)>,
 }
 
@@ -149,6 +158,7 @@ impl<P> Clone for Kernel<P> {
         Self {
             engine: self.engine.clone(),
             variants: self.variants.clone(),
+            variables: self.variables.clone(),
             parameters: PhantomData,
         }
     }

@@ -25,6 +25,7 @@ mod rect;
 #[cfg(feature = "compiler")]
 mod source;
 mod svm;
+mod variables;
 pub mod vector;
 mod view;
 

@@ -82,7 +82,14 @@ impl Queue {
             return Err(Error::WrongContext(format!("kernel `{}`", signature.name)));
         }
         let arguments = arguments.into_list(signature)?;
-        let plan = plan_launch(&self.engine, &kernel.variants, &grid, &arguments, self.arbitration);
+        let plan = plan_launch(
+            &self.engine,
+            &kernel.variants,
+            kernel.variables.as_deref(),
+            &grid,
+            &arguments,
+            self.arbitration,
+        );
         Ok(self.enqueue(plan?))
     }
 

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::{Context, Error, Program, Result};
 use crate::compiler::CompileError;
@@ -33,6 +32,7 @@ pub struct Source {
     name: String,
     /// The words so far, or the first option string that could not be split.
     options: Result<Vec<String>, String>,
+    headers: Vec<(String, String)>,
     switches: String,
     cached: bool,
 }
@@ -48,6 +48,7 @@ impl Source {
             text,
             name: DEFAULT_NAME.into(),
             options: Ok(Vec::new()),
+            headers: Vec::new(),
             switches: String::new(),
             cached: true,
         }
@@ -91,6 +92,23 @@ impl Source {
         self
     }
 
+    /// Adds a header, which `#include` finds as if it were a file of this name in the current folder.
+    ///
+    /// ```
+    /// let source = cruller::Source::new(r#"#include "maths/two.h"
+    ///                                      kernel void set(global int *data) { *data = TWO; }"#)
+    ///     .header("maths/two.h", "#define TWO 2");
+    /// cruller::Context::new()?.build(source).wait()?;
+    /// # Ok::<(), cruller::Error>(())
+    /// ```
+    #[doc(alias = "clCompileProgram")]
+    pub fn header(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        let name = name.into();
+        self.headers.retain(|(known, _)| *known != name);
+        self.headers.push((name, text.into()));
+        self
+    }
+
     /// Has this source neither read from the disk cache nor written to it.
     pub fn uncached(self) -> Self {
         Self { cached: false, ..self }
@@ -112,7 +130,14 @@ impl Source {
         let options = self.options.map_err(unclosed)?;
         let mut switches = Switches::read(&self.switches).map_err(CompileError::Option)?;
         switches.settings.unchecked = unchecked;
-        Ok(Recipe { text: self.text, name: self.name, options, switches, cached: self.cached })
+        Ok(Recipe {
+            text: self.text,
+            name: self.name,
+            options,
+            headers: self.headers,
+            switches,
+            cached: self.cached,
+        })
     }
 }
 
@@ -163,7 +188,7 @@ impl Context {
     fn start_build(&self, source: Source, unchecked: bool) -> Pending<Result<Program>> {
         let (engine, recipe) = (self.engine.clone(), source.into_recipe(unchecked));
         program::in_background(move || match program::build(engine.device().clone(), &recipe?) {
-            Ok(built) => Ok(Program { engine, built: Arc::new(built) }),
+            Ok(built) => Ok(Program::new(engine, built)),
             Err(BuildError::Compile(error)) => Err(error.into()),
             Err(BuildError::Device(error)) => Err(error.into()),
         })

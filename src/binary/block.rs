@@ -57,6 +57,8 @@ pub const ARENA_ALIGN: u32 = 128;
 pub enum Role {
     /// An arena that the launch is lent, or null.
     Arena,
+    /// The program's own variables. The type's size is theirs, or 0 if the kernel uses none.
+    Variables,
 }
 
 /// The record through which a launch is stopped and reports its first fault.

@@ -20,6 +20,10 @@ pub struct Signature {
     #[doc(hidden)]
     #[serde(default)]
     pub implicit: Vec<(Role, Param)>,
+    /// What the program's [variables](Role::Variables) start as. Zeros follow.
+    #[doc(hidden)]
+    #[serde(with = "serde_bytes")]
+    pub variables: Vec<u8>,
 }
 
 impl Signature {

@@ -34,10 +34,30 @@ pub enum CompileError {
 
 impl CompileError {
     /// The kernel that cannot run, if the error spares the source's others.
-    pub(crate) fn kernel(&self) -> Option<&str> {
+    pub fn kernel(&self) -> Option<&str> {
         match self {
             Self::Unsupported { kernel, .. } => Some(kernel),
             _ => None,
+        }
+    }
+
+    /// Parts the kernels from those that are [unsupported](Self::Unsupported), which join `refused`.
+    /// Any other error fails the whole, as do refusals that leave no kernel.
+    pub(crate) fn set_aside<K>(
+        results: Vec<Result<K, Self>>,
+        mut refused: Vec<Self>,
+    ) -> Result<(Vec<K>, Vec<Self>), Self> {
+        let mut kernels = Vec::new();
+        for result in results {
+            match result {
+                Ok(kernel) => kernels.push(kernel),
+                Err(refusal @ Self::Unsupported { .. }) => refused.push(refusal),
+                Err(error) => return Err(error),
+            }
+        }
+        match refused.first() {
+            Some(refusal) if kernels.is_empty() => Err(refusal.clone()),
+            _ => Ok((kernels, refused)),
         }
     }
 }

@@ -31,6 +31,16 @@ pub struct Source<'a> {
     pub name: &'a str,
     /// OpenCL build options, one word each: `["-D", "N=4", "-cl-std=CL2.0"]`.
     pub options: &'a [String],
+    /// The name and text of each header that is not on disk.
+    pub headers: &'a [(String, String)],
+}
+
+impl<'a> Source<'a> {
+    /// Every part that the preprocessor reads.
+    pub fn texts(self) -> impl Iterator<Item = &'a str> {
+        let headers = self.headers.iter().map(|(_, text)| text);
+        self.options.iter().chain(headers).map(String::as_str).chain([self.text])
+    }
 }
 
 /// Choices that shape the code of a variant.
@@ -62,14 +72,20 @@ pub enum Listing {
 pub struct Module {
     target: Target,
     kernels: Vec<lanes::Kernel>,
+    refused: Vec<CompileError>,
     quotes: Quotes,
 }
 
 impl Module {
     /// Reads the bitcode of a [`Translation`].
     pub fn import(bitcode: &[u8], target: Target) -> Result<Self, CompileError> {
-        let (kernels, quotes) = frontend::import(bitcode, target)?;
-        Ok(Self { target, kernels, quotes })
+        let frontend::Imported { kernels, refused, quotes } = frontend::import(bitcode, target)?;
+        Ok(Self { target, kernels, refused, quotes })
+    }
+
+    /// Why each kernel that is not among the [signatures](Self::signatures) is not.
+    pub fn refused(&self) -> &[CompileError] {
+        &self.refused
     }
 
     /// The kernels' signatures, in source order.

@@ -62,18 +62,8 @@ fn compile_generic(
     let compile = |(index, name): (usize, &String)| {
         guarded(name, || module.compile(index, &Facts::default(), settings))
     };
-    let (mut kernels, mut refused) = (Vec::new(), Vec::new());
-    for result in names.into_par_iter().enumerate().map(compile).collect::<Vec<_>>() {
-        match result {
-            Ok(kernel) => kernels.push(kernel),
-            Err(refusal @ CompileError::Unsupported { .. }) => refused.push(refusal),
-            Err(error) => return Err(error),
-        }
-    }
-    match refused.first() {
-        Some(refusal) if kernels.is_empty() => Err(refusal.clone()),
-        _ => Ok((kernels, refused)),
-    }
+    let results = names.into_par_iter().enumerate().map(compile).collect();
+    CompileError::set_aside(results, module.refused().into())
 }
 
 /// Makes any variant of any kernel in one program.

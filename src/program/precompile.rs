@@ -36,6 +36,10 @@ fn for_target(
     only: Option<&str>,
 ) -> Result<Precompiled, CompileError> {
     let (translation, module) = recipe.parse(target)?;
+    let is_wanted = |refusal: &&CompileError| only.is_none() || refusal.kernel() == only;
+    if let Some(refusal) = module.refused().iter().find(is_wanted) {
+        return Err(refusal.clone());
+    }
     let signatures: Vec<_> = module.signatures().cloned().collect();
     let kernel = |(index, signature): (usize, &Signature)| {
         let compile = |facts| {

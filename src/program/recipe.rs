@@ -13,6 +13,8 @@ pub struct Recipe {
     pub name: String,
     /// OpenCL build options, one word each.
     pub options: Vec<String>,
+    /// The name and text of each header that is not on disk.
+    pub headers: Vec<(String, String)>,
     /// How it is compiled.
     pub switches: Switches,
     /// Whether the disk cache may be used.
@@ -22,12 +24,17 @@ pub struct Recipe {
 impl Recipe {
     /// What the front end is given. The cache is keyed on all of it.
     pub fn source(&self) -> Source<'_> {
-        Source { text: &self.text, name: &self.name, options: &self.options }
+        Source {
+            text: &self.text,
+            name: &self.name,
+            options: &self.options,
+            headers: &self.headers,
+        }
     }
 
     /// Every part of [`Self::source`] that the preprocessor reads.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.options.iter().chain([&self.text]).map(String::as_str)
+        self.source().texts()
     }
 
     /// Runs the front end. It needs a compiler thread.

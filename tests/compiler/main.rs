@@ -5,6 +5,9 @@
 mod commands;
 mod language;
 mod maths;
+mod overloads;
+mod piglit;
+mod programs;
 mod random;
 mod refusals;
 mod sub_groups;

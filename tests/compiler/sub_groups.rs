@@ -1,6 +1,7 @@
 //! Sub-group functions give what their definitions say, in any shape of group and control flow.
 
-use cruller::{Compilation, Context, Target};
+use cruller::{ChannelOrder, ChannelType};
+use cruller::{Compilation, Context, Image, In, InOut, Target};
 
 use crate::support::{DEVICES, Launch, VARIANTS};
 
@@ -107,6 +108,24 @@ fn a_required_size_is_honoured_or_refused() {
     let source = "__attribute__((intel_reqd_sub_group_size(64))) kernel void run() {}";
     let error = Compilation::new(source, Target::Gen9).unwrap_err().to_string();
     assert!(error.contains("sub-groups of 64 items"), "{error}");
+}
+
+#[test]
+fn blocks_of_an_image_are_its_bytes() {
+    let source = "__attribute__((intel_reqd_sub_group_size(4)))
+        kernel void run(read_only image2d_t from, write_only image2d_t to) {
+            intel_sub_group_block_write2(to, (int2)(4, 0), intel_sub_group_block_read2(from, (int2)(-4, 1)));
+        }";
+    for ctx in DEVICES.map(|device| Context::open(device).unwrap()) {
+        let program = ctx.build(source).wait().unwrap();
+        let kernel = program.kernel::<(In<Image>, InOut<Image>)>("run").unwrap();
+        let (from, mut to) =
+            (ctx.svm_from(&[1u32, 2, 3, 4, 5, 6, 7, 8]).unwrap(), ctx.svm::<u32>(8).unwrap());
+        let image = Image::new(ChannelOrder::Rgba, ChannelType::UnormInt8, [4, 2]);
+        let views = (image.view(&from).unwrap(), image.view_mut(&mut to).unwrap());
+        ctx.queue().launch(&kernel, 4, views).unwrap();
+        assert_eq!(to.read().wait().unwrap(), [0, 5, 5, 6, 0, 5, 5, 6]);
+    }
 }
 
 #[test]

@@ -134,7 +134,9 @@ impl Options {
     }
 
     fn kernels<'a>(&'a self, compilation: &'a Compilation) -> Result<Vec<&'a str>> {
-        let names: Vec<&str> = compilation.signatures().map(|kernel| &*kernel.name).collect();
+        let refused = compilation.refused().iter().filter_map(CompileError::kernel);
+        let names: Vec<&str> =
+            compilation.signatures().map(|kernel| &*kernel.name).chain(refused).collect();
         match self.kernel.as_deref() {
             None => Ok(names),
             Some(name) if names.contains(&name) => Ok(vec![name]),

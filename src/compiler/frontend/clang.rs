@@ -10,6 +10,7 @@ use std::{env, thread};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use super::features;
+use super::headers::Headers;
 use super::includes::{Includes, TRACE};
 use super::options::{clang_arguments, include_folder};
 use crate::binary::Target;
@@ -59,7 +60,7 @@ pub struct Translation {
 
 /// The first half of the front end. It needs no LLVM in this process.
 pub fn translate(source: Source<'_>, target: Target) -> Result<Translation, CompileError> {
-    if source.text.len() > MAX_SOURCE_BYTES {
+    if source.texts().map(str::len).sum::<usize>() > MAX_SOURCE_BYTES {
         return Err(CompileError::Source(format!(
             "{}: the source is larger than {} MiB",
             source.name,
@@ -67,13 +68,14 @@ pub fn translate(source: Source<'_>, target: Target) -> Result<Translation, Comp
         )));
     }
     let failed = |error: io::Error| CLANG.missing(error);
-    let mut command = command(source, target)?;
+    let prelude = features::prelude(source, target)?;
+    let headers = Headers::open(source.headers)?;
+    let mut command = command(source, target, &headers)?;
     let mut child = command.spawn().map_err(failed)?;
     // Without the limit clang still works, so a refusal is no reason to stop.
     let limit = Rlimit { current: Some(MAX_MEMORY), maximum: Some(MAX_MEMORY) };
     _ = prlimit(Some(Pid::from_child(&child)), Resource::Data, limit);
     let text = source.text.trim_start_matches('\u{feff}');
-    let prelude = features::prelude(source);
     let name: String = source.name.bytes().map(|byte| format!("\\{byte:03o}")).collect();
     let output =
         communicate(&mut child, format!("{prelude}#line 1 \"{name}\"\n{text}\n").as_bytes());
@@ -86,11 +88,12 @@ pub fn translate(source: Source<'_>, target: Target) -> Result<Translation, Comp
     };
     let flags = command.get_args().filter_map(|flag| flag.to_str()?.strip_prefix("-I"));
     let folders: Vec<_> = flags.map(Path::new).collect();
-    let (includes, messages) = Includes::split(&String::from_utf8_lossy(&messages), &folders);
+    let (mut includes, messages) = Includes::split(&String::from_utf8_lossy(&messages), &folders);
+    headers.remove_from(&mut includes);
     let messages = messages.trim_end().to_owned();
     match status.code() {
         Some(0) => Ok(Translation { bitcode, warnings: messages, includes }),
-        Some(1) => Err(CompileError::Source(messages)),
+        Some(1) => Err(CompileError::Source(features::explain(messages))),
         _ => Err(CompileError::Toolchain(format!(
             "clang failed on {} ({status}): {}",
             source.name,
@@ -99,7 +102,7 @@ pub fn translate(source: Source<'_>, target: Target) -> Result<Translation, Comp
     }
 }
 
-fn command(source: Source<'_>, target: Target) -> Result<Command, CompileError> {
+fn command(source: Source<'_>, target: Target, headers: &Headers) -> Result<Command, CompileError> {
     let mut command = Command::new(CLANG.place());
     let extensions = features::extensions(target);
     let passed = FRONT_END_ARGUMENTS.into_iter().chain([extensions.as_str()]);
@@ -112,6 +115,7 @@ fn command(source: Source<'_>, target: Target) -> Result<Command, CompileError> 
     command
         .args(folder.map(include_folder).transpose()?)
         .args(clang_arguments(source.options)?)
+        .args(headers.flags())
         .arg("-");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     Ok(command)

@@ -1,7 +1,8 @@
 //! What a source is told about its device. Each macro stands for builtins that all work there.
 
+use super::options::EXACT_ROUNDING;
 use crate::binary::Target;
-use crate::compiler::Source;
+use crate::compiler::{CompileError, Source};
 
 /// The extensions and optional features of every device.
 const COMMON: [&str; 34] = [
@@ -42,13 +43,11 @@ const COMMON: [&str; 34] = [
 ];
 const DOUBLES: [&str; 2] = ["__opencl_c_fp64", "cl_khr_fp64"];
 
-/// clang takes OpenCL C 2.0 to have every feature, and earlier versions to have no sub-groups. The
-/// pragmas allow what some vendors allow unasked. Its line numbers are none of the source's.
+/// Macros that clang leaves to the platform, and one that Intel's functions need before 2.0.
+/// The pragmas allow what some
+/// vendors allow unasked. The line numbers are none of the source's.
 const PRELUDE: &str = "\
 #line 2000000000 \"<prelude>\"
-#undef __opencl_c_pipes
-#undef __opencl_c_device_enqueue
-#undef __opencl_c_atomic_scope_all_devices
 #define __OPENCL_VERSION__ 300
 #define __IMAGE_SUPPORT__ 1
 #if __OPENCL_C_VERSION__ < 200
@@ -60,6 +59,9 @@ const PRELUDE: &str = "\
 ";
 const INTEL_FUNCTIONS: &str = include_str!("../../../shaders/intel_sub_groups.h");
 
+/// A function by which clang's output shows that it was built with [`EXACT_ROUNDING`].
+pub const EXACT_ROUNDING_MARK: &str = "__rounds_exactly";
+
 /// The argument that tells clang's front end what `target` has.
 pub fn extensions(target: Target) -> String {
     let doubles = DOUBLES.iter().filter(|_| target.has_double());
@@ -68,13 +70,42 @@ pub fn extensions(target: Target) -> String {
 
 /// What is read before a source. Intel's functions take milliseconds to declare, so they are left
 /// out where nothing could name one.
-pub fn prelude(source: Source<'_>) -> String {
-    let mut parts = source.options.iter().map(String::as_str).chain([source.text]);
-    let may_need = parts.any(|text| text.contains("intel_") || text.contains("include"));
-    [PRELUDE, if may_need { INTEL_FUNCTIONS } else { "" }].concat()
+pub fn prelude(source: Source<'_>, target: Target) -> Result<String, CompileError> {
+    let may_need = source.texts().any(|text| text.contains("intel_") || text.contains("include"));
+    let mut prelude = [PRELUDE, if may_need { INTEL_FUNCTIONS } else { "" }].concat();
+    if source.options.iter().any(|option| option == EXACT_ROUNDING) {
+        if !target.has_double() {
+            return Err(CompileError::Option(format!("{target} cannot honour `{EXACT_ROUNDING}`")));
+        }
+        prelude += &format!("void {EXACT_ROUNDING_MARK}(void) {{}}\n");
+    }
+    Ok(prelude)
 }
 
 /// The size of a sub-group, unless a kernel asks for another.
 pub fn sub_group_size(target: Target) -> u32 {
     if target == Target::Nvidia { 32 } else { 8 }
+}
+
+/// Says what we lack, if `word` is the name of one of its builtins, types or keywords.
+pub fn lacking(word: &str) -> Option<&'static str> {
+    let begins =
+        |starts: &[&str]| starts.iter().any(|it| word.trim_start_matches('_').starts_with(it));
+    if word == "pipe"
+        || begins(&["read_pipe", "write_pipe", "reserve_read_pipe", "reserve_write_pipe"])
+    {
+        return Some("pipes are not supported");
+    }
+    let enqueues =
+        ["enqueue_kernel", "enqueue_marker", "get_default_queue", "ndrange_", "clk_event_t"];
+    begins(&enqueues).then_some("enqueueing from a kernel is not supported")
+}
+
+/// clang's errors, with a note if they come from the use of something that we lack.
+pub fn explain(errors: String) -> String {
+    let headings = errors.lines().filter(|line| line.contains(": error: "));
+    match headings.flat_map(|line| line.split('\'')).find_map(lacking) {
+        Some(note) => format!("{errors}\nnote: {note}"),
+        None => errors,
+    }
 }

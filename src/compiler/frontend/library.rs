@@ -99,6 +99,7 @@ pub fn demangle(symbol: &str) -> Option<(&str, &'static str)> {
             "f" => "float",
             "d" => "double",
             "v" => "void",
+            _ if params.contains("ocl_image") => "image",
             _ => "other",
         };
         return Some((name, scalar));

@@ -315,10 +315,14 @@ impl<'a> Item<'a> {
         Some(Ty(raw, PhantomData))
     }
 
+    /// What a variable starts with, if it is defined.
+    pub fn initial_contents(self) -> Option<Self> {
+        self.is_variable().then(|| Self::new(llvm!(LLVMGetInitializer(self.0))))?
+    }
+
     /// What a variable that never changes holds.
     pub fn constant_contents(self) -> Option<Self> {
-        (self.is_variable() && llvm!(LLVMIsGlobalConstant(self.0)) != 0)
-            .then(|| Self::new(llvm!(LLVMGetInitializer(self.0))))?
+        self.initial_contents().filter(|_| llvm!(LLVMIsGlobalConstant(self.0)) != 0)
     }
 
     /// The path of an `extractvalue` or `insertvalue`.
@@ -368,10 +372,9 @@ impl<'a> Item<'a> {
         .collect()
     }
 
-    /// The file and line of an instruction.
+    /// The file and line of an instruction or function.
     pub fn source_line(self) -> Option<(String, u32)> {
-        let line = self
-            .is_instruction()
+        let line = (self.is_instruction() || self.is_function())
             .then(|| llvm!(LLVMGetDebugLocLine(self.0)))
             .filter(|&line| line > 0)?;
         let mut length = 0;

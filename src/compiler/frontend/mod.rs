@@ -6,12 +6,15 @@
 mod cfg;
 mod clang;
 mod features;
+mod headers;
 mod import;
 mod includes;
 mod library;
 mod llvm;
 mod options;
 mod signature;
+
+use rayon::prelude::*;
 
 use super::lanes::{self, Kernel};
 use super::libllvm::Context;
@@ -21,15 +24,24 @@ pub use clang::{Translation, translate};
 pub use includes::Includes;
 use library::{Bodies, Modules};
 
-/// Every kernel in clang's output, in order, and the lines that they came from.
-pub fn import(bitcode: &[u8], target: Target) -> Result<(Vec<Kernel>, Quotes), CompileError> {
+/// What is in clang's output.
+pub struct Imported {
+    /// The kernels that can run, in order.
+    pub kernels: Vec<Kernel>,
+    /// Why each of the others cannot.
+    pub refused: Vec<CompileError>,
+    /// The lines that the kernels came from.
+    pub quotes: Quotes,
+}
+
+/// Fails if there are kernels and none can run.
+pub fn import(bitcode: &[u8], target: Target) -> Result<Imported, CompileError> {
     let context = Context::new()?;
     let modules = Modules::new(&context, bitcode)?;
     let bodies = Bodies::default();
-    let mut kernels = Vec::new();
-    for function in modules.user.kernels() {
-        let imported = import::kernel(&modules, &bodies, function, target)?;
-        kernels.push(lanes::settle(&imported, target)?);
-    }
-    Ok((kernels, modules.quotes.take()))
+    let import = |function| import::kernel(&modules, &bodies, function, target);
+    let imported: Vec<_> = modules.user.kernels().into_iter().map(import).collect();
+    let settled = imported.into_par_iter().map(|kernel| lanes::settle(&kernel?, target));
+    let (kernels, refused) = CompileError::set_aside(settled.collect(), Vec::new())?;
+    Ok(Imported { kernels, refused, quotes: modules.quotes.take() })
 }

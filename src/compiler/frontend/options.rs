@@ -14,6 +14,9 @@ const PASSED_ON: [&str; 8] = [
     "-cl-std=CL3.0",
 ];
 
+/// Asks for `float` division and roots that are correctly rounded.
+pub const EXACT_ROUNDING: &str = "-cl-fp32-correctly-rounded-divide-sqrt";
+
 /// Options that permit something, which we need not do.
 const PERMISSIONS: [&str; 12] = [
     "-g",
@@ -43,7 +46,7 @@ pub fn clang_arguments(options: &[String]) -> Result<Vec<String>, CompileError> 
             arguments.push(word.clone());
         } else if word == "-cl-fast-relaxed-math" {
             arguments.push("-D__FAST_RELAXED_MATH__=1".to_owned());
-        } else if !PERMISSIONS.contains(&word.as_str()) {
+        } else if word != EXACT_ROUNDING && !PERMISSIONS.contains(&word.as_str()) {
             return Err(CompileError::Option(format!(
                 "`{word}` is not a supported OpenCL build option"
             )));

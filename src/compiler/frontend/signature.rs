@@ -20,6 +20,7 @@ mod tag {
 pub mod space {
     pub const GLOBAL: u32 = 1;
     pub const LOCAL: u32 = 3;
+    pub const CONSTANT: u32 = 4;
 }
 
 /// The operands of a type's node before this one are its file, scope and name.
@@ -93,7 +94,13 @@ pub fn signature(kernel: Item<'_>) -> Result<Signature, String> {
             .try_into()
             .ok()
     });
-    Ok(Signature { name: kernel.name(), params, required_group, implicit: Vec::new() })
+    Ok(Signature {
+        name: kernel.name(),
+        params,
+        required_group,
+        implicit: Vec::new(),
+        variables: Vec::new(),
+    })
 }
 
 /// The size of a kernel's sub-groups, or why it cannot have the one that it asks for.

@@ -34,6 +34,7 @@ pub fn interpret(kernel: &Kernel, launch: &[u8], arguments: &mut [Vec<u8>]) -> V
     let (mut launch, mut faults) = (launch.to_vec(), Vec::new());
     let [global, enqueued, counts] = [block::GLOBAL_SIZE, block::ENQUEUED_SIZE, block::GROUP_COUNT]
         .map(|field| [0, 1, 2].map(|axis| word(&launch, field, axis)));
+    let mut variables = kernel.signature.variables.clone();
     for id in places(counts) {
         let size =
             [0, 1, 2].map(|axis| enqueued[axis].min(global[axis] - id[axis] * enqueued[axis]));
@@ -45,6 +46,7 @@ pub fn interpret(kernel: &Kernel, launch: &[u8], arguments: &mut [Vec<u8>]) -> V
             kernel,
             launch: &launch,
             arguments,
+            variables: &mut variables,
             arrays: vec![Vec::new(); kernel.regions.len()],
             id,
             values: vec![0; kernel.values.len() * items.len()],
@@ -70,6 +72,7 @@ struct Group<'a> {
     kernel: &'a Kernel,
     launch: &'a [u8],
     arguments: &'a mut [Vec<u8>],
+    variables: &'a mut Vec<u8>,
     /// The regions that are not global buffers, made on first use; private ones item after item.
     arrays: Vec<Vec<u8>>,
     id: [u32; 3],
@@ -236,6 +239,13 @@ impl Group<'_> {
             }
             _ if region.slot == Some(block::CONSTANTS) && array.is_empty() => {
                 array.extend(&self.kernel.constants[region.offset as usize..][..size])
+            }
+            (Space::Global, None)
+                if region.slot.is_some_and(|slot| slot >= block::HEADER_BYTES) =>
+            {
+                let end = region.offset as usize + size;
+                self.variables.resize(self.variables.len().max(end), 0);
+                return &mut self.variables[end - size..end];
             }
             _ => array.resize(size, 0),
         }

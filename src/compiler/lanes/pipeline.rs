@@ -2,7 +2,7 @@
 
 use super::passes::{self, Packing, Unrolling};
 use super::{Kernel, Space, Stmt, Type, verify};
-use crate::binary::{Choice, Facts, ParamKind, Target};
+use crate::binary::{Choice, Facts, Target};
 use crate::compiler::CompileError;
 
 /// How a back end wants a kernel shaped.
@@ -64,7 +64,7 @@ pub fn settle(imported: &Kernel, target: Target) -> Result<Kernel, CompileError>
     passes::add_arenas(&mut kernel);
     let kernel = after("resolve pointers", passes::resolve_pointers(&kernel));
     let mut kernel = after("simplify", passes::simplify_source(&kernel));
-    note_written_buffers(&mut kernel);
+    passes::note_written_buffers(&mut kernel);
     let is_double = |stmt: &Stmt| {
         stmt.results()
             .iter()
@@ -75,18 +75,6 @@ pub fn settle(imported: &Kernel, target: Target) -> Result<Kernel, CompileError>
         return Err(kernel.unsupported(format!("it needs `double`, which {target} does not have")));
     }
     Ok(kernel)
-}
-
-fn note_written_buffers(kernel: &mut Kernel) {
-    let stores = kernel.body.accesses().into_iter().filter(|access| access.writes());
-    let written: Vec<usize> = stores.map(|access| access.region.index()).collect();
-    for (id, region) in kernel.regions.iter_mut().enumerate() {
-        let param = region.param.and_then(|at| kernel.signature.param_mut(at as usize));
-        if let Some(ParamKind::Buffer { written: is_written }) = param.map(|it| &mut it.kind) {
-            region.writable = written.contains(&id);
-            *is_written = region.writable;
-        }
-    }
 }
 
 /// The kernel with a variant's facts folded in, from which a back end makes its [`Plan`].

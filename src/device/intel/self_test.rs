@@ -101,8 +101,13 @@ pub(super) fn compiled(generation: Generation) -> CompiledKernel {
     let param = |name: &str, kind| Param { name: name.into(), kind, data: data.clone() };
     let written = ParamKind::Buffer { written: true };
     let params = vec![param("in", ParamKind::ReadOnly), param("out", written)];
-    let signature =
-        Signature { name: "self_test".into(), params, required_group: None, implicit: Vec::new() };
+    let signature = Signature {
+        name: "self_test".into(),
+        params,
+        required_group: None,
+        implicit: Vec::new(),
+        variables: Vec::new(),
+    };
     let layout = GenLayout {
         simd_width: SIMD_WIDTH,
         local_ids: [true, false, false],

@@ -57,6 +57,10 @@ impl<'a> Runner<'a> {
             let version = version.max(OLDEST_VERSION);
             source = source.option_words([format!("-cl-std=CL{}.{}", version / 10, version % 10)]);
         }
+        if std::env::var_os("CRULLER_DEBUG").is_none() {
+            // A kernel runs too few times here to gain from the variants that it would ask for.
+            source = source.debug("generic");
+        }
         let built = self.context.build(source.options(&header.build_options)).wait();
         match built {
             Err(error) if header.expect_build_fail && is_rejection(&error) => {

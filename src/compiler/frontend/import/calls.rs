@@ -3,6 +3,7 @@
 use super::halves::is_half;
 use super::memory::Contents;
 use super::{Importer, Result};
+use crate::compiler::frontend::features;
 use crate::compiler::frontend::library::demangle;
 use crate::compiler::frontend::llvm::Item;
 use crate::compiler::lanes::{Type, Value, Values};
@@ -80,9 +81,7 @@ impl<'a> Importer<'a, '_> {
         // What only moves `half`s through pointers can move them as `ushort`s.
         match libclc.function(symbol).or_else(|| libclc.function(&symbol.replace("Dh", "t"))) {
             Some(function) => Ok(Callee::Whole(function)),
-            None if let Some(feature) = missing_feature(name) => {
-                self.refuse(format_args!("{feature} not supported"))
-            }
+            None if let Some(feature) = features::lacking(name) => self.refuse(feature),
             None => self
                 .refuse(format_args!("`{name}` is not defined, or not supported for these types")),
         }
@@ -114,18 +113,21 @@ impl<'a> Importer<'a, '_> {
             Callee::Whole(function) => return self.inline_checked(function, arguments),
             Callee::Each(each) => each,
         };
-        let widths = [call].into_iter().chain(operands.iter().copied());
-        let count = widths.filter_map(|item| item.ty().member_count()).next().unwrap_or(1) as u32;
+        let params = each.params();
+        let width = |position: usize| {
+            let is_split = params.get(position)?.ty().member_count().is_none();
+            operands.get(position)?.ty().member_count().filter(|_| is_split)
+        };
+        let count =
+            call.ty().member_count().or((0..params.len()).find_map(width)).unwrap_or(1) as u32;
         let (location, outer, mut results) = (self.location, self.element, Values::new());
         for place in 0..count {
             let mut scalars = Vec::new();
-            for (position, param) in each.params().into_iter().enumerate() {
-                let parts = match operands.get(position).map(|item| item.ty().member_count()) {
-                    Some(Some(_)) => {
-                        arguments[position].get(place as usize).copied().into_iter().collect()
-                    }
-                    Some(None) => arguments[position].clone(),
-                    None => self.zero(param.ty())?,
+            for (position, &param) in params.iter().enumerate() {
+                let parts = match (arguments.get(position), width(position)) {
+                    (Some(whole), None) => whole.clone(),
+                    (Some(whole), _) => whole.get(place as usize).copied().into_iter().collect(),
+                    (None, _) => self.zero(param.ty())?,
                 };
                 self.expect_argument(param, &parts)?;
                 scalars.push(parts);
@@ -194,13 +196,4 @@ impl<'a> Importer<'a, '_> {
 fn without_width(name: &str) -> Option<String> {
     let (before, rest) = name.split_at(name.find(|letter: char| letter.is_ascii_digit())?);
     Some(format!("{before}N{}", rest.trim_start_matches(|letter: char| letter.is_ascii_digit())))
-}
-
-/// The part of OpenCL C 2.0 that a builtin belongs to, if we lack it, as a sentence's subject.
-fn missing_feature(name: &str) -> Option<&'static str> {
-    let enqueues = ["enqueue_", "ndrange_", "_queue", "get_kernel_", "_event"];
-    if name.contains("_pipe") || name == "is_valid_reserve_id" {
-        return Some("pipes are");
-    }
-    enqueues.iter().any(|part| name.contains(part)).then_some("enqueueing from a kernel is")
 }

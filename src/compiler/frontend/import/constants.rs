@@ -1,6 +1,7 @@
 //! Constants, and the variables that stand outside any function.
 
 use super::memory::ARRAY_ALIGN;
+use super::variables::is_changeable;
 use super::{Importer, Result};
 use crate::binary::block;
 use crate::compiler::frontend::llvm::{Item, Kind};
@@ -46,8 +47,8 @@ impl<'a> Importer<'a, '_> {
         arrays.into_iter().try_for_each(|array| self.global(array).map(drop))
     }
 
-    /// The region of a `local` array or a constant table.
-    fn global(&mut self, variable: Item<'a>) -> Result<RegionId> {
+    /// The region of a `local` array, a constant table or a program-scope variable.
+    pub(super) fn global(&mut self, variable: Item<'a>) -> Result<RegionId> {
         if let Some(&known) = self.variables.get(&variable) {
             return Ok(known);
         }
@@ -57,47 +58,46 @@ impl<'a> Importer<'a, '_> {
             .rsplit('.')
             .find(|part| !part.starts_with(|first: char| first.is_ascii_digit()))
             .unwrap_or(&symbol);
-        let is_local = variable.ty().kind() == Kind::Pointer(space::LOCAL);
-        let (Some(ty), contents) = (variable.pointee(), variable.constant_contents()) else {
-            unreachable!("a variable has a type")
-        };
-        if !is_local && contents.is_none() {
-            return self.refuse(format_args!("`{name}` is a program-scope variable that is not a defined constant, which is not supported"));
-        }
-        let (size, offset) = (
-            self.layout.size(ty),
-            (self.new.kernel.constants.len() as u64).next_multiple_of(ARRAY_ALIGN.into()),
-        );
-        let (what, used, limit) = if is_local {
-            ("local", 0, self.target.max_local_bytes().into())
+        let Some(ty) = variable.pointee() else { unreachable!("a variable has a type") };
+        let array = self.array(name, Space::Global, ty);
+        let region = if variable.ty().kind() == Kind::Pointer(space::LOCAL) {
+            self.check_room(&array, "local", self.target.max_local_bytes().into())?;
+            Region { space: Space::Local, ..array }
+        } else if variable.constant_contents().is_some() {
+            self.place_table(array)?
+        } else if is_changeable(variable) {
+            self.place_variable(array)?
         } else {
-            ("constant", offset, MAX_CONSTANT_BYTES)
+            return self.refuse(format_args!("`{name}` is declared, but not defined"));
         };
-        if size.saturating_add(used) > limit {
-            return self.refuse(format_args!(
-                "`{name}` takes {size} bytes, and {what} memory has {limit}"
-            ));
-        }
-        let mut region = self.array(name, Space::Local, ty);
-        if !is_local {
-            region = Region {
-                space: Space::Global,
-                slot: Some(block::CONSTANTS),
-                offset,
-                writable: false,
-                ..region
-            };
-            self.new.kernel.constants.resize((offset + size) as usize, 0);
-        }
-        let id = self.new.kernel.add_region(region);
+        let (id, offset) = (self.new.kernel.add_region(region.clone()), region.offset);
         self.variables.insert(variable, id);
-        if let Some(contents) = contents.filter(|_| !is_local) {
-            self.write_table(contents, offset)?;
+        if let Some(contents) = variable.initial_contents().filter(|_| region.slot.is_some()) {
+            self.write_table(contents, offset, region.writable)?;
         }
         Ok(id)
     }
 
-    fn write_table(&mut self, contents: Item<'a>, offset: u64) -> Result<()> {
+    fn check_room(&self, region: &Region, memory: &str, limit: u64) -> Result<()> {
+        let (name, size) = (&region.name, region.size.unwrap_or(0));
+        if size.saturating_add(region.offset) > limit {
+            return self.refuse(format_args!(
+                "`{name}` takes {size} bytes, and {memory} memory has {limit}"
+            ));
+        }
+        Ok(())
+    }
+
+    fn place_table(&mut self, array: Region) -> Result<Region> {
+        let offset = (self.new.kernel.constants.len() as u64).next_multiple_of(ARRAY_ALIGN.into());
+        let table = Region { slot: Some(block::CONSTANTS), offset, writable: false, ..array };
+        self.check_room(&table, "constant", MAX_CONSTANT_BYTES)?;
+        self.new.kernel.constants.resize((offset + table.size.unwrap_or(0)) as usize, 0);
+        Ok(table)
+    }
+
+    /// Puts `contents` among the constants, or if it is `changeable`, among what variables start as.
+    fn write_table(&mut self, contents: Item<'a>, offset: u64, changeable: bool) -> Result<()> {
         let ty = contents.ty();
         if contents.is_undefined() || contents.is_zero() {
             return Ok(());
@@ -105,7 +105,7 @@ impl<'a> Importer<'a, '_> {
         if let Some(count) = ty.member_count() {
             let mut members = (0..count).filter_map(|index| Some((contents.member(index)?, index)));
             return members.try_for_each(|(member, index)| {
-                self.write_table(member, offset + self.layout.offset(ty, index))
+                self.write_table(member, offset + self.layout.offset(ty, index), changeable)
             });
         }
         let parts = self.constant(contents)?;
@@ -123,8 +123,12 @@ impl<'a> Importer<'a, '_> {
             }
         };
         let size = self.layout.size(ty) as usize;
-        self.new.kernel.constants[offset as usize..][..size]
-            .copy_from_slice(&bits.to_le_bytes()[..size]);
+        let kernel = &mut self.new.kernel;
+        let bytes =
+            if changeable { &mut kernel.signature.variables } else { &mut kernel.constants };
+        let end = offset as usize + size;
+        bytes.resize(bytes.len().max(end), 0);
+        bytes[offset as usize..end].copy_from_slice(&bits.to_le_bytes()[..size]);
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Call, Importer, Result};
 use crate::compiler::frontend::cfg::{BlockId, Cfg, NaturalLoop};
-use crate::compiler::frontend::llvm::{Item, Opcode};
+use crate::compiler::frontend::llvm::{IntTest, Item, Opcode};
 use crate::compiler::lanes::{LoopNotes, Type, Value, Values};
 
 /// The target of a `ret`.
@@ -22,6 +22,8 @@ struct Jump {
     target: BlockId,
     taken: Value,
     values: Values,
+    /// The source says that it is rarely taken.
+    cold: bool,
 }
 
 /// Jumps that carry values of certain types, laid out as one list: each flag, then its values.
@@ -63,6 +65,7 @@ impl Bundle {
                 target: *target,
                 taken: packed.next()?,
                 values: packed.by_ref().take(types.len()).collect(),
+                cold: false,
             })
         };
         self.0.iter().filter_map(&mut jump).filter(|jump| jump.taken != Value::FALSE).collect()
@@ -155,6 +158,7 @@ impl<'a> Importer<'a, '_> {
                         target: RETURN,
                         taken: Value::TRUE,
                         values: values.unwrap_or_default(),
+                        cold: false,
                     }]);
                 }
                 Some(Opcode::LLVMUnreachable) | None => {}
@@ -179,14 +183,16 @@ impl<'a> Importer<'a, '_> {
             .range(condition)
             .single()
             .map_or(condition, |truth| self.new.int(Type::Bool, truth));
-        let mut jumps = Vec::new();
-        for (&target, taken) in node.successors.iter().zip([condition, self.new.not(condition)]) {
+        let (mut jumps, expected) = (Vec::new(), expectation(branch));
+        let sides = [(condition, true), (self.new.not(condition), false)];
+        for (&target, (taken, truth)) in node.successors.iter().zip(sides) {
             let mut values = Values::new();
             for incoming in cfg.nodes[target].phis.iter().filter_map(|phi| phi.incoming(node.block))
             {
                 values.extend(self.get(incoming)?);
             }
-            jumps.extend((taken != Value::FALSE).then_some(Jump { target, taken, values }));
+            let cold = expected == Some(!truth);
+            jumps.extend((taken != Value::FALSE).then_some(Jump { target, taken, values, cold }));
         }
         Ok(jumps)
     }
@@ -213,9 +219,12 @@ impl<'a> Importer<'a, '_> {
                 children.contains(&other.target) && cfg.nodes[other.target].entries == 1
             };
             jumps = match &jumps[..] {
-                [other] if is_else(other) => self.fork(cfg, &jump, |importer| {
-                    importer.enter(cfg, other.target, other.values.clone(), None)
-                })?,
+                [other] if is_else(other) => {
+                    let (first, second) = if other.cold { (other, &jump) } else { (&jump, other) };
+                    self.fork(cfg, first, |importer| {
+                        importer.enter(cfg, second.target, second.values.clone(), None)
+                    })?
+                }
                 _ => self.fork(cfg, &jump, |_| Ok(jumps.clone()))?,
             };
         }
@@ -246,7 +255,7 @@ impl<'a> Importer<'a, '_> {
         let carried = |jumps: &[Jump]| {
             jumps.iter().flat_map(|jump| jump.values.iter().copied().chain([jump.taken])).collect()
         };
-        self.new.open_branch(jump.taken, true, false);
+        self.new.open_branch(jump.taken, true, jump.cold);
         let first = self.enter(cfg, jump.target, jump.values.clone(), None)?;
         let mut then = self.new.close_branch(carried(&first));
         self.new.open_branch(jump.taken, false, false);
@@ -265,4 +274,14 @@ impl<'a> Importer<'a, '_> {
         }
         Ok(bundle.unpack(self.new.finish_if(jump.taken, then, other)))
     }
+}
+
+/// What `__builtin_expect` says that the condition of a branch usually is.
+fn expectation(branch: Item<'_>) -> Option<bool> {
+    let test = *branch.operands().first()?;
+    let is_truth = test.opcode() == Some(Opcode::LLVMICmp) && test.int_test() == IntTest::LLVMIntNE;
+    let [call, zero] = test.operands().try_into().ok().filter(|_| is_truth)?;
+    let [_, expected, callee] = call.operands().try_into().ok()?;
+    let is_hint = callee.is_function() && callee.name().starts_with("llvm.expect.i");
+    (is_hint && zero.is_zero()).then(|| !expected.is_zero())
 }

@@ -13,9 +13,11 @@ mod images;
 mod intrinsics;
 mod memory;
 mod operations;
+mod variables;
 
 use rustc_hash::FxHashMap;
 
+use super::features::EXACT_ROUNDING_MARK;
 use super::library::{Bodies, Modules};
 use super::llvm::{Item, Kind, Layout, Opcode, Ty};
 use super::signature::{signature, sub_group_size};
@@ -66,8 +68,12 @@ pub fn kernel<'a>(
     function: Item<'a>,
     target: Target,
 ) -> Result<Kernel> {
-    let refuse = |reason: String| CompileError::Unsupported { kernel: function.name(), reason };
     bodies.get(function);
+    let place = function.source_line().map(|(file, line)| format!("{file}:{line}: "));
+    let refuse = |reason: String| CompileError::Unsupported {
+        kernel: function.name(),
+        reason: place.clone().unwrap_or_default() + &reason,
+    };
     let signature = signature(function).map_err(refuse)?;
     let is_huge = signature
         .params
@@ -93,9 +99,10 @@ pub fn kernel<'a>(
         location: Location::default(),
         instructions: 0,
         sub_group_size: sub_group_size(function, target).map_err(refuse)?,
-        rounds_exactly: false,
+        rounds_exactly: modules.user.function(EXACT_ROUNDING_MARK).is_some(),
         element: (0, 1),
     };
+    importer.declare_variables()?;
     let mut arguments = Vec::new();
     for (position, (param, slot)) in
         signature.params.iter().zip(Slots::of(&signature).offsets).enumerate()

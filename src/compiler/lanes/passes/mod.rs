@@ -23,6 +23,7 @@ mod sink;
 mod specialise;
 mod sub_groups;
 mod warp_collectives;
+mod written;
 
 pub use addresses::canonicalise_addresses;
 pub use arenas::add_arenas;
@@ -45,3 +46,4 @@ pub use sink::sink;
 pub use specialise::{lower_global_ids, observes_groups, specialise};
 pub use sub_groups::lower_sub_groups;
 pub use warp_collectives::lower_warp_collectives;
+pub use written::note_written_buffers;

@@ -1,0 +1,43 @@
+// `ldexp` and the rounded remainders, which libclc gets wrong on subnormal numbers, and `tgamma`
+// where it has a pole or overflows.
+#include "prelude.h"
+
+#define SCALING(T, Bits, DIGITS, MAX_EXP) \
+    static T two_to_##T(int n) { return as_##T((Bits)(n + MAX_EXP - 1) << (DIGITS - 1)); } \
+    /* A step down stops short of the subnormal numbers if the result will, so only the last rounds. */ \
+    T each_ldexp_##T(T x, int n) \
+    { \
+        const int top = MAX_EXP - 1, bottom = 2 - MAX_EXP; \
+        for (int trip = 0; trip < 2; trip++) { \
+            const int step = n > top ? top : n < bottom ? bottom + DIGITS : 0; \
+            x *= two_to_##T(step); \
+            n -= step; \
+        } \
+        return x * two_to_##T(clamp(n, bottom, top)); \
+    } \
+    /* OpenCL asks for seven bits of the quotient. Each subtraction is exact. */ \
+    static T rounded_remainder_##T(T x, T y, int *quotient) \
+    { \
+        const T unit = fabs(y); \
+        T rest = fmod(fabs(x), unit * 128); \
+        int count = 0; \
+        for (int part = 64; part > 0; part /= 2) { \
+            const bool fits = rest >= unit * part; \
+            rest -= fits ? unit * part : 0; \
+            count += fits ? part : 0; \
+        } \
+        const bool rounds_up = rest > unit - rest || (rest == unit - rest && count & 1); \
+        count = (count + rounds_up) & 127; \
+        *quotient = signbit(x) == signbit(y) ? count : -count; \
+        return (rounds_up ? rest - unit : rest) * copysign((T)1, x); \
+    } \
+    T each_remquo_##T(T x, T y, int *quotient) { return rounded_remainder_##T(x, y, quotient + lane_element()); } \
+    T each_remainder_##T(T x, T y) \
+    { \
+        int quotient; \
+        return rounded_remainder_##T(x, y, &quotient); \
+    } \
+    OVERLOAD T libclc_tgamma(T); \
+    T each_tgamma_##T(T x) { return fabs(x) < two_to_##T(-DIGITS - 1) ? 1 / x : libclc_tgamma(x); }
+SCALING(float, uint, FLT_MANT_DIG, FLT_MAX_EXP)
+SCALING(double, ulong, DBL_MANT_DIG, DBL_MAX_EXP)

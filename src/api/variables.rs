@@ -1,0 +1,32 @@
+//! The memory of a program's own variables, which its kernels share from launch to launch.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Result, Svm};
+use crate::binary::Signature;
+use crate::binary::block::Role;
+use crate::device::MemoryKind;
+use crate::exec::Engine;
+
+/// Allocated when the first kernel that uses a variable is asked for.
+#[derive(Default)]
+pub(super) struct Variables(Mutex<Option<Arc<Svm<u8>>>>);
+
+impl Variables {
+    /// The memory, if the kernel with this signature uses it.
+    pub fn of(&self, engine: &Arc<Engine>, kernel: &Signature) -> Result<Option<Arc<Svm<u8>>>> {
+        let declared = kernel.implicit.iter().find(|(role, _)| *role == Role::Variables);
+        let Some(bytes @ 1..) = declared.map(|(_, param)| param.data.size as usize) else {
+            return Ok(None);
+        };
+        let mut memory = self.0.lock();
+        if memory.is_none() {
+            let mut contents = vec![0; bytes];
+            contents[..kernel.variables.len()].copy_from_slice(&kernel.variables);
+            *memory = Some(Arc::new(Svm::copied(engine, MemoryKind::Shared, &contents)?));
+        }
+        Ok(memory.clone())
+    }
+}

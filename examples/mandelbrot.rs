@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use std::error::Error;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cruller::vector::{Float2, Uchar4};
 use cruller::{Context, InOut, bytemuck};
@@ -26,17 +26,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     drawn.wait()?;
     println!("drew {WIDTH} x {HEIGHT} in {:.1?}", drawn.timings().duration().unwrap_or_default());
 
-    save(&path, pixels.read().wait()?)
+    let bytes = bytemuck::cast_slice(pixels.read().wait()?);
+    image::save_buffer(&path, bytes, WIDTH as u32, HEIGHT as u32, image::ColorType::Rgba8)
         .map_err(|error| format!("could not write {}: {error}", path.display()))?;
     println!("wrote {}", path.display());
     Ok(())
-}
-
-fn save(path: &Path, pixels: &[Uchar4]) -> Result<(), png::EncodingError> {
-    let mut encoder = png::Encoder::new(std::fs::File::create(path)?, WIDTH as u32, HEIGHT as u32);
-    encoder.set_color(png::ColorType::Rgba);
-    encoder.set_compression(png::Compression::Fast);
-    let mut writer = encoder.write_header()?;
-    writer.write_image_data(bytemuck::cast_slice(pixels))?;
-    writer.finish()
 }

@@ -5,6 +5,7 @@ mod bundles;
 mod cache;
 mod compile;
 mod devices;
+mod examples;
 mod piglit;
 
 use std::fs;

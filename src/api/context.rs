@@ -104,8 +104,7 @@ impl Context {
     }
 
     fn on(device: Arc<dyn Device>) -> Result<Self> {
-        let no_thread = |error| DeviceError::Failed(format!("could not start a thread: {error}"));
-        Ok(Self { engine: Engine::new(device).map_err(no_thread)?, passed_over: Arc::default() })
+        Ok(Self { engine: Engine::new(device)?, passed_over: Arc::default() })
     }
 
     /// Every device that this build knows, best first, with its abilities or why it is unusable.

@@ -21,6 +21,10 @@ pub struct CompiledKernel {
     pub constants: Vec<u8>,
     /// The checks that can fail, indexed by the status record.
     pub sites: Vec<Site>,
+    /// Whether every access is checked or proved.
+    pub checked: bool,
+    /// A bound on the simple operations that one work-item executes, if there is a modest one.
+    pub steps: Option<u32>,
     /// Local memory that the code lays out itself, from offset 0. Local arguments follow it.
     pub local_bytes: u32,
     /// How work-items are spread over hardware threads.
@@ -64,13 +68,19 @@ pub enum Layout {
     },
     /// The entry takes the launch block by value as its one parameter. All local memory is
     /// dynamic shared memory, and a group's id is `FIRST_GROUP` plus its block index. A piece may
-    /// be cut further only along an axis where it has more groups than CUDA allows.
+    /// be cut further only along an axis where it has more groups than CUDA allows, or if the launch
+    /// has more than [`Layout::NVIDIA_SLICE_ITEMS`].
     Nvidia {
         /// Whether the code has a loop that may go on until the launch is stopped.
         polls: bool,
     },
     /// See [`GenLayout`]. Group ids are the walker's own, so a piece starts at its first group.
     Gen(GenLayout),
+}
+
+impl Layout {
+    /// On NVIDIA, a launch with more work-items runs in slices, and can be stopped between them.
+    pub const NVIDIA_SLICE_ITEMS: u64 = 1 << 32;
 }
 
 /// A place in the source where a check can fail.

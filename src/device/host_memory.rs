@@ -74,6 +74,10 @@ impl Memory for HostMemory {
         self.is_stale
     }
 
+    fn frees_quickly(&self) -> bool {
+        self.block.as_ref().is_some_and(|(block, _)| block.bytes() < Pages::HUGE)
+    }
+
     fn advise(&self, range: &Range<usize>, advice: Advice) -> Result<(), DeviceError> {
         let hints: &[_] = match advice {
             Advice::Dense => &[libc::MADV_HUGEPAGE, libc::MADV_COLLAPSE],

@@ -53,6 +53,7 @@ impl Executable {
 /// The device fills in the block's `STATUS` and `CONSTANTS`. Then, for each of
 /// [`Launch::pieces`] and until the status record says to stop, it dispatches the piece with
 /// [`Launch::block_for`]. Pieces are independent.
+#[derive(Clone)]
 pub struct Launch {
     /// The variant to run. Its facts hold.
     pub kernel: Arc<Executable>,
@@ -72,7 +73,7 @@ pub struct Launch {
 
 /// Called with the time for which a launch's kernel kept the device busy, if it ran to its end,
 /// before the launch completes. A device may drop it uncalled.
-pub type Stopwatch = Box<dyn Fn(Duration) + Send + Sync>;
+pub type Stopwatch = Arc<dyn Fn(Duration) + Send + Sync>;
 
 /// A buffer argument.
 #[derive(Clone)]
@@ -86,6 +87,17 @@ pub struct Binding {
 }
 
 impl Launch {
+    /// Whether the kernel has a check that could fail.
+    pub fn can_fault(&self) -> bool {
+        !self.kernel.compiled.sites.is_empty()
+    }
+
+    /// A bound on the steps of all its work-items together, if the kernel has one.
+    pub fn steps(&self) -> Option<u64> {
+        let each = u64::from(self.kernel.compiled.steps?);
+        self.range.global.iter().try_fold(each, |steps, &side| steps.checked_mul(side.into()))
+    }
+
     /// The groups to dispatch: the user's, or those that the kernel's tiling asks for.
     pub fn pieces(&self) -> SmallVec<[Piece; 1]> {
         match self.kernel.compiled.tiling.group {

@@ -27,6 +27,11 @@ pub trait Memory: Any + Send + Sync {
         false
     }
 
+    /// Whether dropping it takes at most a few microseconds.
+    fn frees_quickly(&self) -> bool {
+        false
+    }
+
     /// Acts on a hint about `range`, changing no byte. It may take long.
     fn advise(&self, _range: &Range<usize>, _advice: Advice) -> Result<(), DeviceError> {
         Ok(())

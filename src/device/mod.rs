@@ -7,6 +7,9 @@
 //! An operation goes through two calls. [`Device::start`] hands it over without waiting, and
 //! [`Work::drive`] brings it to its end. The threads that drive belong to the caller, so a device
 //! needs none of its own.
+//!
+//! A device with [lanes](Device::lanes) is first offered each operation through
+//! [`Device::enqueue`], perhaps while those that it must follow are still running there.
 
 mod catalog;
 mod cpu;
@@ -14,6 +17,7 @@ mod grid;
 mod host_memory;
 mod info;
 mod intel;
+mod lane;
 mod launch;
 mod memory;
 mod nvidia;
@@ -36,6 +40,7 @@ pub use host_memory::{HostMemory, host_migrate};
 pub use info::{Arbitration, DeviceError, DeviceInfo, DeviceKind};
 #[cfg(feature = "sim")]
 pub use intel::{Tape, on_simulator};
+pub use lane::{Outlook, Place, Placed, Recorded};
 pub use launch::{Binding, Block, Executable, Launch, Stopwatch};
 pub use memory::{ALIGNMENT, Advice, Contents, Memory, MemoryKind, Span};
 pub use pages::Pages;
@@ -43,7 +48,7 @@ pub use pool::Pool;
 pub use rect::{Pitched, Rect};
 pub use share::HOST_THREADS;
 pub use status::{Ending, FailedCheck, StatusRecord};
-pub use transfer::{host_copy, host_fill};
+pub use transfer::{host_copy, host_fill, is_brief_on_host};
 pub use work::{Counts, Driver, Outcome, Report, Work, task};
 
 /// Something that runs kernels.
@@ -94,9 +99,33 @@ pub trait Device: Send + Sync {
     /// The work owns `op` until the device has stopped touching its memory. After an error from
     /// this call or from `drive`, the device is not touching it either.
     fn start(&self, op: Op) -> Result<Box<dyn Work>, DeviceError>;
+
+    /// Whether starting and driving `op` is sure to take at most a few microseconds. The thread
+    /// that starts it then drives it at once.
+    fn is_brief(&self, _op: &Op) -> bool {
+        false
+    }
+
+    /// How many lanes it has.
+    fn lanes(&self) -> usize {
+        0
+    }
+
+    /// Puts `op` in a lane, to run after the operations at `earlier`, or declines and changes
+    /// nothing. It does not wait. The caller keeps `op` until the work has given its outcome.
+    fn enqueue(&self, _op: &Op, _earlier: &[Place]) -> Option<Placed> {
+        None
+    }
+
+    /// Prepares launches, copies and fills to be run in order many times, if it has a quicker way
+    /// than one at a time. The caller keeps `ops` for as long as the result.
+    fn record(&self, _ops: &[Op]) -> Option<Arc<dyn Recorded>> {
+        None
+    }
 }
 
 /// One operation. Its memory and kernel came from the device that it is given to.
+#[derive(Clone)]
 #[expect(clippy::large_enum_variant, reason = "boxing would cost each launch an allocation")]
 pub enum Op {
     /// Runs a kernel.
@@ -147,4 +176,11 @@ pub enum Op {
     Advise(Span, Advice),
     /// Releases memory that every other operation has finished with, by dropping it.
     Free(Arc<dyn Memory>),
+}
+
+impl Op {
+    /// Whether it stays within its memory whatever data it finds.
+    pub fn is_checked(&self) -> bool {
+        !matches!(self, Self::Launch(launch) if !launch.kernel.compiled.checked)
+    }
 }

@@ -8,7 +8,7 @@ use std::ptr;
 use smallvec::SmallVec;
 
 use super::share::Share;
-use super::{DeviceError, Driver, Outcome, Pitched, Report, Work};
+use super::{DeviceError, Driver, Op, Outcome, Pitched, Report, Work};
 
 /// What one thread takes at a time: a huge page, so that few threads fault on the same one.
 const CHUNK: usize = 2 << 20;
@@ -17,6 +17,17 @@ const SMALLEST_STREAMED: usize = 32 << 20;
 /// A fill repeats its pattern to about this size, which stays in the cache, and then copies that.
 const TILE: usize = 8192;
 const CACHE_LINE: usize = 64;
+
+/// Whether the host's cores are done with `op` in a few microseconds. No launch counts.
+pub fn is_brief_on_host(op: &Op) -> bool {
+    const MOST_BYTES: usize = 32 << 10;
+    match op {
+        Op::Copy { to, .. } | Op::Fill { to, .. } => to.range.len() <= MOST_BYTES,
+        Op::Expose { .. } => true,
+        Op::Free(memory) => memory.frees_quickly(),
+        _ => false,
+    }
+}
 
 /// Carries out a copy through the host addresses.
 pub fn host_copy(from: impl Into<Pitched>, to: impl Into<Pitched>) -> Box<dyn Work> {

@@ -47,6 +47,8 @@ pub struct Report {
     pub device_time: Option<Duration>,
     /// What a simulator executed.
     pub counts: Option<Counts>,
+    /// In a sequence, the operation that `ending` is about.
+    pub step: usize,
 }
 
 /// What a simulator executed for one launch, summed over its hardware threads.

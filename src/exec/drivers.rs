@@ -1,27 +1,20 @@
 //! The background threads that drive submitted commands.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
-use std::{io, thread};
-
-use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::Command;
-use super::wait::linger;
+use super::advance::Agenda;
+use super::sync::{self, AtomicUsize, Condvar, LINGER, Mutex, MutexGuard, linger};
 use crate::device::Driver;
 
-/// Large kernels keep many spilled vectors on the stack.
-const STACK_BYTES: usize = 16 << 20;
 /// An idle thread looks only about once a microsecond. A waiter then usually gets to a short command
 /// first, and runs it without a hand-over between cores.
-const IDLE_PAUSES: u32 = 64;
-/// One thread keeps up with commands this short, and a second would only contend with it.
-const TRIVIAL: Duration = Duration::from_micros(3);
-/// How long such a second thread stands aside.
-const NAP: Duration = Duration::from_micros(200);
+const IDLE_PAUSES: u32 = 32;
+/// How many sleepers one thread wakes. Each of those wakes more, so no thread is held up for long.
+const FAN_OUT: usize = 3;
 
 /// Threads that are started as they are needed, and sleep when there is nothing to do.
 pub struct Drivers {
@@ -32,7 +25,6 @@ pub struct Drivers {
     looking: AtomicUsize,
     board: Mutex<Board>,
     wake: Condvar,
-    end_naps: Condvar,
 }
 
 #[derive(Default)]
@@ -41,19 +33,20 @@ struct Board {
     offers: VecDeque<(Arc<Command>, usize)>,
     threads: usize,
     sleeping: usize,
-    napping: usize,
-    /// The thread that took the latest place.
-    latest: Option<thread::ThreadId>,
     dismissed: bool,
 }
 
 impl Drivers {
     /// Starts one thread, so that work can always go on; up to `limit` may follow.
     pub fn start(limit: usize) -> io::Result<Arc<Self>> {
-        let (places, looking, board, wake, end_naps) = Default::default();
-        let drivers = Arc::new(Self { limit, places, looking, board, wake, end_naps });
-        drivers.spawn(&mut drivers.board.lock())?;
-        Ok(drivers)
+        let drivers = Arc::new(Self {
+            limit,
+            places: AtomicUsize::new(0),
+            looking: AtomicUsize::new(1),
+            board: Mutex::new(Board { threads: 1, ..Board::default() }),
+            wake: Condvar::new(),
+        });
+        drivers.spawn().map(|()| drivers)
     }
 
     /// Asks up to `width` threads to drive `command`.
@@ -61,19 +54,8 @@ impl Drivers {
         let width = width.clamp(1, self.limit);
         let mut board = self.board.lock();
         board.offers.push_back((command, width));
-        let places = self.places.fetch_add(width, Relaxed) + width;
-        if width > 1 {
-            self.end_naps.notify_all();
-        }
-        for _ in self.looking.load(Relaxed)..places {
-            if board.sleeping > 0 {
-                board.sleeping -= 1;
-                self.looking.fetch_add(1, Relaxed);
-                self.wake.notify_one();
-            } else if board.threads == self.limit || self.spawn(&mut board).is_err() {
-                break;
-            }
-        }
+        self.places.fetch_add(width, Relaxed);
+        self.rouse(board);
     }
 
     /// Gives one of `command`'s places to a waiter, if it is the latest offer.
@@ -94,51 +76,56 @@ impl Drivers {
         self.wake.notify_all();
     }
 
-    fn spawn(self: &Arc<Self>, board: &mut Board) -> io::Result<()> {
-        let drivers = self.clone();
-        let builder = thread::Builder::new().name("cruller".into()).stack_size(STACK_BYTES);
-        builder.spawn(move || drivers.serve())?;
-        board.threads += 1;
-        self.looking.fetch_add(1, Relaxed);
-        Ok(())
-    }
-
-    fn serve(&self) {
-        let me = thread::current().id();
-        while let Some(command) = self.next(me) {
-            let start = Instant::now();
-            let outcome = command.drive(Driver::Background);
-            let trivial = outcome.is_some() && start.elapsed() < TRIVIAL;
-            // Counted before concluding, so that the next command of a chain wakes nobody.
-            self.looking.fetch_add(1, Relaxed);
-            if let Some(outcome) = outcome {
-                command.conclude(outcome);
-            }
-            drop(command);
-            if trivial {
-                self.stand_aside(me);
+    /// Wakes or starts a few threads, if there are more places than threads looking for one.
+    fn rouse(self: &Arc<Self>, mut board: MutexGuard<'_, Board>) {
+        let lacking = self.places.load(Relaxed).saturating_sub(self.looking.load(Relaxed));
+        let wanted = lacking.min(FAN_OUT);
+        let woken = wanted.min(board.sleeping);
+        let started = (wanted - woken).min(self.limit - board.threads);
+        if woken + started == 0 {
+            return;
+        }
+        board.sleeping -= woken;
+        board.threads += started;
+        self.looking.fetch_add(woken + started, Relaxed);
+        drop(board);
+        for _ in 0..woken {
+            self.wake.notify_one();
+        }
+        for _ in 0..started {
+            if self.spawn().is_err() {
+                let mut board = self.board.lock();
+                board.threads -= 1;
+                self.looking.fetch_sub(1, Relaxed);
             }
         }
     }
 
-    /// Naps if another thread has taken a place since this one did, and is still up. A napping
-    /// thread counts as looking, since it comes back by itself.
-    fn stand_aside(&self, me: thread::ThreadId) {
-        let mut board = self.board.lock();
-        if board.latest != Some(me) && board.threads - board.sleeping - board.napping > 1 {
-            board.napping += 1;
-            self.end_naps.wait_for(&mut board, NAP);
-            board.napping -= 1;
+    fn spawn(self: &Arc<Self>) -> io::Result<()> {
+        let drivers = self.clone();
+        sync::spawn(move || drivers.serve())
+    }
+
+    fn serve(self: &Arc<Self>) {
+        while let Some(command) = self.next() {
+            let outcome = command.drive(Driver::Background);
+            // Counted before concluding, so that the next command of a chain wakes nobody.
+            self.looking.fetch_add(1, Relaxed);
+            if let Some(outcome) = outcome {
+                let mut agenda = Agenda::default();
+                command.conclude(outcome, &mut agenda);
+                agenda.run();
+            }
         }
     }
 
     /// Takes a place in the oldest offer, waiting for one if need be.
-    fn next(&self, me: thread::ThreadId) -> Option<Arc<Command>> {
+    fn next(self: &Arc<Self>) -> Option<Arc<Command>> {
         loop {
-            let seen = linger(IDLE_PAUSES, || self.places.load(Relaxed) > 0);
+            let seen = linger(LINGER, IDLE_PAUSES, || self.places.load(Relaxed) > 0);
             let mut board = self.board.lock();
             if let Some(command) = self.take(&mut board) {
-                board.latest = Some(me);
+                self.rouse(board);
                 return Some(command);
             } else if board.dismissed {
                 return None;
@@ -151,9 +138,11 @@ impl Drivers {
     fn take(&self, board: &mut Board) -> Option<Arc<Command>> {
         let (command, places) = board.offers.front_mut()?;
         let command = command.clone();
-        *places -= 1;
+        // Nobody else need come for a command that is over.
+        let taken = if command.is_retired() { *places } else { 1 };
+        *places -= taken;
         board.offers.pop_front_if(|(_, places)| *places == 0);
-        self.places.fetch_sub(1, Relaxed);
+        self.places.fetch_sub(taken, Relaxed);
         self.looking.fetch_sub(1, Relaxed);
         Some(command)
     }

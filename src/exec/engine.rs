@@ -1,28 +1,42 @@
 //! A device, and what the execution path keeps for it.
 
 use std::collections::VecDeque;
-use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::Command;
 use super::drivers::Drivers;
+use super::timeline::Timeline;
+use super::watch::Watcher;
 use crate::device::{Contents, Device, DeviceError, Memory, MemoryKind};
 
 /// A device and the threads that drive it. Allocations and unfinished commands keep it alive.
 pub struct Engine {
     device: Arc<dyn Device>,
     pub(super) drivers: Arc<Drivers>,
+    /// Set if the device has lanes.
+    pub(super) watcher: Option<Arc<Watcher>>,
     /// Frees that have been submitted, and may not have run yet.
     frees: Mutex<VecDeque<Arc<Command>>>,
 }
 
 impl Engine {
-    /// Starts the first thread for `device`.
-    pub fn new(device: Arc<dyn Device>) -> io::Result<Arc<Self>> {
-        let drivers = Drivers::start(device.drivers())?;
-        Ok(Arc::new(Self { device, drivers, frees: Mutex::default() }))
+    /// Starts the first threads for `device`.
+    pub fn new(device: Arc<dyn Device>) -> Result<Arc<Self>, DeviceError> {
+        Timeline::open().map_err(DeviceError::Failed)?;
+        let no_thread = |error| DeviceError::Failed(format!("could not start a thread: {error}"));
+        let (drivers, lanes) =
+            (Drivers::start(device.drivers()).map_err(no_thread)?, device.lanes());
+        let mut engine = Self { device, drivers, watcher: None, frees: Mutex::default() };
+        engine.watcher =
+            (lanes > 0).then(|| Watcher::start(lanes)).transpose().map_err(no_thread)?;
+        Ok(Arc::new(engine))
+    }
+
+    /// Says that someone has begun to wait for commands without helping them along.
+    pub fn hurry(&self) {
+        self.watcher.iter().for_each(|watcher| watcher.hurry());
     }
 
     /// The device.
@@ -58,5 +72,6 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         self.drivers.dismiss();
+        self.watcher.iter().for_each(|watcher| watcher.dismiss());
     }
 }

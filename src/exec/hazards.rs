@@ -19,9 +19,22 @@ pub struct Hazards {
     runs_after_pruning: usize,
 }
 
+/// How a command uses a range.
+#[derive(Clone, Copy)]
+pub struct Use {
+    /// No other command may use the bytes meanwhile.
+    pub excludes: bool,
+    /// Poison in any of them fails it.
+    pub reads_all: bool,
+    /// Its failure poisons all of them.
+    pub spoils_all: bool,
+}
+
 #[derive(Clone, Default)]
 struct Users {
     writer: Option<Arc<Command>>,
+    /// A failure of the writer poisons these bytes.
+    spoils: bool,
     readers: Vec<Arc<Command>>,
     readers_after_pruning: usize,
 }
@@ -38,18 +51,24 @@ impl Users {
 
 impl Hazards {
     /// Records that `command` uses `range`, and orders it after the commands that it conflicts with.
-    pub fn record(&mut self, range: &Range<usize>, writes: bool, command: &Arc<Command>) {
-        if writes {
-            let users = Users { writer: Some(command.clone()), ..Users::default() };
+    pub fn record(&mut self, range: &Range<usize>, how: Use, command: &Arc<Command>) {
+        let follow_writer = |users: &Users| {
+            let feeds = users.spoils && how.reads_all;
+            users.writer.iter().for_each(|writer| command.follow(writer, feeds));
+        };
+        if how.excludes {
+            let users =
+                Users { writer: Some(command.clone()), spoils: how.spoils_all, ..Users::default() };
             self.users.replace(range, Some(users), |old| {
-                old.writer.iter().chain(&old.readers).for_each(|earlier| command.follow(earlier));
+                follow_writer(&old);
+                old.readers.iter().for_each(|reader| command.follow(reader, false));
             });
         } else {
             self.users.update(range, |users| {
                 if users.readers.len() >= FEW.max(2 * users.readers_after_pruning) {
                     users.prune();
                 }
-                users.writer.iter().for_each(|writer| command.follow(writer));
+                follow_writer(users);
                 users.readers.push(command.clone());
             });
         }

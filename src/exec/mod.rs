@@ -5,24 +5,37 @@
 //! once a thread drives it; and it ends *complete* or *failed*. A command with nothing to wait for
 //! takes the same steps.
 //!
+//! Work that is briefer than a hand-over between threads is driven by the thread that submits it. On
+//! a device with lanes, a command may take its place behind its predecessors while they run; it
+//! still counts as queued until they retire. [`edges`] has the rules.
+//!
 //! Edges point from a command to those that follow it, and go when it retires, so a chain is never
-//! walked or dropped recursively. The only locks that nest are an allocation's hazards and then one
-//! command's state. No waker and no device call runs under a lock.
+//! walked or dropped recursively. Locks nest in one order: an allocation's hazards, one command's
+//! state, an allocation's poison. No waker runs, and no device starts or drives work, under a lock.
 
+mod advance;
 mod backlog;
 mod command;
 mod deadline;
 mod drivers;
+mod edges;
 mod engine;
 mod failure;
 mod fault;
 mod hazards;
+mod job;
 mod plan;
 mod promise;
 mod ranges;
 mod region;
+mod script;
+mod sequence;
 mod status;
+mod sync;
+mod timeline;
+mod trace;
 mod wait;
+mod watch;
 
 pub use backlog::Backlog;
 pub use command::Command;
@@ -33,4 +46,6 @@ pub use fault::Fault;
 pub use plan::Plan;
 pub use promise::{Pending, Promise, promise};
 pub use region::Region;
+pub use script::Script;
 pub use status::{Status, Timings};
+pub use trace::trace_build;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::region::{Access, Mode};
+use super::sequence::Sequence;
 use super::{Engine, Region};
 use crate::device::{Advice, Launch, Op, Rect, Span};
 
@@ -14,9 +15,18 @@ pub type Accesses = SmallVec<[Access; 3]>;
 /// A checked operation that is ready to be enqueued.
 pub struct Plan {
     pub(super) engine: Arc<Engine>,
-    /// `None` if there are no bytes or work-items, which devices are not asked to handle.
-    pub(super) op: Option<Op>,
+    pub(super) action: Action,
     pub(super) accesses: Accesses,
+}
+
+#[derive(Default)]
+#[expect(clippy::large_enum_variant, reason = "boxing would cost each launch an allocation")]
+pub enum Action {
+    /// There are no bytes or work-items, which devices are not asked to handle.
+    #[default]
+    Nothing,
+    One(Op),
+    Replay(Arc<Sequence>),
 }
 
 impl Plan {
@@ -92,7 +102,7 @@ impl Plan {
     fn new(engine: Arc<Engine>, op: Option<Op>, uses: impl IntoIterator<Item = Access>) -> Self {
         Self {
             engine,
-            op,
+            action: op.map_or(Action::Nothing, Action::One),
             accesses: uses.into_iter().filter(|access| !access.is_empty()).collect(),
         }
     }

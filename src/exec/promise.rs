@@ -9,7 +9,7 @@ use std::{fmt, mem};
 use parking_lot::{Condvar, Mutex};
 
 use super::contain;
-use super::wait::linger;
+use super::sync::{LINGER, linger};
 
 /// Makes the two ends of one delivery.
 pub fn promise<T>() -> (Promise<T>, Pending<T>) {
@@ -50,7 +50,7 @@ impl<T> Pending<T> {
     /// Blocks until the result is there.
     pub fn wait(self) -> T {
         const PAUSES: u32 = 16;
-        linger(PAUSES, || self.0.slot.lock().0.is_some());
+        linger(LINGER, PAUSES, || self.0.slot.lock().0.is_some());
         let mut slot = self.0.slot.lock();
         loop {
             match slot.0.take() {

@@ -29,6 +29,11 @@ impl<V: Clone> RangeMap<V> {
 
     /// Gives all of `range` one value, or none, and passes each value that it had to `old`.
     pub fn replace(&mut self, range: &Range<usize>, value: Option<V>, mut old: impl FnMut(V)) {
+        let same_run = self.runs.get_mut(&range.start).filter(|(end, _)| *end == range.end);
+        let value = match (same_run, value) {
+            (Some((_, known)), Some(value)) => return old(std::mem::replace(known, value)),
+            (_, value) => value,
+        };
         self.isolate(range);
         self.runs.extract_if(range.clone(), |_, _| true).for_each(|(_, (_, value))| old(value));
         self.runs.extend(value.map(|value| (range.start, (range.end, value))));
@@ -47,6 +52,13 @@ impl<V: Clone> RangeMap<V> {
             change(value);
             at = *end;
         }
+    }
+
+    /// The runs that have a byte in `range`, last first.
+    pub fn runs(&self, range: &Range<usize>) -> impl Iterator<Item = (Range<usize>, &V)> {
+        let runs = self.runs.range(..range.end).rev();
+        runs.map(|(&start, (end, value))| (start..*end, value))
+            .take_while(|(run, _)| run.end > range.start)
     }
 
     /// Forgets the runs for which `keep` is false.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::failure::Incident;
-use super::hazards::Hazards;
+use super::hazards::{Hazards, Use};
 use super::ranges::RangeMap;
 use super::{Command, Engine};
 use crate::device::{Memory, Pitched, Rect, Span};
@@ -20,7 +20,7 @@ pub struct Region {
 }
 
 /// What is known of one allocation's use.
-struct Ledger {
+pub(super) struct Ledger {
     engine: Arc<Engine>,
     hazards: Mutex<Hazards>,
     poison: Mutex<RangeMap<Arc<Incident>>>,
@@ -56,6 +56,11 @@ impl Region {
     /// The engine that the memory belongs to.
     pub fn engine(&self) -> &Arc<Engine> {
         &self.ledger.engine
+    }
+
+    /// What tells the allocation from every other that is alive.
+    pub(super) fn identity(&self) -> usize {
+        Arc::as_ptr(&self.ledger).addr()
     }
 
     /// Takes back the container that the memory was adopted from.
@@ -95,12 +100,13 @@ pub enum Mode {
 }
 
 /// One command's use of some bytes.
+#[derive(Clone)]
 pub struct Access {
-    ledger: Arc<Ledger>,
-    range: Range<usize>,
-    mode: Mode,
+    pub ledger: Arc<Ledger>,
+    pub range: Range<usize>,
+    pub mode: Mode,
     /// The part of `range` that is touched, if not all of it.
-    rows: Option<Box<Rect>>,
+    pub rows: Option<Box<Rect>>,
 }
 
 impl Access {
@@ -111,12 +117,23 @@ impl Access {
     /// Orders `command` after the earlier uses that this one conflicts with.
     pub fn record(&self, command: &Arc<Command>) {
         let excludes = !matches!(self.mode, Mode::Read | Mode::Hint);
-        self.ledger.hazards.lock().record(&self.range, excludes, command);
+        let whole = self.rows.is_none();
+        let how =
+            Use { excludes, reads_all: whole && self.reads(), spoils_all: whole && self.writes() };
+        self.ledger.hazards.lock().record(&self.range, how, command);
+    }
+
+    pub fn writes(&self) -> bool {
+        matches!(self.mode, Mode::Update | Mode::Overwrite)
+    }
+
+    fn reads(&self) -> bool {
+        !matches!(self.mode, Mode::Overwrite | Mode::Hint)
     }
 
     /// Why the bytes that this access reads cannot be trusted, if they cannot.
     pub fn poison(&self) -> Option<Arc<Incident>> {
-        if matches!(self.mode, Mode::Overwrite | Mode::Hint) {
+        if !self.reads() {
             return None;
         }
         let poison = self.ledger.poison.lock();
@@ -133,7 +150,7 @@ impl Access {
 
     /// Poisons the bytes that the failed command should have written.
     pub fn spoil(&self, incident: &Arc<Incident>) {
-        if matches!(self.mode, Mode::Update | Mode::Overwrite) {
+        if self.writes() {
             self.set_poison(Some(incident.clone()));
         }
     }

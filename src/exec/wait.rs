@@ -1,51 +1,71 @@
 //! Waiting for a command, with a thread or with a waker.
 
+use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Acquire;
 use std::task::{Poll, Waker};
-use std::time::{Duration, Instant};
-use std::{hint, mem, thread};
+use std::time::Duration;
 
+use super::advance::Agenda;
+use super::command::Stage;
+use super::sync::{LINGER, linger};
+use super::watch::{LONGEST_NAP, Watcher};
 use super::{Command, Failure};
 use crate::device::Driver;
 
-/// How long a thread keeps its core to itself while it looks for something to happen.
-const SPIN: Duration = Duration::from_micros(10);
-/// How long it looks in all before it sleeps: about what sleeping and being woken would cost.
-const LINGER: Duration = Duration::from_micros(100);
-
-/// Waits briefly, without sleeping, for `condition`. Between looks it pauses `pauses` times.
-pub fn linger(pauses: u32, condition: impl Fn() -> bool) -> bool {
-    let mut start = None;
-    while !condition() {
-        match start.get_or_insert_with(Instant::now).elapsed() {
-            waited if waited < SPIN => (0..pauses).for_each(|_| hint::spin_loop()),
-            waited if waited < LINGER => thread::yield_now(),
-            _ => return false,
-        }
-    }
-    true
-}
+/// A blocked thread polls a device's lanes for this long before it takes naps between looks.
+const LONGEST_POLL: Duration = Duration::from_millis(100);
 
 impl Command {
     /// Blocks until the command has ended, and helps to run it.
     ///
-    /// It helps with no other command, since that one might outlast this one's deadline.
+    /// It runs no other command that is not brief, since that might outlast this one's deadline.
     pub fn wait(self: &Arc<Self>) -> Result<(), Failure> {
-        self.block_until(&self.submitted);
-        if let Some(outcome) = self.drive(Driver::Waiter) {
-            self.conclude(outcome);
+        let ended = || self.ended.load(Acquire);
+        let offered = || ended() || self.offered.load(Acquire);
+        match &self.watcher {
+            Some(watcher) => self.sweep_until(watcher, offered),
+            None => self.block_until(offered),
         }
-        self.block_until(&self.ended);
+        if !ended() {
+            self.help();
+            self.block_until(ended);
+        }
         self.state.lock().result.clone().expect("an ended command has a result")
     }
 
-    /// Blocks until `flag` is set or the command has ended.
-    fn block_until(&self, flag: &AtomicBool) {
-        let reached = || flag.load(Acquire) || self.ended.load(Acquire);
-        if !linger(1, reached) {
+    fn help(self: &Arc<Self>) {
+        let drivers = match &self.state.lock().stage {
+            Stage::Started(job, _) => job.drivers().clone(),
+            _ => return,
+        };
+        drivers.withdraw(self);
+        if let Some(outcome) = self.drive(Driver::Waiter) {
+            let mut agenda = Agenda::default();
+            self.conclude(outcome, &mut agenda);
+            agenda.run();
+        }
+    }
+
+    /// Blocks until `reached`, which may change only when `changed` is signalled.
+    fn block_until(&self, reached: impl Fn() -> bool) {
+        if !linger(LINGER, 1, &reached) {
             self.changed.wait_while(&mut self.state.lock(), |_| !reached());
+        }
+    }
+
+    /// As `block_until`, doing the watcher's job meanwhile.
+    fn sweep_until(&self, watcher: &Watcher, reached: impl Fn() -> bool) {
+        let swept = || {
+            while !reached() && watcher.sweep().any_ended {}
+            reached()
+        };
+        linger(LONGEST_POLL, 1, swept);
+        while !swept() {
+            let mut state = self.state.lock();
+            if !reached() {
+                self.changed.wait_for(&mut state, LONGEST_NAP);
+            }
         }
     }
 
@@ -61,7 +81,11 @@ impl Command {
         }
         match *key {
             Some(key) => mem::swap(&mut state.wakers[key], &mut waker),
-            None => *key = Some(state.wakers.insert(waker)),
+            None => {
+                *key = Some(state.wakers.insert(waker));
+                drop(state);
+                self.watcher.iter().for_each(|watcher| watcher.hurry());
+            }
         }
         Poll::Pending
     }

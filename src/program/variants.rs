@@ -181,7 +181,7 @@ impl Variants {
             self.challenge(variant, choices, false);
         } else if is_timed {
             let trial = Trial { variant, reported: AtomicBool::new(false) };
-            return Some((code, Some(Box::new(move |time| trial.report(Some(time))))));
+            return Some((code, Some(Arc::new(move |time| trial.report(Some(time))))));
         }
         Some((code, None))
     }

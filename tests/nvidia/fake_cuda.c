@@ -12,7 +12,7 @@
 typedef unsigned long long address;
 enum { OUT_OF_MEMORY = 2, NOT_READY = 600, ILLEGAL_ADDRESS = 700 };
 enum { CAPACITY = 64 << 20, MOST_ALLOCATIONS = 4096 };
-enum kind { COPY, SET, KERNEL };
+enum kind { COPY, SET, KERNEL, REPORT, FOLLOW };
 enum behaviour { FINISH, FAULT, LOOP, CRASH };
 
 struct command {
@@ -21,13 +21,16 @@ struct command {
     char *to, *from, *staged;
     size_t bytes, period;
     uint32_t value;
+    long groups, until;
+    struct stream *other;
 };
-struct stream { struct command *first, *last; long queued, done; };
+// A graph is a stream that never runs.
+struct stream { struct command *first, *last; long queued, done; int capturing; };
 struct event { struct stream *stream; long after; };
 
 // What the test sets and reads.
-int fake_behaviour;
-long fake_copied_bytes, fake_groups, fake_live_objects;
+int fake_behaviour, fake_paused;
+long fake_copied_bytes, fake_groups, fake_live_objects, fake_graph_launches;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local int depth;
@@ -48,8 +51,26 @@ static char *checked(address at, size_t bytes)
     abort();
 }
 
+static int advance(struct stream *s, long until);
+
+// What report.ptx does.
+static void report(struct command *c)
+{
+    uint32_t *record = (uint32_t *)checked((address)c->from, 40);
+    if (record[0] && !record[8]++) {
+        memcpy(c->to, record, 32);
+        ((long *)c->to)[4] = c->until;
+    }
+}
+
 static int run(struct command *c)
 {
+    if (c->kind == FOLLOW)
+        return advance(c->other, c->until);
+    if (c->kind == KERNEL && (fake_paused || !c->to))
+        return !fake_paused;
+    if (c->kind == REPORT)
+        report(c);
     checked((address)c->to, c->bytes);
     if (c->kind == COPY)
         memcpy(c->to, c->staged ? c->staged : checked((address)c->from, c->bytes), c->bytes);
@@ -101,6 +122,14 @@ static int push(struct stream *s, struct command command)
 {
     struct command *c = memcpy(malloc(sizeof command), &command, sizeof command);
     enter();
+    assert(!s->capturing || !c->staged);
+    // The real driver would block the caller.
+    assert(s->capturing || s->queued - s->done < 1000);
+    c->next = NULL;
+    if (c->kind == KERNEL && !s->capturing) {
+        c->value = fake_behaviour;
+        fake_groups += c->groups;
+    }
     *(s->first ? &s->last->next : &s->first) = c;
     s->last = c;
     s->queued++;
@@ -113,7 +142,7 @@ static void wait_for_kernels(void)
     enter();
     for (int i = 0; i < 64; i++)
         for (struct command *c = streams[i] ? streams[i]->first : NULL; c; c = c->next)
-            assert(c->kind != KERNEL || c->value != LOOP);
+            assert(c->kind != KERNEL || c->value != LOOP || !c->to);
     leave(0);
 }
 
@@ -230,7 +259,7 @@ int cuStreamDestroy_v2(void *s) { return destroy(s); }
 int cuEventCreate(struct event **e, unsigned flags) { *e = create(sizeof **e); return 0; }
 int cuEventRecord(struct event *e, struct stream *s) { enter(); *e = (struct event){ s, s->queued }; return leave(0); }
 int cuEventQuery(struct event *e) { return poll_stream(e->stream, e->after); }
-int cuEventSynchronize(struct event *e) { return wait_stream(e->stream, e->after); }
+int cuEventElapsedTime(float *milliseconds, void *start, void *end) { *milliseconds = 1; return 0; }
 int cuEventDestroy_v2(void *e) { return destroy(e); }
 int cuModuleUnload(void *module) { wait_for_kernels(); return destroy(module); }
 int cuLinkCreate_v2(unsigned n, int *options, void **values, char ***link) { *link = create(sizeof **link); return 0; }
@@ -255,13 +284,85 @@ int cuModuleGetFunction(const char **function, const char *module, const char *n
     return 0;
 }
 
+int cuStreamWaitEvent(struct stream *s, struct event *e, unsigned flags)
+{
+    return push(s, (struct command){ .kind = FOLLOW, .other = e->stream, .until = e->after });
+}
+
 int cuLaunchKernel(const char *function, unsigned gx, unsigned gy, unsigned gz, unsigned tx,
                    unsigned ty, unsigned tz, unsigned shared, void *s, void **params, void **extra)
 {
     char **words = params[0];
     assert(gx && gy && gz && gy <= 65535 && gz <= 65535 && tx * ty * tz <= 1024 && tz <= 64);
     if (!strcmp(function, "report"))
-        return push(s, (struct command){ .kind = COPY, .from = words[0], .to = words[1], .bytes = 32 });
-    __atomic_add_fetch(&fake_groups, (long)gx * gy * gz, __ATOMIC_RELAXED);
-    return push(s, (struct command){ .kind = KERNEL, .to = words[0], .bytes = 32, .value = fake_behaviour });
+        return push(s, (struct command){
+            .kind = REPORT, .from = words[0], .to = words[1], .bytes = 40, .until = (long)words[2] });
+    return push(s, (struct command){ .kind = KERNEL, .to = words[0], .bytes = 32, .groups = (long)gx * gy * gz });
 }
+
+static void clear(struct stream *graph)
+{
+    for (struct command *c; (c = graph->first); free(c))
+        graph->first = c->next;
+}
+
+static int append(struct stream *to, struct stream *graph)
+{
+    for (struct command *c = graph->first; c; c = c->next)
+        push(to, *c);
+    return 0;
+}
+
+int cuGraphCreate(struct stream **graph, unsigned flags)
+{
+    *graph = create(sizeof **graph);
+    (*graph)->capturing = 1;
+    return 0;
+}
+
+int cuStreamBeginCapture_v2(struct stream *s, int mode)
+{
+    // Out of the list, so that nothing runs it.
+    enter();
+    s->capturing = 1;
+    for (int i = 0; i < 64; i++)
+        streams[i] = streams[i] == s ? NULL : streams[i];
+    return leave(0);
+}
+
+int cuStreamEndCapture(struct stream *s, struct stream **graph)
+{
+    cuGraphCreate(graph, 0);
+    append(*graph, s);
+    clear(s);
+    return 0;
+}
+
+struct node { const char *function; unsigned g[3], t[3], shared; void **params, **extra; };
+
+int cuGraphExecKernelNodeSetParams(struct stream *graph, void *node, const struct node *k)
+{
+    clear(graph);
+    return cuLaunchKernel(k->function, k->g[0], k->g[1], k->g[2], k->t[0], k->t[1], k->t[2],
+                          k->shared, graph, k->params, k->extra);
+}
+
+int cuGraphAddKernelNode(void **node, struct stream *graph, void *after, size_t n, const struct node *k)
+{
+    return cuGraphExecKernelNodeSetParams(graph, *node = graph, k);
+}
+
+int cuGraphInstantiate_v2(struct stream **executable, struct stream *graph)
+{
+    cuGraphCreate(executable, 0);
+    return append(*executable, graph);
+}
+
+int cuGraphLaunch(struct stream *graph, struct stream *s)
+{
+    __atomic_add_fetch(&fake_graph_launches, 1, __ATOMIC_RELAXED);
+    return append(s, graph);
+}
+
+int cuGraphDestroy(struct stream *graph) { clear(graph); return destroy(graph); }
+int cuGraphExecDestroy(struct stream *graph) { return cuGraphDestroy(graph); }

@@ -18,6 +18,7 @@ pub struct Variant<'a> {
     target: Target,
     facts: &'a Facts,
     settings: &'a Settings,
+    steps: Option<u32>,
 }
 
 impl<'a> Variant<'a> {
@@ -34,7 +35,7 @@ impl<'a> Variant<'a> {
             _ => cpu::plan(&specialised, target, &settings.choices),
         };
         let kernel = lanes::prepare(&specialised, &plan, target, !settings.unchecked)?;
-        Ok(Self { kernel, plan, target, facts, settings })
+        Ok(Self { kernel, plan, target, facts, settings, steps: lanes::most_steps(&specialised) })
     }
 
     pub fn compile(self) -> Result<CompiledKernel, CompileError> {
@@ -63,6 +64,8 @@ impl<'a> Variant<'a> {
             code,
             constants: self.kernel.constants,
             sites: self.kernel.sites,
+            checked: !self.settings.unchecked,
+            steps: self.steps,
             local_bytes,
             tiling: Tiling { group: self.plan.group, items_per_thread },
             layout,

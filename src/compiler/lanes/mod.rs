@@ -15,6 +15,7 @@ mod print;
 mod profile;
 mod range;
 mod rewrite;
+mod steps;
 mod sub_group;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,7 @@ pub use pipeline::{Plan, prepare, settle, specialise};
 pub use profile::Profile;
 pub use range::Range;
 pub use rewrite::{Pass, Rewriter, Unchanged, rewrite};
+pub use steps::most_steps;
 pub use sub_group::{SubGroup, SubGroupKind};
 pub use variance::{ALL_AXES, Axes, Scope, Step, Variance};
 pub use verify::verify;

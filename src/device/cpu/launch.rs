@@ -20,6 +20,8 @@ use crate::device::{
 
 /// The most work-items that a thread runs between two looks at the status record.
 const ITEMS_PER_RUN: u64 = 1 << 18;
+/// Another thread is worth calling in only for this much work.
+const STEPS_PER_THREAD: u64 = 1 << 16;
 /// A thread gives a larger arena back after each launch.
 const LARGEST_KEPT_ARENA: usize = 16 << 20;
 
@@ -52,27 +54,29 @@ impl Run {
     pub fn new(launch: Launch) -> Self {
         let pieces = launch.pieces();
         let groups = pieces.iter().map(|piece| volume(piece.count)).sum();
-        let share = Share::new(groups, (ITEMS_PER_RUN / volume(pieces[0].size)).max(1));
+        let threads = launch.steps().map_or(u64::MAX, |steps| steps / STEPS_PER_THREAD);
+        let share = Share::among(threads, groups, (ITEMS_PER_RUN / volume(pieces[0].size)).max(1));
         Self { launch, pieces, share, status: Padded::default(), busy: Mutex::default() }
     }
 
     fn run(&self, runs: &mut Runs<'_>) -> Result<(), DeviceError> {
         let image: &Image = self.launch.kernel.loaded_as()?;
         let arena = self.take_arena(image)?;
-        let mut runs = runs.take_while(|_| self.status.record.is_running()).peekable();
-        let mut first = 0;
-        for piece in &self.pieces {
-            let end = first + volume(piece.count);
-            let mut block = None;
-            while let Some(run) = runs.peek_mut().filter(|run| run.start < end) {
-                let block = block.get_or_insert_with(|| self.block_for(piece, image));
-                let groups = run.start - first..run.end.min(end) - first;
-                // SAFETY: the block is this piece's, and the arena was made for this launch.
-                unsafe { run_groups(image, block, &arena, piece, groups) };
-                run.start = end;
-                runs.next_if(|run| run.start >= run.end);
+        let mut latest = None;
+        for run in runs.take_while(|_| self.status.record.is_running()) {
+            let mut first = 0;
+            for piece in &self.pieces {
+                let end = first + volume(piece.count);
+                if run.start < end && first < run.end {
+                    latest.take_if(|(of, _)| *of != first);
+                    let (_, block) =
+                        latest.get_or_insert_with(|| (first, self.block_for(piece, image)));
+                    let groups = run.start.max(first) - first..run.end.min(end) - first;
+                    // SAFETY: the block is this piece's, and the arena was made for this launch.
+                    unsafe { run_groups(image, block, &arena, piece, groups) };
+                }
+                first = end;
             }
-            first = end;
         }
         if arena.bytes() <= LARGEST_KEPT_ARENA {
             // A thread that is ending has nowhere to keep it.

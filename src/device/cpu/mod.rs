@@ -14,7 +14,8 @@ use std::sync::Arc;
 
 use super::{
     ALIGNMENT, Contents, Device, DeviceError, DeviceInfo, DeviceKind, HOST_THREADS, HostMemory,
-    Memory, MemoryKind, Op, Pages, Pool, Work, host_copy, host_fill, host_migrate, task,
+    Memory, MemoryKind, Op, Pages, Pool, Work, host_copy, host_fill, host_migrate,
+    is_brief_on_host, task,
 };
 use crate::binary::CompiledKernel;
 use image::Image;
@@ -22,6 +23,9 @@ use launch::Run;
 
 /// The name that opens this device.
 pub const NAME: &str = "cpu";
+
+/// A launch of this many steps takes one thread about as long as handing it to another would.
+const BRIEF_STEPS: u64 = 1 << 14;
 
 /// Opens the host's processor.
 pub fn open() -> Result<Arc<dyn Device>, DeviceError> {
@@ -71,6 +75,13 @@ impl Device for Cpu {
 
     fn load(&self, kernel: &CompiledKernel) -> Result<Box<dyn Any + Send + Sync>, DeviceError> {
         Ok(Box::new(Image::load(kernel)?))
+    }
+
+    fn is_brief(&self, op: &Op) -> bool {
+        match op {
+            Op::Launch(launch) => launch.steps().is_some_and(|steps| steps <= BRIEF_STEPS),
+            _ => is_brief_on_host(op),
+        }
     }
 
     fn start(&self, op: Op) -> Result<Box<dyn Work>, DeviceError> {

@@ -155,7 +155,12 @@ impl Work for Run {
             instructions: after.instructions - before.instructions,
             sends: after.sends - before.sends,
         });
-        Some(ran.map(|()| Report { ending: engine.status().ending(), device_time: None, counts }))
+        Some(ran.map(|()| Report {
+            ending: engine.status().ending(),
+            device_time: None,
+            counts,
+            ..Report::default()
+        }))
     }
 
     fn stop(&self) {

@@ -121,6 +121,8 @@ pub(super) fn compiled(generation: Generation) -> CompiledKernel {
         code: code(generation).to_vec(),
         constants: Vec::new(),
         sites: Vec::new(),
+        checked: false,
+        steps: None,
         local_bytes: 0,
         tiling: Tiling { group: None, items_per_thread: [1; 3] },
         untried: Vec::new(),

@@ -1,4 +1,5 @@
-//! The entry points of the CUDA driver that the device uses, as `cuda.h` declares them.
+//! The entry points of the CUDA driver that the device uses, as `cuda.h` declares them. All are in
+//! CUDA 11.0, the first version to take the PTX that the compiler emits.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -22,11 +23,11 @@ impl Status {
 
     /// Whether the context is beyond use: a bad address, the watchdog, a trap or an ECC error.
     pub fn is_fatal(self) -> bool {
-        matches!(self.0, 214 | 700 | 702 | 710 | 714..=719)
+        matches!(self.0, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721)
     }
 }
 
-/// A context, stream, event, link, module or function.
+/// A context, stream, event, graph, node, link, module or function.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(transparent)]
 pub struct Handle(*mut c_void);
@@ -36,12 +37,26 @@ unsafe impl Send for Handle {}
 // SAFETY: as above.
 unsafe impl Sync for Handle {}
 
+/// `CUDA_KERNEL_NODE_PARAMS_v1`.
+#[repr(C)]
+pub struct KernelNode {
+    pub function: Handle,
+    pub groups: [c_uint; 3],
+    pub threads: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub parameters: *mut *mut c_void,
+    pub extra: *mut *mut c_void,
+}
+
+static_assertions::const_assert_eq!(size_of::<KernelNode>(), 56);
+
 pub const ATTRIBUTE_MULTIPROCESSOR_COUNT: c_int = 16;
 pub const ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: c_int = 75;
 pub const ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: c_int = 76;
 pub const STREAM_NON_BLOCKING: c_uint = 1;
-pub const EVENT_BLOCKING_SYNC: c_uint = 1;
+pub const EVENT_DEFAULT: c_uint = 0;
 pub const EVENT_DISABLE_TIMING: c_uint = 2;
+pub const CAPTURE_MODE_RELAXED: c_int = 2;
 pub const MEMHOSTALLOC_DEVICEMAP: c_uint = 2;
 pub const FUNCTION_LOCAL_SIZE_BYTES: c_int = 3;
 pub const LIMIT_STACK_SIZE: c_int = 0;
@@ -94,12 +109,28 @@ entry_points! {
     set_32 = "cuMemsetD32Async" (to: u64, value: u32, count: usize, stream: Handle);
     stream_create = "cuStreamCreate" (stream: *mut Handle, flags: c_uint);
     stream_wait = "cuStreamSynchronize" (stream: Handle);
+    stream_follow = "cuStreamWaitEvent" (stream: Handle, event: Handle, flags: c_uint);
     stream_destroy = "cuStreamDestroy_v2" (stream: Handle);
     event_create = "cuEventCreate" (event: *mut Handle, flags: c_uint);
     event_record = "cuEventRecord" (event: Handle, stream: Handle);
     event_query = "cuEventQuery" (event: Handle);
-    event_wait = "cuEventSynchronize" (event: Handle);
+    event_interval = "cuEventElapsedTime" (milliseconds: *mut f32, start: Handle, end: Handle);
     event_destroy = "cuEventDestroy_v2" (event: Handle);
+    capture_begin = "cuStreamBeginCapture_v2" (stream: Handle, mode: c_int);
+    capture_end = "cuStreamEndCapture" (stream: Handle, graph: *mut Handle);
+    graph_create = "cuGraphCreate" (graph: *mut Handle, flags: c_uint);
+    graph_add_kernel = "cuGraphAddKernelNode" (
+        node: *mut Handle, graph: Handle, after: *const Handle, count: usize, kernel: *const KernelNode
+    );
+    graph_destroy = "cuGraphDestroy" (graph: Handle);
+    graph_instantiate = "cuGraphInstantiate_v2" (
+        executable: *mut Handle, graph: Handle, bad_node: *mut Handle, log: *mut c_char, bytes: usize
+    );
+    graph_set_kernel = "cuGraphExecKernelNodeSetParams" (
+        executable: Handle, node: Handle, kernel: *const KernelNode
+    );
+    graph_launch = "cuGraphLaunch" (executable: Handle, stream: Handle);
+    executable_destroy = "cuGraphExecDestroy" (executable: Handle);
     link_create = "cuLinkCreate_v2" (
         count: c_uint, options: *mut c_int, values: *mut *mut c_void, link: *mut Handle
     );

@@ -1,7 +1,7 @@
 //! The GPU's primary context, and the driver objects that live in it.
 #![allow(unsafe_code)]
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_uint};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -81,7 +81,7 @@ impl Drop for Entered<'_> {
     }
 }
 
-/// A stream or event, destroyed when dropped.
+/// A stream, event or graph, destroyed when dropped.
 pub struct Owned {
     pub handle: Handle,
     context: Arc<Context>,
@@ -89,21 +89,29 @@ pub struct Owned {
 }
 
 impl Owned {
-    /// A stream that does not wait for the default one.
-    pub fn stream(context: &Arc<Context>) -> Result<Self, DeviceError> {
+    /// The object whose handle `create` stores, with the context current.
+    pub fn new(
+        context: &Arc<Context>,
+        destroy: unsafe extern "C" fn(Handle) -> Status,
+        create: impl FnOnce(*mut Handle) -> Result<(), DeviceError>,
+    ) -> Result<Self, DeviceError> {
         let (_entered, mut handle) = (context.enter(), Handle::default());
-        // SAFETY: the call writes one handle.
-        unsafe { cuda!(context, stream_create(&mut handle, api::STREAM_NON_BLOCKING)) }?;
-        Ok(Self { handle, context: context.clone(), destroy: context.api.stream_destroy })
+        create(&mut handle).map(|()| Self { handle, context: context.clone(), destroy })
     }
 
-    /// An event that a thread can sleep on.
-    pub fn event(context: &Arc<Context>) -> Result<Self, DeviceError> {
-        let (_entered, mut handle) = (context.enter(), Handle::default());
-        let flags = api::EVENT_BLOCKING_SYNC | api::EVENT_DISABLE_TIMING;
+    /// A stream that does not wait for the default one.
+    pub fn stream(context: &Arc<Context>) -> Result<Self, DeviceError> {
         // SAFETY: the call writes one handle.
-        unsafe { cuda!(context, event_create(&mut handle, flags)) }?;
-        Ok(Self { handle, context: context.clone(), destroy: context.api.event_destroy })
+        Self::new(context, context.api.stream_destroy, |stream| unsafe {
+            cuda!(context, stream_create(stream, api::STREAM_NON_BLOCKING))
+        })
+    }
+
+    pub fn event(context: &Arc<Context>, flags: c_uint) -> Result<Self, DeviceError> {
+        // SAFETY: the call writes one handle.
+        Self::new(context, context.api.event_destroy, |event| unsafe {
+            cuda!(context, event_create(event, flags))
+        })
     }
 }
 

@@ -3,16 +3,41 @@
 
 use std::ffi::{CStr, c_void};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
 
-use super::api::{self, Handle};
+use parking_lot::Mutex;
+
+use super::api::{self, Handle, KernelNode};
 use super::context::{Context, cuda};
+use super::gpu::Stream;
+use super::graph::KernelGraph;
 use super::idle;
+use super::lanes::LANES;
 use crate::device::DeviceError;
+
+/// After this many launches a function is given graphs, each of which costs about as much to make.
+const LAUNCHES_TO_WARM: u32 = 16;
+
+/// The groups of one launch.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub groups: [u32; 3],
+    pub threads: [u32; 3],
+    pub shared_bytes: u32,
+}
+
+impl Shape {
+    pub const ONE_THREAD: Self = Self { groups: [1; 3], threads: [1; 3], shared_bytes: 0 };
+}
 
 /// A kernel's entry point, which takes one parameter.
 pub struct Function {
     handle: Handle,
+    launches: AtomicU32,
+    /// One for each lane, since a graph's launches never overlap. They go before the module does.
+    graphs: [Mutex<Option<KernelGraph>>; LANES],
     module: Module,
 }
 
@@ -96,31 +121,49 @@ impl Function {
                 find(&context, handle, &name),
             ))
         })?;
-        Ok(Self { handle: function?, module })
+        let (launches, graphs) = Default::default();
+        Ok(Self { handle: function?, launches, graphs, module })
     }
 
-    /// Enqueues `groups` groups of `threads` threads. The driver copies `parameter` at once.
+    /// Enqueues the kernel. The driver copies `parameter` at once.
     ///
     /// # Safety
     /// The context is current, `parameter` has the size that the kernel declares, and all that the
     /// kernel reaches stays valid until it has ended.
     pub unsafe fn launch(
         &self,
-        stream: Handle,
-        [gx, gy, gz]: [u32; 3],
-        [tx, ty, tz]: [u32; 3],
-        shared_bytes: u32,
+        Stream { handle: stream, lane }: Stream,
+        Shape { groups, threads, shared_bytes }: Shape,
         parameter: &[u8],
     ) -> Result<(), DeviceError> {
-        let mut parameters = [parameter.as_ptr().cast_mut().cast::<c_void>()];
-        let (list, extra) = (parameters.as_mut_ptr(), ptr::null_mut());
+        let mut list = [parameter.as_ptr().cast_mut().cast::<c_void>()];
+        let (function, parameters, extra) = (self.handle, list.as_mut_ptr(), ptr::null_mut());
         let context = &self.module.context;
-        // SAFETY: the caller's promise; the parameter is only read.
+        if let Some(lane) = lane.filter(|_| self.warm_up()) {
+            let node = KernelNode { function, groups, threads, shared_bytes, parameters, extra };
+            let mut graph = self.graphs[lane].lock();
+            if graph.is_none() {
+                // SAFETY: the caller's promise. Without a graph, the plain launch will do.
+                *graph = unsafe { KernelGraph::new(context, &node) }.ok();
+            }
+            if let Some(graph) = &mut *graph {
+                // SAFETY: the caller's promise; the parameter is only read.
+                return unsafe { graph.launch(stream, &node) };
+            }
+        }
+        let ([gx, gy, gz], [tx, ty, tz]) = (groups, threads);
+        // SAFETY: as above.
         unsafe {
             cuda!(
                 context,
-                launch(self.handle, gx, gy, gz, tx, ty, tz, shared_bytes, stream, list, extra)
+                launch(function, gx, gy, gz, tx, ty, tz, shared_bytes, stream, parameters, extra)
             )
         }
+    }
+
+    /// Counts a launch, and says whether there have been enough to make graphs pay.
+    fn warm_up(&self) -> bool {
+        let count = |launches| (launches < LAUNCHES_TO_WARM).then_some(launches + 1);
+        self.launches.fetch_update(Relaxed, Relaxed, count).is_err()
     }
 }

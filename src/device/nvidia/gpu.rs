@@ -1,18 +1,14 @@
-//! What all memory and work on one GPU share: the context, the pools and the streams.
+//! What all memory and work on one GPU share: the context, the pools and the upload stream.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::api::Handle;
 use super::context::{Context, Owned, cuda};
-use super::pool::{Place, Pool};
+use super::marks::Marks;
+use super::pool::{Home, Pool};
 use crate::device::DeviceError;
 
-/// The driver has eight hardware queues, and streams that share one wait for each other. These
-/// leave room for the stream that carries stop requests.
-const STREAMS: usize = 6;
 /// Freed memory is kept for reuse up to this fraction of the GPU's.
 const SPARE_DEVICE_FRACTION: usize = 8;
 const SPARE_PINNED_BYTES: usize = 1 << 30;
@@ -21,57 +17,44 @@ pub struct Gpu {
     pub context: Arc<Context>,
     pub device_memory: Arc<Pool>,
     pub pinned_memory: Arc<Pool>,
-    streams: Vec<Arc<Stream>>,
+    pub marks: Arc<Marks>,
+    /// Carries the host's changes, which wait for no kernel.
+    pub uploads: Owned,
 }
 
-struct Stream {
-    owned: Owned,
-    leases: AtomicUsize,
+/// Where work is issued.
+#[derive(Clone, Copy)]
+pub struct Stream {
+    pub handle: Handle,
+    /// Which lane it is, if it is one.
+    pub lane: Option<usize>,
 }
 
-/// The use of a stream, for one operation.
-pub struct Lease(Arc<Stream>);
-
-impl Lease {
-    pub fn handle(&self) -> Handle {
-        self.0.owned.handle
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.0.leases.fetch_sub(1, Relaxed);
-    }
+/// The 1, 2 or 4 bytes that `pattern` repeats, if a memset at `address` can store them.
+pub fn word_in(address: u64, pattern: &[u8]) -> Option<&[u8]> {
+    let words = [1, 2, 4].into_iter().filter_map(|bytes| pattern.get(..bytes));
+    let mut aligned = words.filter(|word| address.is_multiple_of(word.len() as u64));
+    aligned.find(|word| pattern.chunks(word.len()).all(|part| part == *word))
 }
 
 impl Gpu {
     pub fn new(context: Arc<Context>, memory_bytes: usize) -> Result<Arc<Self>, DeviceError> {
-        let stream = |owned| Arc::new(Stream { owned, leases: AtomicUsize::new(0) });
-        let streams = (0..STREAMS).map(|_| Owned::stream(&context).map(stream));
         Ok(Arc::new(Self {
-            streams: streams.collect::<Result<_, _>>()?,
-            device_memory: Pool::new(&context, Place::Device, memory_bytes / SPARE_DEVICE_FRACTION),
-            pinned_memory: Pool::new(&context, Place::Pinned, SPARE_PINNED_BYTES),
+            uploads: Owned::stream(&context)?,
+            marks: Marks::new(&context),
+            device_memory: Pool::new(&context, Home::Device, memory_bytes / SPARE_DEVICE_FRACTION),
+            pinned_memory: Pool::new(&context, Home::Pinned, SPARE_PINNED_BYTES),
             context,
         }))
     }
 
-    /// The stream with the least work, so that unrelated operations overlap.
-    pub fn lease(&self) -> Lease {
-        let idlest = self.streams.iter().min_by_key(|stream| stream.leases.load(Relaxed));
-        let stream = idlest.expect("there are streams");
-        stream.leases.fetch_add(1, Relaxed);
-        Lease(stream.clone())
-    }
-
-    /// Enqueues on a stream with the context current, and waits for that even after an error.
+    /// Enqueues on the upload stream with the context current, and waits even after an error.
     pub fn run_now(
         &self,
         enqueue: impl FnOnce(Handle) -> Result<(), DeviceError>,
     ) -> Result<(), DeviceError> {
-        let (_entered, stream) = (self.context.enter(), self.lease());
-        let enqueued = enqueue(stream.handle());
-        enqueued.and(self.drain(stream.handle()))
+        let (_entered, stream) = (self.context.enter(), self.uploads.handle);
+        enqueue(stream).and(self.drain(stream))
     }
 
     /// Waits for everything on `stream`. The context must be current.
@@ -92,19 +75,15 @@ impl Gpu {
         pattern: &[u8],
     ) -> Result<(), DeviceError> {
         let context = &self.context;
-        let repeats = |period: usize| {
-            let periodic = pattern.chunks(period).all(|part| Some(part) == pattern.get(..period));
-            periodic && to.is_multiple_of(period as u64)
-        };
         // SAFETY: every call stays inside the caller's range, aligned as it demands. The driver
         // stages pageable memory before `upload` returns, so `tile` may go.
         unsafe {
-            match *pattern {
-                [a, ..] if repeats(1) => cuda!(context, set_8(to, a, bytes, stream)),
-                [a, b, ..] if repeats(2) => {
+            match word_in(to, pattern) {
+                Some(&[a]) => cuda!(context, set_8(to, a, bytes, stream)),
+                Some(&[a, b]) => {
                     cuda!(context, set_16(to, u16::from_le_bytes([a, b]), bytes / 2, stream))
                 }
-                [a, b, c, d, ..] if repeats(4) => {
+                Some(&[a, b, c, d]) => {
                     cuda!(context, set_32(to, u32::from_le_bytes([a, b, c, d]), bytes / 4, stream))
                 }
                 _ => {

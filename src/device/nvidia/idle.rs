@@ -45,7 +45,12 @@ pub fn defer(call: impl FnOnce() + Send + 'static) {
     if state.endless == 0 { call() } else { state.waiting.push(Box::new(call)) }
 }
 
-/// The same, waiting for the result.
+/// Whether a call is waiting for the endless kernels to end.
+pub fn is_awaited() -> bool {
+    !STATE.lock().waiting.is_empty()
+}
+
+/// As [`defer`], waiting for the result.
 pub fn run<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
     let (sender, receiver) = mpsc::channel();
     defer(move || _ = sender.send(call()));

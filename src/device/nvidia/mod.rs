@@ -5,12 +5,18 @@ mod api;
 mod context;
 mod function;
 mod gpu;
+mod graph;
 mod idle;
+mod issue;
+mod lanes;
+mod marks;
 mod memory;
+mod patient;
 mod pool;
 mod ranges;
+mod records;
 mod rect;
-mod tracker;
+mod replay;
 mod work;
 
 use std::any::Any;
@@ -18,15 +24,19 @@ use std::ffi::{CStr, c_int};
 use std::sync::Arc;
 
 use super::{
-    Contents, Device, DeviceError, DeviceInfo, DeviceKind, Memory, MemoryKind, Op, Work, task,
+    Contents, Device, DeviceError, DeviceInfo, DeviceKind, Memory, MemoryKind, Op, Place, Placed,
+    Recorded, Span, Work, task,
 };
 use crate::binary::{CompiledKernel, Target};
 use context::{Context, cuda};
 use function::Function;
 use gpu::Gpu;
+use issue::{Kernel, slices};
+use lanes::LANES;
 use memory::Allocation;
-use tracker::Trackers;
-use work::{InFlight, Job, Kernel};
+use patient::Patient;
+use replay::Replay;
+use work::Submitter;
 
 /// Volta, the first with the PTX that the compiler emits.
 const OLDEST_CAPABILITY: c_int = 7;
@@ -36,13 +46,13 @@ pub fn open() -> Result<Arc<dyn Device>, DeviceError> {
     let context = Context::open()?;
     let info = describe(&context)?;
     let gpu = Gpu::new(context, info.max_allocation as usize)?;
-    Ok(Arc::new(Nvidia { info, trackers: Trackers::new(&gpu)?, gpu }))
+    Ok(Arc::new(Nvidia { info, submitter: Submitter::new(gpu.clone())?, gpu }))
 }
 
 struct Nvidia {
     info: DeviceInfo,
     gpu: Arc<Gpu>,
-    trackers: Arc<Trackers>,
+    submitter: Arc<Submitter>,
 }
 
 fn describe(context: &Context) -> Result<DeviceInfo, DeviceError> {
@@ -84,13 +94,17 @@ impl Device for Nvidia {
         &self.info
     }
 
-    /// One sleeps on a long kernel while the other finishes transfers and short ones.
+    /// They see only the few operations that no lane took at once, and each may block on one.
     fn drivers(&self) -> usize {
-        2
+        LANES
+    }
+
+    fn lanes(&self) -> usize {
+        LANES
     }
 
     fn self_test(&self) -> Result<(), DeviceError> {
-        self.trackers.self_test()
+        self.submitter.records.self_test()
     }
 
     fn allocate(
@@ -102,6 +116,11 @@ impl Device for Nvidia {
         Ok(Arc::new(Allocation::new(&self.gpu, bytes, kind, contents)?))
     }
 
+    fn trim(&self) {
+        self.gpu.device_memory.trim();
+        self.gpu.pinned_memory.trim();
+    }
+
     fn load(&self, kernel: &CompiledKernel) -> Result<Box<dyn Any + Send + Sync>, DeviceError> {
         let function = Function::load(&self.gpu.context, &kernel.code, CompiledKernel::ENTRY)?;
         let data = &kernel.constants;
@@ -111,25 +130,44 @@ impl Device for Nvidia {
         Ok(Box::new(Kernel { function, constants }))
     }
 
-    fn start(&self, op: Op) -> Result<Box<dyn Work>, DeviceError> {
-        let enqueue = |job| InFlight::start(&self.trackers, job);
+    fn enqueue(&self, op: &Op, earlier: &[Place]) -> Option<Placed> {
+        let suits_lane = match op {
+            Op::Advise(..) | Op::Free(_) => false,
+            Op::Expose { span, .. } if earlier.is_empty() && is_on_host(span) => false,
+            Op::Expose { span, .. } => span.memory_as().is_ok_and(Allocation::has_mirror_at_hand),
+            _ => slices(op).is_none(),
+        };
+        // An error comes again from `start`, which can report it.
+        suits_lane.then(|| self.submitter.enqueue(op, None, earlier).ok())??
+    }
+
+    fn record(&self, ops: &[Op]) -> Option<Arc<dyn Recorded>> {
+        Some(Arc::new(Replay::suits(ops).then(|| Replay::new(&self.submitter, ops).ok())??))
+    }
+
+    fn is_brief(&self, op: &Op) -> bool {
         match op {
-            Op::Launch(launch) => enqueue(Job::Launch(launch)),
-            Op::Copy { from, to } => enqueue(Job::Copy { from, to }),
-            Op::Fill { to, pattern } => enqueue(Job::Fill { to, pattern }),
-            Op::CopyRect { from, to } => enqueue(Job::CopyRect { from, to }),
-            Op::FillRect { to, pattern } => enqueue(Job::FillRect { to, pattern }),
-            Op::Advise(span, advice) => Ok(task(move || span.memory.advise(&span.range, advice))),
-            Op::Expose { span, write } => {
-                Ok(task(move || span.memory_as::<Allocation>()?.expose(&span.range, write)))
-            }
-            Op::Migrate(span) => {
-                Ok(task(move || span.memory_as::<Allocation>()?.upload(&span.range)))
-            }
-            Op::Free(memory) => Ok(task(move || {
-                drop(memory);
-                Ok(())
-            })),
+            Op::Expose { span, .. } => is_on_host(span),
+            Op::Free(memory) => memory.frees_quickly(),
+            _ => false,
         }
     }
+
+    fn start(&self, op: Op) -> Result<Box<dyn Work>, DeviceError> {
+        Ok(match op {
+            Op::Expose { span, write } if is_on_host(&span) => task(move || {
+                span.memory_as::<Allocation>().map(|memory| memory.lend(&span.range, write))
+            }),
+            Op::Advise(span, advice) => task(move || span.memory.advise(&span.range, advice)),
+            Op::Free(memory) => task(move || {
+                drop(memory);
+                Ok(())
+            }),
+            op => Patient::start(&self.submitter, op),
+        })
+    }
+}
+
+fn is_on_host(span: &Span) -> bool {
+    span.memory_as::<Allocation>().is_ok_and(|memory| memory.is_on_host(&span.range))
 }

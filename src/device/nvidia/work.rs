@@ -1,225 +1,152 @@
-//! Launches, copies and fills in flight.
-//!
-//! An operation is enqueued as it starts, unless it reads bytes that the host has changed. Then the
-//! first thread to drive it uploads them and enqueues it.
+//! Putting operations in lanes, and following them to their end.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use smallvec::{SmallVec, smallvec};
 
-use super::api::Handle;
-use super::context::cuda;
-use super::function::Function;
-use super::gpu::Lease;
-use super::idle::Endless;
+use super::gpu::{Gpu, Stream};
+use super::idle::{self, Endless};
+use super::issue::{can_fault, issue, may_not_end, prepare, roles};
+use super::lanes::{Lanes, Needs};
+use super::marks::{Mark, Timer};
 use super::memory::Allocation;
-use super::tracker::{Tracker, Trackers};
-use crate::binary::{Layout, block};
+use super::records::{Record, Records};
 use crate::device::{
-    DeviceError, Driver, Ending, Launch, Memory, Outcome, Pitched, Report, Span, Work,
+    DeviceError, Driver, Op, Outcome, Outlook, Piece, Place, Placed, Report, Span, Work,
 };
 
-/// The most groups along each axis of one CUDA launch.
-const MOST_GROUPS: [u32; 3] = [i32::MAX as u32, u16::MAX as u32, u16::MAX as u32];
+/// An operation in a lane, `None` if no lane will take it at present, or why none ever will.
+pub type Attempt = Result<Option<Placed>, DeviceError>;
 
-/// A loaded kernel.
-pub struct Kernel {
-    pub function: Function,
-    pub constants: Option<Allocation>,
+/// The way into one GPU's lanes.
+pub struct Submitter {
+    pub gpu: Arc<Gpu>,
+    pub records: Arc<Records>,
+    /// Held while an operation is issued, so that its calls stay together.
+    lanes: Mutex<Lanes>,
 }
 
-/// The operations that run on a stream.
-#[expect(clippy::large_enum_variant, reason = "boxing would cost each launch an allocation")]
-pub enum Job {
-    Launch(Launch),
-    Copy { from: Span, to: Span },
-    Fill { to: Span, pattern: Vec<u8> },
-    CopyRect { from: Pitched, to: Pitched },
-    FillRect { to: Pitched, pattern: Vec<u8> },
-}
-
-impl Job {
-    /// What must be on the device first. A kernel need not write all that it may.
-    fn inputs(&self) -> SmallVec<[&Span; 8]> {
-        match self {
-            Self::Launch(launch) => launch.buffers.iter().map(|buffer| &buffer.span).collect(),
-            Self::Copy { from, .. } => smallvec![from],
-            Self::Fill { .. } => smallvec![],
-            // The bytes between the rows are kept.
-            Self::CopyRect { from, to } => smallvec![&from.span, &to.span],
-            Self::FillRect { to, .. } => smallvec![&to.span],
-        }
-    }
-
-    fn outputs(&self) -> SmallVec<[&Span; 8]> {
-        match self {
-            Self::Launch(launch) => {
-                launch.buffers.iter().filter(|b| b.written).map(|b| &b.span).collect()
-            }
-            Self::Copy { to, .. } | Self::Fill { to, .. } => smallvec![to],
-            Self::CopyRect { to, .. } | Self::FillRect { to, .. } => smallvec![&to.span],
-        }
-    }
-
-    fn may_not_end(&self) -> bool {
-        matches!(self, Self::Launch(launch) if launch.kernel.compiled.layout == Layout::Nvidia { polls: true })
-    }
-
-    fn can_fault(&self) -> bool {
-        matches!(self, Self::Launch(launch) if !launch.kernel.compiled.sites.is_empty())
-    }
-}
-
-pub struct InFlight {
-    trackers: Arc<Trackers>,
-    job: Job,
-    /// `None` only while being dropped.
-    tracker: Option<Tracker>,
-    enqueued: OnceLock<Result<(), DeviceError>>,
-    progress: Mutex<Progress>,
-    /// The record is zero again, so the tracker can be recycled.
-    reusable: AtomicBool,
-}
-
+/// What goes with an operation into its lane.
 #[derive(Default)]
-struct Progress {
-    stream: Option<Lease>,
-    endless: Option<Endless>,
-    stopped: bool,
-    ended: bool,
+pub struct Manifest {
+    pub needs: Needs,
+    /// Set if it can fault or may not end.
+    pub record: Option<Arc<Record>>,
+    pub timer: Option<Timer>,
+    /// It hands bytes to the host, which nothing on the device can be ordered with.
+    pub exposes: bool,
 }
 
-impl InFlight {
-    pub fn start(trackers: &Arc<Trackers>, mut job: Job) -> Result<Box<dyn Work>, DeviceError> {
-        let tracker = trackers.take()?;
-        if let Job::Launch(launch) = &mut job {
-            let constants = launch.kernel.loaded_as::<Kernel>()?.constants.as_ref();
-            launch.block.set_u64(block::CONSTANTS, constants.map_or(0, Allocation::address));
-            launch.block.set_u64(block::STATUS, tracker.record());
+impl Submitter {
+    pub fn new(gpu: Arc<Gpu>) -> Result<Arc<Self>, DeviceError> {
+        let (lanes, records) = (Mutex::new(Lanes::new(&gpu.context)?), Records::new(&gpu)?);
+        Ok(Arc::new(Self { gpu, records, lanes }))
+    }
+
+    /// Puts `op`, or one slice of it, in a lane after `earlier`. The caller keeps it until the work
+    /// gives its outcome.
+    pub fn enqueue(&self, op: &Op, slice: Option<Piece>, earlier: &[Place]) -> Attempt {
+        if let Op::Expose { span, write } = op {
+            return self.expose(span, *write, earlier);
         }
-        let mut ready = true;
-        for span in job.inputs() {
-            ready &= !span.memory_as::<Allocation>()?.is_dirty(&span.range);
-        }
-        let work = Self {
-            trackers: trackers.clone(),
-            job,
-            tracker: Some(tracker),
-            enqueued: OnceLock::new(),
-            progress: Mutex::default(),
-            reusable: AtomicBool::new(false),
+        let (endless, faults) = (may_not_end(op), can_fault(op));
+        let is_timed =
+            slice.is_none() && matches!(op, Op::Launch(launch) if launch.stopwatch.is_some());
+        let manifest = Manifest {
+            needs: Needs { endless, only_kernels: matches!(op, Op::Launch(_)) },
+            record: (endless || faults).then(|| self.records.take()).transpose()?,
+            timer: is_timed.then(|| Timer::new(&self.gpu.context)).transpose()?,
+            exposes: false,
         };
-        if ready {
-            work.enqueued.get_or_init(|| work.enqueue());
+        self.submit(manifest, earlier, |stream, Manifest { record, timer, .. }, _| {
+            prepare(stream, roles(op).iter().copied())?;
+            // SAFETY: `submit` has entered the context and ordered the stream after `earlier`. The
+            // work keeps the record, and the caller keeps `op`.
+            let body = |stream| unsafe { issue(&self.gpu, stream, op, slice, record.as_deref()) };
+            match timer {
+                // Without a lane no graph is made, which would count towards the time.
+                Some(timer) => {
+                    timer.around(stream.handle, || body(Stream { lane: None, ..stream }))
+                }
+                None => body(stream),
+            }?;
+            record.iter().filter(|_| faults).try_for_each(|record| record.report(stream, 0))
+        })
+    }
+
+    fn expose(&self, span: &Span, write: bool, earlier: &[Place]) -> Attempt {
+        let memory = span.memory_as::<Allocation>()?;
+        let manifest = Manifest { exposes: true, ..Manifest::default() };
+        self.submit(manifest, earlier, |stream, _, mark| {
+            memory
+                .download(&span.range, stream.handle, mark)
+                .map(|()| memory.lend(&span.range, write))
+        })
+    }
+
+    /// Has `issue` fill a lane's stream, with the context current. It is given the mark that will
+    /// follow.
+    pub fn submit(
+        &self,
+        manifest: Manifest,
+        earlier: &[Place],
+        issue: impl FnOnce(Stream, &Manifest, &Arc<Mark>) -> Result<(), DeviceError>,
+    ) -> Attempt {
+        let needs = manifest.needs;
+        // An unbroken chain of such kernels would keep a waiting call out for ever.
+        if needs.endless && !earlier.is_empty() && idle::is_awaited() {
+            return Ok(None);
         }
-        Ok(Box::new(work))
-    }
-
-    fn tracker(&self) -> &Tracker {
-        self.tracker.as_ref().expect("the tracker is held until the drop")
-    }
-
-    fn upload_inputs(&self) -> Result<(), DeviceError> {
-        let upload = |span: &Span| span.memory_as::<Allocation>()?.upload(&span.range);
-        self.job.inputs().into_iter().try_for_each(upload)
-    }
-
-    fn enqueue(&self) -> Result<(), DeviceError> {
-        for span in self.job.outputs() {
-            span.memory_as::<Allocation>()?.invalidate(&span.range);
-        }
-        let gpu = &self.trackers.gpu;
-        let _entered = gpu.context.enter();
-        let endless = self.job.may_not_end().then(Endless::begin);
-        self.progress.lock().endless = endless;
-        let stream = self.progress.lock().stream.insert(gpu.lease()).handle();
-        let enqueued = self.issue(stream).and_then(|()| self.trackers.mark(self.tracker(), stream));
-        if enqueued.is_err() {
-            // The part that was accepted must end before its memory is let go.
-            let _ = gpu.drain(stream);
-        }
-        enqueued
-    }
-
-    fn issue(&self, stream: Handle) -> Result<(), DeviceError> {
-        let gpu = &self.trackers.gpu;
-        // SAFETY: the context is current, and the job holds its memory and kernel until the event
-        // after it. The block has the size that the kernel's signature fixes.
-        unsafe {
-            match &self.job {
-                Job::Launch(launch) => {
-                    let function = &launch.kernel.loaded_as::<Kernel>()?.function;
-                    for piece in launch.pieces().into_iter().flat_map(|p| p.split(MOST_GROUPS)) {
-                        let (block, threads) = (launch.block_for(&piece), launch.threads(&piece));
-                        let shared = launch.local_bytes;
-                        function.launch(stream, piece.count, threads, shared, block.bytes())?;
-                    }
-                }
-                Job::Copy { from, to } => {
-                    cuda!(gpu.context, copy(to.address(), from.address(), to.range.len(), stream))?;
-                }
-                Job::Fill { to, pattern } => {
-                    gpu.fill(stream, to.address(), to.range.len(), pattern)?
-                }
-                Job::CopyRect { from, to } => {
-                    let [from, to] = [from, to].map(|side| (side.span.address(), side.rect));
-                    gpu.copy_rect(stream, from, to)?;
-                }
-                Job::FillRect { to, pattern } => {
-                    gpu.fill_rect(stream, (to.span.address(), to.rect), pattern)?;
-                }
-            }
-        }
-        if self.job.can_fault() { self.trackers.report(self.tracker(), stream) } else { Ok(()) }
-    }
-
-    fn conclude(&self, waited: Result<(), DeviceError>, stopped: bool) -> Outcome {
-        let ending = match waited {
-            Ok(()) if self.job.can_fault() => self.tracker().ending(),
-            _ if stopped => Ending::Stopped,
-            _ => Ending::Finished,
+        let (_entered, mark) = (self.gpu.context.enter(), self.gpu.marks.take()?);
+        let endless = needs.endless.then(Endless::begin);
+        let mut lanes = self.lanes.lock();
+        let Some(lane) = lanes.choose(needs, earlier) else { return Ok(None) };
+        // After an error, the part that was accepted must still end before its memory is let go.
+        let issued = lanes.join(lane, earlier).and_then(|stream| issue(stream, &manifest, &mark));
+        let number = lanes.close(lane, mark.clone(), needs);
+        drop(lanes);
+        let outlook = match manifest {
+            Manifest { exposes: true, .. } => Outlook::Closed,
+            _ if issued.is_err() => Outlook::Closed,
+            Manifest { record: Some(_), .. } => Outlook::Doubtful,
+            _ => Outlook::Sure,
         };
-        if stopped || waited.is_err() || ending != Ending::Finished {
-            let reset = self.trackers.reset(self.tracker());
-            self.reusable.store(reset.is_ok(), Relaxed);
-        } else {
-            self.reusable.store(true, Relaxed);
-        }
-        waited.map(|()| Report { ending, ..Report::default() })
+        let cargo = Mutex::new(Some(Cargo { manifest, issued, _endless: endless }));
+        let work = Arc::new(InFlight { mark, cargo });
+        Ok(Some(Placed { work, place: Place { lane, number, outlook } }))
     }
+}
+
+struct InFlight {
+    mark: Arc<Mark>,
+    /// Taken by the call that gives the outcome.
+    cargo: Mutex<Option<Cargo>>,
+}
+
+struct Cargo {
+    manifest: Manifest,
+    issued: Result<(), DeviceError>,
+    _endless: Option<Endless>,
 }
 
 impl Work for InFlight {
-    fn drive(&self, driver: Driver) -> Option<Outcome> {
-        let enqueued =
-            self.enqueued.get_or_init(|| self.upload_inputs().and_then(|()| self.enqueue()));
-        if self.progress.lock().ended {
-            return None;
-        }
-        let waited = enqueued.clone().and_then(|()| self.trackers.wait(self.tracker(), driver));
-        let ended = Progress { ended: true, ..Progress::default() };
-        let before = std::mem::replace(&mut *self.progress.lock(), ended);
-        (!before.ended).then(|| self.conclude(waited, before.stopped))
+    fn drive(&self, _: Driver) -> Option<Outcome> {
+        let passed = self.mark.poll()?.clone();
+        let cargo = self.cargo.lock().take()?;
+        let Manifest { record, timer, .. } = &cargo.manifest;
+        let report = record.as_ref().map_or_else(Report::default, |record| record.collect());
+        let device_time = timer.as_ref().and_then(Timer::elapsed);
+        Some(cargo.issued.and(passed).map(|()| Report { device_time, ..report }))
     }
 
     fn stop(&self) {
-        let mut progress = self.progress.lock();
-        if matches!(self.job, Job::Launch(_)) && !progress.ended && !progress.stopped {
-            progress.stopped = true;
+        if let Some(Cargo { manifest: Manifest { needs, record: Some(record), .. }, .. }) =
+            &*self.cargo.lock()
+            && needs.endless
+        {
             // This fails only with the context, and then the launch fails as well.
-            let _ = self.trackers.stop(self.tracker());
-        }
-    }
-}
-
-impl Drop for InFlight {
-    fn drop(&mut self) {
-        if let Some(tracker) = self.tracker.take().filter(|_| *self.reusable.get_mut()) {
-            self.trackers.give_back(tracker);
+            let _ = record.stop();
         }
     }
 }

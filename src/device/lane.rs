@@ -1,0 +1,42 @@
+//! Lanes: queues in which a device runs operations in order, without the host between them.
+
+use std::sync::Arc;
+
+use super::Work;
+
+/// An operation's position in a lane.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    /// Which lane.
+    pub lane: usize,
+    /// It rises along the lane.
+    pub number: u64,
+    /// What an operation behind this one may count on.
+    pub outlook: Outlook,
+}
+
+/// How an operation in a lane may end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outlook {
+    /// It will finish, unless the device is lost.
+    Sure,
+    /// It may fault or be stopped.
+    Doubtful,
+    /// Nothing may be put behind it.
+    Closed,
+}
+
+/// An operation in a lane.
+pub struct Placed {
+    /// Driving it only looks at the device, and gives `None` until it has ended. Exactly one call
+    /// gives the outcome.
+    pub work: Arc<dyn Work>,
+    /// Where it is.
+    pub place: Place,
+}
+
+/// A sequence of operations in the form that the device runs fastest.
+pub trait Recorded: Send + Sync {
+    /// As [`Device::enqueue`](super::Device::enqueue), for the whole sequence.
+    fn enqueue(self: Arc<Self>, earlier: &[Place]) -> Option<Placed>;
+}

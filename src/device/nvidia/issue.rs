@@ -1,0 +1,141 @@
+//! The driver calls that carry out an operation, and the memory that they use.
+#![allow(unsafe_code)]
+
+use smallvec::{SmallVec, smallvec};
+
+use super::context::cuda;
+use super::function::{Function, Shape};
+use super::gpu::{Gpu, Stream};
+use super::memory::Allocation;
+use super::records::Record;
+use crate::binary::{Layout, block};
+use crate::device::{DeviceError, Launch, Memory, Op, Piece, Span};
+
+/// The most groups along each axis of one CUDA launch.
+const MOST_GROUPS: [u32; 3] = [i32::MAX as u32, u16::MAX as u32, u16::MAX as u32];
+
+/// A loaded kernel.
+pub struct Kernel {
+    pub function: Function,
+    pub constants: Option<Allocation>,
+}
+
+/// What an operation does with a span.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Role {
+    /// The host's changes must be on the device first.
+    pub keeps: bool,
+    pub writes: bool,
+}
+
+/// The spans that `op` uses on the device.
+pub fn roles(op: &Op) -> SmallVec<[(&Span, Role); 8]> {
+    const READ: Role = Role { keeps: true, writes: false };
+    const REPLACED: Role = Role { keeps: false, writes: true };
+    // A kernel need not write all that it may, and the bytes between a rectangle's rows are kept.
+    const CHANGED: Role = Role { keeps: true, writes: true };
+    match op {
+        Op::Launch(launch) => {
+            let role = |written| if written { CHANGED } else { READ };
+            launch.buffers.iter().map(|buffer| (&buffer.span, role(buffer.written))).collect()
+        }
+        Op::Copy { from, to } => smallvec![(from, READ), (to, REPLACED)],
+        Op::Fill { to, .. } => smallvec![(to, REPLACED)],
+        Op::CopyRect { from, to } => smallvec![(&from.span, READ), (&to.span, CHANGED)],
+        Op::FillRect { to, .. } => smallvec![(&to.span, CHANGED)],
+        Op::Migrate(span) => smallvec![(span, READ)],
+        Op::Expose { .. } | Op::Advise(..) | Op::Free(_) => smallvec![],
+    }
+}
+
+/// Makes `stream` wait for the host's changes to the spans, and notes which of them it will write.
+/// The context must be current.
+pub fn prepare<'a>(
+    stream: Stream,
+    mut spans: impl Iterator<Item = (&'a Span, Role)> + Clone,
+) -> Result<(), DeviceError> {
+    let mut kept = spans.clone().filter(|(_, role)| role.keeps);
+    kept.try_for_each(|(span, _)| {
+        span.memory_as::<Allocation>()?.upload(&span.range, stream.handle)
+    })?;
+    spans.try_for_each(|(span, role)| {
+        span.memory_as::<Allocation>().map(|memory| memory.note_use(&span.range, role.writes))
+    })
+}
+
+pub fn may_not_end(op: &Op) -> bool {
+    let polls = |launch: &Launch| {
+        matches!(launch.kernel.compiled.layout, Layout::Nvidia { polls: true, .. })
+    };
+    matches!(op, Op::Launch(launch) if polls(launch))
+}
+
+/// The slices of a launch that is too large to be one kernel, which could not be stopped.
+pub fn slices(op: &Op) -> Option<impl Iterator<Item = Piece>> {
+    let Op::Launch(launch) = op else { return None };
+    let items = |sides: [u32; 3]| sides.into_iter().map(u128::from).product::<u128>();
+    let cut = move |piece: Piece| {
+        let mut room = u128::from(Layout::NVIDIA_SLICE_ITEMS) / items(piece.size);
+        piece.split(piece.count.map(|groups| {
+            let taken = room.min(groups.into());
+            room /= taken;
+            taken as u32
+        }))
+    };
+    let is_vast = items(launch.range.global) > Layout::NVIDIA_SLICE_ITEMS.into();
+    is_vast.then(|| launch.pieces().into_iter().flat_map(cut))
+}
+
+pub fn can_fault(op: &Op) -> bool {
+    matches!(op, Op::Launch(launch) if launch.can_fault())
+}
+
+/// Puts the kernels, copies or fills of `op` in `stream`. A kernel that can fault or may not end
+/// needs `record`. Of a launch, only `slice` runs if that is given.
+///
+/// # Safety
+/// The context is current. Until the stream is past them, `op` and `record` are kept, and nothing
+/// that conflicts with `op` runs.
+pub unsafe fn issue(
+    gpu: &Gpu,
+    stream: Stream,
+    op: &Op,
+    slice: Option<Piece>,
+    record: Option<&Record>,
+) -> Result<(), DeviceError> {
+    let handle = stream.handle;
+    // SAFETY: the caller's promise. The block has the size that the kernel's signature fixes.
+    unsafe {
+        match op {
+            Op::Launch(launch) => {
+                let Kernel { function, constants } = launch.kernel.loaded_as()?;
+                let pieces = slice.map_or_else(|| launch.pieces(), |slice| smallvec![slice]);
+                pieces.into_iter().flat_map(|piece| piece.split(MOST_GROUPS)).try_for_each(
+                    |piece| {
+                        let mut bytes = launch.block_for(&piece);
+                        bytes.set_u64(
+                            block::CONSTANTS,
+                            constants.as_ref().map_or(0, Memory::address),
+                        );
+                        bytes.set_u64(block::STATUS, record.map_or(0, Record::address));
+                        let (groups, threads) = (piece.count, launch.threads(&piece));
+                        let shape = Shape { groups, threads, shared_bytes: launch.local_bytes };
+                        function.launch(stream, shape, bytes.bytes())
+                    },
+                )
+            }
+            Op::Copy { from, to } => {
+                cuda!(gpu.context, copy(to.address(), from.address(), to.range.len(), handle))
+            }
+            Op::Fill { to, pattern } => gpu.fill(handle, to.address(), to.range.len(), pattern),
+            Op::CopyRect { from, to } => {
+                let [from, to] = [from, to].map(|side| (side.span.address(), side.rect));
+                gpu.copy_rect(handle, from, to)
+            }
+            Op::FillRect { to, pattern } => {
+                gpu.fill_rect(handle, (to.span.address(), to.rect), pattern)
+            }
+            Op::Expose { .. } | Op::Migrate(_) | Op::Advise(..) | Op::Free(_) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! A recorded sequence as one CUDA graph.
+//!
+//! Its kernels share one status record, so the first fault is the one that is kept, and it ends
+//! every unbounded loop after it. The steps that follow a fault still run.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+
+use super::gpu::word_in;
+use super::graph::Graph;
+use super::issue::{Role, can_fault, issue, may_not_end, prepare, roles, slices};
+use super::lanes::Needs;
+use super::records::Record;
+use super::work::{Manifest, Submitter};
+use crate::device::{DeviceError, Op, Place, Placed, Recorded, Span};
+
+pub struct Replay {
+    submitter: Arc<Submitter>,
+    /// The graph, and the record that its kernels use, if any does.
+    parts: Mutex<(Graph, Option<Arc<Record>>)>,
+    spans: Vec<(Span, Role)>,
+    endless: bool,
+}
+
+impl Replay {
+    /// Whether a graph can stand for `ops`.
+    pub fn suits(ops: &[Op]) -> bool {
+        // A graph cannot keep the pageable memory that a longer pattern is uploaded from.
+        let is_capturable = |op: &Op| match op {
+            Op::Fill { to, pattern } => word_in(to.address(), pattern).is_some(),
+            Op::FillRect { to, pattern } => word_in(to.span.address(), pattern).is_some(),
+            _ => slices(op).is_none(),
+        };
+        let after_doubt = ops.iter().skip_while(|op| !can_fault(op) && !may_not_end(op)).skip(1);
+        ops.iter().all(is_capturable) && { after_doubt }.all(Op::is_checked)
+    }
+
+    /// The caller keeps `ops` for as long as the result.
+    pub fn new(submitter: &Arc<Submitter>, ops: &[Op]) -> Result<Self, DeviceError> {
+        let (gpu, endless) = (&submitter.gpu, ops.iter().any(may_not_end));
+        let needs_record = endless || ops.iter().any(can_fault);
+        let record = needs_record.then(|| submitter.records.take()).transpose()?;
+        let graph = Graph::capture(&gpu.context, |stream| {
+            ops.iter().enumerate().try_for_each(|(step, op)| {
+                // SAFETY: the context is current, and nothing runs until `enqueue`.
+                unsafe { issue(gpu, stream, op, None, record.as_deref()) }?;
+                record.iter().filter(|_| can_fault(op)).try_for_each(|it| it.report(stream, step))
+            })
+        })?;
+        let mut seen = FxHashSet::default();
+        let is_new =
+            |(span, role): &(&Span, Role)| seen.insert((span.address(), span.range.len(), *role));
+        let spans = ops.iter().flat_map(roles).filter(is_new);
+        let spans = spans.map(|(span, role)| (span.clone(), role)).collect();
+        Ok(Self {
+            submitter: submitter.clone(),
+            parts: Mutex::new((graph, record)),
+            spans,
+            endless,
+        })
+    }
+}
+
+impl Recorded for Replay {
+    fn enqueue(self: Arc<Self>, earlier: &[Place]) -> Option<Placed> {
+        let (graph, record) = &mut *self.parts.lock();
+        // A replay in flight holds the record too.
+        let is_free =
+            |record: &mut Arc<Record>| Arc::get_mut(record).is_some_and(|it| it.is_fresh());
+        if !record.iter_mut().all(is_free) {
+            return None;
+        }
+        let needs = Needs { endless: self.endless, only_kernels: false };
+        let manifest = Manifest { needs, record: record.clone(), ..Manifest::default() };
+        let attempt = self.submitter.submit(manifest, earlier, |stream, _, _| {
+            prepare(stream, self.spans.iter().map(|(span, role)| (span, *role)))?;
+            // SAFETY: `submit` has entered the context and ordered the stream after `earlier`. The
+            // caller keeps the sequence, and so its memory and kernels, until the outcome.
+            unsafe { graph.launch(stream.handle) }
+        });
+        attempt.ok()?
+    }
+}

@@ -1,0 +1,135 @@
+//! Collecting plans into one that can be enqueued many times.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::plan::{Accesses, Action};
+use super::ranges::RangeMap;
+use super::region::{Access, Ledger, Mode};
+use super::sequence::Sequence;
+use super::{Engine, Plan, Region};
+use crate::device::{Launch, Op};
+
+const EVERYTHING: Range<usize> = 0..usize::MAX;
+
+/// Launches, copies and fills on one engine, and what they do to memory when taken together.
+pub struct Script {
+    engine: Arc<Engine>,
+    ops: Vec<Op>,
+    /// By [`Region::identity`].
+    footprints: FxHashMap<usize, Footprint>,
+    /// Made at the first replay, and again after a launch is revised.
+    sealed: Option<(Arc<Sequence>, Accesses)>,
+}
+
+struct Footprint {
+    ledger: Arc<Ledger>,
+    modes: RangeMap<Option<Mode>>,
+    /// The first step that uses the allocation.
+    step: usize,
+}
+
+/// Some bytes that a script uses and that were not lent to its replay.
+pub struct Unlent {
+    /// The first step that uses their allocation.
+    pub step: usize,
+    /// Where they are in it.
+    pub bytes: Range<usize>,
+    /// Whether they are written, and so must be lent mutably.
+    pub written: bool,
+}
+
+impl Script {
+    /// An empty script.
+    pub fn new(engine: Arc<Engine>) -> Self {
+        Self { engine, ops: Vec::new(), footprints: FxHashMap::default(), sealed: None }
+    }
+
+    /// Appends `plan`, which the user counts as `step`. Gives its operation's index, if it has one.
+    pub fn push(&mut self, plan: Plan, step: usize) -> Option<usize> {
+        let Action::One(op) = plan.action else { return None };
+        // Within one plan, what it reads is read before anything is replaced.
+        let (replaced, others): (Vec<_>, Vec<_>) =
+            plan.accesses.into_iter().partition(|access| access.mode == Mode::Overwrite);
+        others.into_iter().chain(replaced).for_each(|access| self.note(access, step));
+        self.sealed = None;
+        self.ops.push(op);
+        Some(self.ops.len() - 1)
+    }
+
+    fn note(&mut self, Access { ledger, range, mode, rows }: Access, step: usize) {
+        // The bytes between a rectangle's rows are not replaced.
+        let mode = if mode == Mode::Overwrite && rows.is_some() { Mode::Update } else { mode };
+        let entry = self.footprints.entry(Arc::as_ptr(&ledger).addr());
+        let footprint =
+            entry.or_insert_with(|| Footprint { ledger, modes: RangeMap::default(), step });
+        footprint.modes.update(&range, |so_far| {
+            *so_far = Some(match (*so_far, mode) {
+                (None, _) | (Some(Mode::Read), Mode::Read) => mode,
+                (Some(Mode::Overwrite), _) => Mode::Overwrite,
+                _ => Mode::Update,
+            });
+        });
+    }
+
+    /// Lets `revise` change the launch at `index`, but not its memory. It says whether it did.
+    pub fn revise(&mut self, index: usize, revise: impl FnOnce(&mut Launch) -> bool) {
+        if let Op::Launch(launch) = &mut self.ops[index]
+            && revise(launch)
+        {
+            self.sealed = None;
+        }
+    }
+
+    /// The plan that runs every step. `lent` is memory, and whether it may be written; it has to
+    /// cover all that the steps use.
+    pub fn plan(&mut self, lent: &[(Region, bool)]) -> Result<Plan, Unlent> {
+        let unlent = self.footprints.iter().filter_map(|(&of, it)| it.unlent(of, lent));
+        if let Some(unlent) = unlent.min_by_key(|unlent| unlent.step) {
+            return Err(unlent);
+        }
+        let engine = self.engine.clone();
+        if self.ops.is_empty() {
+            return Ok(Plan { engine, action: Action::Nothing, accesses: Accesses::new() });
+        }
+        let (sequence, accesses) = self.sealed.get_or_insert_with(|| {
+            let sequence = Sequence::new(engine.device().clone(), self.ops.clone());
+            (Arc::new(sequence), self.footprints.values().flat_map(Footprint::accesses).collect())
+        });
+        Ok(Plan { engine, action: Action::Replay(sequence.clone()), accesses: accesses.clone() })
+    }
+}
+
+impl Footprint {
+    fn runs(&self) -> impl Iterator<Item = (Range<usize>, Mode)> {
+        self.modes.runs(&EVERYTHING).filter_map(|(range, mode)| Some((range, (*mode)?)))
+    }
+
+    fn accesses(&self) -> impl Iterator<Item = Access> {
+        self.runs().map(|(range, mode)| Access {
+            ledger: self.ledger.clone(),
+            range,
+            mode,
+            rows: None,
+        })
+    }
+
+    fn unlent(&self, identity: usize, lent: &[(Region, bool)]) -> Option<Unlent> {
+        self.runs().find_map(|(mut bytes, mode)| {
+            let written = mode != Mode::Read;
+            let suits = |(region, writable): &&(Region, bool)| {
+                region.identity() == identity && (*writable || !written)
+            };
+            while !bytes.is_empty() {
+                let mut loans = lent.iter().filter(suits).map(|(region, _)| &region.span().range);
+                match loans.find(|loan| loan.contains(&bytes.start)) {
+                    Some(loan) => bytes.start = loan.end,
+                    None => return Some(Unlent { step: self.step, bytes, written }),
+                }
+            }
+            None
+        })
+    }
+}

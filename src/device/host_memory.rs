@@ -11,7 +11,7 @@ use super::pool::Taken;
 use super::{Advice, Contents, DeviceError, Memory, Pages, Pool, Span, Work, task};
 
 /// Recycled memory below this size is cleared at once, which is quicker than a command.
-const SMALLEST_STALE: usize = 64 << 10;
+const SMALLEST_STALE: usize = 256 << 10;
 
 /// A block from a pool, or bytes that the caller keeps alive.
 pub struct HostMemory {

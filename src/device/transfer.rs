@@ -1,7 +1,8 @@
 //! What the host's cores carry out, for devices that share its pages.
 #![allow(unsafe_code)]
 
-use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+use std::arch::asm;
+use std::arch::x86_64::_mm_sfence;
 use std::ops::Range;
 use std::ptr;
 
@@ -12,7 +13,7 @@ use super::{DeviceError, Driver, Op, Outcome, Pitched, Report, Work};
 
 /// What one thread takes at a time: a huge page, so that few threads fault on the same one.
 const CHUNK: usize = 2 << 20;
-/// A transfer this large would only flush the caches, so its stores go round them.
+/// A transfer that touches this much would only flush the caches, so its stores go round them.
 const SMALLEST_STREAMED: usize = 32 << 20;
 /// A fill repeats its pattern to about this size, which stays in the cache, and then copies that.
 const TILE: usize = 8192;
@@ -62,6 +63,10 @@ impl Transfer {
         Box::new(Self { from, to, total, chunk, share })
     }
 
+    fn touched(&self) -> usize {
+        if matches!(self.from, Source::Rows(_)) { 2 * self.total } else { self.total }
+    }
+
     fn move_chunk(&self, index: usize) -> Result<(), DeviceError> {
         let (start, end) = (index * self.chunk, self.total.min((index + 1) * self.chunk));
         let width = self.to.rect.width;
@@ -74,7 +79,9 @@ impl Transfer {
     }
 
     fn move_part(&self, row: usize, part: Range<usize>) -> Result<(), DeviceError> {
-        let streamed = self.total >= SMALLEST_STREAMED && part.len() >= TILE;
+        let streamed = self.touched() >= SMALLEST_STREAMED
+            && part.len() >= TILE
+            && is_x86_feature_detected!("avx");
         let copy = if streamed { stream } else { ptr::copy_nonoverlapping::<u8> };
         let at = |side: &Pitched| {
             side.span.host().map(|start| start.wrapping_add(side.rect.row_start(row) + part.start))
@@ -135,18 +142,34 @@ unsafe fn repeat(
 /// Copies with stores that bypass the caches. The caller fences them.
 ///
 /// # Safety
-/// As for [`ptr::copy_nonoverlapping`].
+/// As for [`ptr::copy_nonoverlapping`], and the processor has AVX.
 unsafe fn stream(from: *const u8, to: *mut u8, bytes: usize) {
     let head = to.align_offset(CACHE_LINE).min(bytes);
     let tail = bytes - (bytes - head) % CACHE_LINE;
     // SAFETY: the three parts make up the caller's range, and the streamed stores are aligned.
     unsafe {
         ptr::copy_nonoverlapping(from, to, head);
-        for line in (head..tail).step_by(CACHE_LINE) {
-            for at in (line..line + CACHE_LINE).step_by(size_of::<__m128i>()) {
-                _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
-            }
-        }
+        // Assembly keeps this as quick in a debug build.
+        asm!(
+            "jmp 3f",
+            "2:",
+            "vmovdqu ymm0, [rsi + rcx]",
+            "vmovdqu ymm1, [rsi + rcx + 32]",
+            "vmovntdq [rdi + rcx], ymm0",
+            "vmovntdq [rdi + rcx + 32], ymm1",
+            "add rcx, {line}",
+            "3:",
+            "cmp rcx, rdx",
+            "jb 2b",
+            "vzeroupper",
+            line = const CACHE_LINE,
+            in("rsi") from,
+            in("rdi") to,
+            in("rdx") tail,
+            in("rcx") head,
+            clobber_abi("C"),
+            options(nostack),
+        );
         ptr::copy_nonoverlapping(from.add(tail), to.add(tail), bytes - tail);
     }
 }

@@ -103,7 +103,7 @@ fn recycled_memory_shows_no_old_data_whatever_comes_first(rig: Rig) -> Result<()
         &|data| queue.copy(&other.ctx.svm(data.len())?, data),
         &|data| queue.copy(&recycled(&rig, data.len())?, data),
     ];
-    for len in [100, 70_000, 3 << 20] {
+    for len in [100, 150_000, 300_000, 3 << 20] {
         for (number, first_use) in first_uses.iter().enumerate() {
             let mut data = recycled(&rig, len)?;
             drop(first_use(&mut data));

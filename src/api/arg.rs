@@ -10,7 +10,26 @@ use crate::binary::DataType;
 use crate::exec::Region;
 
 /// Local memory for a `local T *` parameter. The type names the parameter and the value sizes it.
+///
+/// ```
+/// # #[cfg(feature = "compiler")] {
+/// use cruller::{Context, Grid, InOut, Local};
+///
+/// let ctx = Context::new()?;
+/// let program = ctx.build("kernel void flip(global int *data, local int *room) {
+///     room[get_local_id(0)] = data[get_local_id(0)];
+///     barrier(CLK_LOCAL_MEM_FENCE);
+///     data[get_local_id(0)] = room[2 - get_local_id(0)];
+/// }").wait()?;
+/// let flip = program.kernel::<(InOut<i32>, Local<i32>)>("flip")?;
+/// let mut data = ctx.svm_from(&[1, 2, 3])?;
+/// ctx.queue().launch(&flip, Grid::new(3).group(3), (&mut data, Local::new(3)))?;
+/// assert_eq!(data.read().wait()?, [3, 2, 1]);
+/// # }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
+#[doc(alias = "__local")]
 pub struct Local<T> {
     len: usize,
     element: PhantomData<T>,
@@ -24,6 +43,20 @@ impl<T> Local<T> {
 }
 
 /// The null pointer, for a buffer that a kernel can do without. An access through it is a fault.
+///
+/// ```
+/// # #[cfg(feature = "compiler")] {
+/// use cruller::{Context, In, InOut, Null};
+///
+/// let ctx = Context::new()?;
+/// let source = "kernel void get(global const int *given, global int *to) { *to = given ? *given : 7; }";
+/// let get = ctx.build(source).wait()?.kernel::<(In<i32>, InOut<i32>)>("get")?;
+/// let mut to = ctx.svm(1)?;
+/// ctx.queue().launch(&get, 1, (Null, &mut to))?;
+/// assert_eq!(to.read().wait()?, [7]);
+/// # }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Null;
 
@@ -31,6 +64,7 @@ pub struct Null;
 ///
 /// It is how a kernel works in place, since Rust will not lend one buffer mutably twice. The other
 /// argument must be the buffer itself, and be mutable if the kernel writes through either.
+/// [`Kernel`](crate::Kernel) has an example.
 #[derive(Clone, Copy, Debug)]
 pub struct SameAs(pub usize);
 
@@ -38,6 +72,21 @@ pub struct SameAs(pub usize);
 ///
 /// It is made by `From`, out of a [`Data`] value, a borrowed [`Svm`], a view, [`Local`], [`Null`]
 /// or [`SameAs`]. An `Option` of a buffer passes null for `None`.
+///
+/// ```
+/// # #[cfg(feature = "compiler")] {
+/// use cruller::{Arg, Context};
+///
+/// let ctx = Context::new()?;
+/// let source = "kernel void set(global uint *word, uint value) { *word = value; }";
+/// let set = ctx.build(source).wait()?.dynamic_kernel("set")?;
+/// let mut bytes = ctx.svm::<u8>(4)?;
+/// let args = set.args().with(0, Arg::untyped(&mut bytes))?.with(1, Arg::bytes(b"text"))?;
+/// ctx.queue().launch(&set, 1, args)?;
+/// assert_eq!(bytes.read().wait()?, b"text");
+/// # }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 pub struct Arg<'a> {
     pub(super) value: Value,
     /// The type of the value or of the elements, unless it is not to be checked.

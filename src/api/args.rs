@@ -33,6 +33,7 @@ pub struct Args<'a> {
 }
 
 /// A way to name a parameter: its name in the source, or its position counted from 0.
+/// [`Args`] has an example.
 pub trait ParamKey: fmt::Display {
     /// The parameter's position, if `signature` has it.
     fn position(&self, signature: &Signature) -> Option<usize>;

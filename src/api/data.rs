@@ -5,6 +5,12 @@ use bytemuck::Pod;
 use crate::binary::{DataType, Scalar, Shape};
 
 /// What an [`Svm`](crate::Svm) can hold: plain data, for which any bytes are a valid value.
+///
+/// ```
+/// let pairs = cruller::Context::new()?.svm::<[u16; 2]>(1)?;
+/// assert_eq!(pairs.read().wait()?, [[0, 0]]);
+/// # Ok::<(), cruller::Error>(())
+/// ```
 pub trait Element: Pod + Send + Sync {}
 
 impl<T: Pod + Send + Sync> Element for T {}
@@ -13,6 +19,13 @@ impl<T: Pod + Send + Sync> Element for T {}
 ///
 /// Scalars, [vectors](crate::vector) and arrays have it, and [`c_struct!`](crate::c_struct) gives
 /// it to structs.
+///
+/// ```
+/// use cruller::{Data, vector::Float3};
+///
+/// assert_eq!((Float3::data_type().name.as_str(), Float3::data_type().size), ("float3", 16));
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no OpenCL C twin",
     note = "use a sized number, a vector such as `Float4`, or a struct declared with `c_struct!`"

@@ -8,14 +8,22 @@ use std::ptr::{self, NonNull};
 use std::task::{Context, Poll, ready};
 
 use super::{Element, Event, Result, Slice, SliceMut, Svm};
-use crate::device::DeviceError;
+use crate::device::{DeviceError, MemoryKind};
 use crate::exec::{Command, Plan, Region};
 
 /// Memory on its way to the host: `.await` it on any executor, or call [`wait`](Self::wait).
 ///
 /// It is ready when the commands that conflict with the access have ended. It fails with
 /// [`Error::Poisoned`](crate::Error::Poisoned) if one that should have written the memory failed.
+///
+/// ```
+/// let mut data = cruller::Context::new()?.svm::<i32>(2)?;
+/// data.write().wait()?[1] = 5;
+/// assert_eq!(futures::executor::block_on(data.read())?, [0, 5]);
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[must_use = "await it or call `wait`"]
+#[doc(alias = "clEnqueueMapBuffer")]
 pub struct HostAccess<'a, R> {
     event: Event,
     /// Called only once the event has completed.
@@ -96,6 +104,43 @@ impl<'a, T: Element> SliceMut<'a, T> {
 }
 
 impl<T: Element> Svm<T> {
+    /// Gives a pointer through which the host can use the elements *while* later kernels run, once
+    /// every earlier use of them has ended. It is valid until the memory is freed.
+    ///
+    /// Using it takes `unsafe`, as nothing orders those accesses: both sides must use atomics on
+    /// whatever either changes. On `nvidia` the memory must be of the kind [`MemoryKind::Host`].
+    ///
+    /// ```
+    /// # #[cfg(feature = "compiler")] {
+    /// use std::sync::atomic::{AtomicI32, Ordering};
+    ///
+    /// let ctx = cruller::Context::open("cpu")?;
+    /// let source = "kernel void wait(global int *flag) { while (atomic_or(flag, 0) == 0) {} }";
+    /// let wait = ctx.build(source).wait()?.kernel::<(cruller::InOut<i32>,)>("wait")?;
+    /// let mut flag = ctx.svm(1)?;
+    /// let pointer = flag.concurrent_pointer().wait()?;
+    /// let waiting = ctx.queue().launch(&wait, 1, (&mut flag,))?;
+    /// // SAFETY: `flag` is alive, and the kernel's accesses are atomic too.
+    /// unsafe { AtomicI32::from_ptr(pointer.cast()) }.store(1, Ordering::SeqCst);
+    /// waiting.wait()?;
+    /// # }
+    /// # Ok::<(), cruller::Error>(())
+    /// ```
+    #[doc(alias = "CL_MEM_SVM_FINE_GRAIN_BUFFER", alias = "CL_MEM_SVM_ATOMICS")]
+    pub fn concurrent_pointer(&mut self) -> HostAccess<'_, *mut [T]> {
+        let region = self.as_slice().region();
+        let is_shared =
+            region.engine().device().info().zero_copy || self.kind() == MemoryKind::Host;
+        HostAccess::new(region.clone(), true, move || {
+            let reason = "on this device, host and kernel can use only `Host` memory at once";
+            if is_shared {
+                elements(&region)
+            } else {
+                Err(DeviceError::Unavailable(reason.into()).into())
+            }
+        })
+    }
+
     /// Turns the memory into a `Vec`, once every earlier use of it has ended, and frees the rest.
     ///
     /// Memory that was [adopted](crate::Context::adopt) in place is given back without a copy.

@@ -10,11 +10,27 @@ use crate::binary::{DataType, ImageKind, Param, ParamKind, Shape, Signature};
 
 /// A buffer that the kernel only reads: a pointer to `const` or `constant` memory, or one that the
 /// kernel never stores through. It takes `&Svm<T>` or a [`Slice`].
+///
+/// ```
+/// # #[cfg(feature = "compiler")] {
+/// use cruller::{Context, In, InOut};
+///
+/// let ctx = Context::new()?;
+/// let program = ctx.build("kernel void k(constant int *a, global int *b) { *b = *a; }").wait()?;
+/// assert!(program.kernel::<(In<i32>, InOut<i32>)>("k").is_ok());
+/// let refused = program.kernel::<(In<i32>, In<i32>)>("k").unwrap_err();
+/// assert!(refused.to_string().contains("the kernel writes it, so it takes `InOut`"));
+/// # }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Debug)]
+#[doc(alias = "CL_MEM_READ_ONLY", alias = "__constant")]
 pub struct In<T>(PhantomData<T>);
 
 /// A buffer that the kernel may write. It takes `&mut Svm<T>` or a [`SliceMut`].
+/// [`In`] has an example.
 #[derive(Debug)]
+#[doc(alias = "CL_MEM_READ_WRITE", alias = "CL_MEM_WRITE_ONLY")]
 pub struct InOut<T>(PhantomData<T>);
 
 /// One launch's arguments, in order.
@@ -77,6 +93,23 @@ pub trait Argument<'a, P>: Into<Arg<'a>> {}
 
 /// What can be passed to a kernel whose signature is `P`: a tuple of [`Argument`]s, or
 /// [`Args`](crate::Args) for a [`Dynamic`](crate::Dynamic) one.
+///
+/// ```
+/// # #[cfg(feature = "compiler")] {
+/// use cruller::{Arguments, Kernel, Queue, Result};
+///
+/// fn run_once<'a, P>(queue: &Queue, kernel: &Kernel<P>, with: impl Arguments<'a, P>) -> Result<()> {
+///     queue.launch(kernel, 1, with)?.wait()
+/// }
+///
+/// let ctx = cruller::Context::new()?;
+/// let program = ctx.build("kernel void k(int n) {}").wait()?;
+/// run_once(&ctx.queue(), &program.kernel::<(i32,)>("k")?, (1,))?;
+/// let dynamic = program.dynamic_kernel("k")?;
+/// run_once(&ctx.queue(), &dynamic, dynamic.args().with("n", 1)?)?;
+/// # }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot be passed to a kernel that takes `{P}`")]
 pub trait Arguments<'a, P> {
     #[doc(hidden)]

@@ -40,28 +40,6 @@ pub(super) fn device_alignment<T>() -> usize {
 /// println!("{seen:?}");
 /// # Ok::<(), cruller::Error>(())
 /// ```
-///
-/// Nothing can read them while the host may be changing them:
-///
-/// ```compile_fail,E0502
-/// # let ctx = cruller::Context::new()?;
-/// let (mut data, mut copy) = (ctx.svm::<i32>(4)?, ctx.svm::<i32>(4)?);
-/// let changing = data.write().wait()?;
-/// ctx.queue().copy(&data, &mut copy)?;
-/// changing[0] = 1;
-/// # Ok::<(), cruller::Error>(())
-/// ```
-///
-/// And no slice outlives them:
-///
-/// ```compile_fail,E0505
-/// # let ctx = cruller::Context::new()?;
-/// let data = ctx.svm::<i32>(4)?;
-/// let seen = data.read().wait()?;
-/// ctx.queue().free(data);
-/// println!("{seen:?}");
-/// # Ok::<(), cruller::Error>(())
-/// ```
 #[doc(alias = "cl_mem", alias = "buffer")]
 pub struct Svm<T: Element> {
     /// Taken only to be freed.

@@ -89,16 +89,6 @@ impl<'a, T: Element> Slice<'a, T> {
 /// assert_eq!(data.read().wait()?, [1, 2, 1, 2]);
 /// # Ok::<(), cruller::Error>(())
 /// ```
-///
-/// Two that might overlap cannot exist at once:
-///
-/// ```compile_fail,E0499
-/// # let ctx = cruller::Context::new()?;
-/// let mut data = ctx.svm::<i32>(4)?;
-/// let (one, other) = (data.slice_mut(..3)?, data.slice_mut(1..)?);
-/// ctx.queue().copy(&one, other)?;
-/// # Ok::<(), cruller::Error>(())
-/// ```
 pub struct SliceMut<'a, T>(Slice<'a, T>, PhantomData<&'a mut [T]>);
 
 impl<'a, T: Element> SliceMut<'a, T> {

@@ -5,8 +5,15 @@ use std::fmt;
 use crate::binary::Target;
 
 /// What a device is and can do. The limits on kernels are those of its [`Target`].
+///
+/// ```
+/// let ctx = cruller::Context::open("cpu")?;
+/// assert_eq!((ctx.info().kind, ctx.info().zero_copy), (cruller::DeviceKind::Cpu, true));
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "cl_device_id")]
 pub struct DeviceInfo {
     /// The name that opens it, such as `cpu` or `sim-gen9`.
     pub name: &'static str,
@@ -26,8 +33,9 @@ pub struct DeviceInfo {
     pub arbitration: Vec<Arbitration>,
 }
 
-/// The sorts of device.
+/// The sorts of device. [`DeviceInfo`] has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "cl_device_type")]
 pub enum DeviceKind {
     /// The host's processor.
     Cpu,
@@ -38,6 +46,14 @@ pub enum DeviceKind {
 }
 
 /// How an execution unit picks the next of its hardware threads to run.
+///
+/// ```
+/// let ctx = cruller::Context::new()?;
+/// let policy = cruller::Arbitration::OldestFirst;
+/// let queue = ctx.queue().with_arbitration(policy);
+/// assert_eq!(queue.is_ok(), ctx.info().arbitration.contains(&policy));
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "cl_intel_thread_arbitration")]
 pub enum Arbitration {
@@ -60,6 +76,17 @@ impl fmt::Display for Arbitration {
 }
 
 /// A failure of a device or its driver.
+///
+/// ```
+/// use cruller::{Context, DeviceError, Error};
+///
+/// match Context::open("intel") {
+///     Ok(ctx) => assert_eq!(ctx.info().name, "intel"),
+///     Err(Error::Device(DeviceError::Unavailable(reason))) => assert!(!reason.is_empty()),
+///     Err(other) => return Err(other),
+/// }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum DeviceError {

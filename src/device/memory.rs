@@ -39,6 +39,14 @@ pub trait Memory: Any + Send + Sync {
 }
 
 /// How some memory will be used. It changes speed and footprint, never a result.
+///
+/// ```
+/// let ctx = cruller::Context::new()?;
+/// let mut table = ctx.svm::<u64>(1 << 24)?;
+/// ctx.queue().advise(&table, cruller::Advice::Sparse)?;
+/// table.write().wait()?[12_345] = 1; // takes one small page, not a huge one
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Advice {
@@ -53,7 +61,23 @@ pub enum Advice {
 }
 
 /// Where an allocation should live. Every kind can be used by both the host and kernels.
+///
+/// ```
+/// use cruller::{Context, MemoryKind};
+///
+/// let ctx = Context::new()?;
+/// let staging = ctx.svm_from_in(MemoryKind::Host, &[1, 2])?;
+/// let mut resident = ctx.svm_in(MemoryKind::Device, 2)?;
+/// ctx.queue().copy(&staging, &mut resident)?;
+/// assert_eq!(resident.read().wait()?, [1, 2]);
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[doc(
+    alias = "clHostMemAllocINTEL",
+    alias = "clDeviceMemAllocINTEL",
+    alias = "clSharedMemAllocINTEL"
+)]
 pub enum MemoryKind {
     /// Wherever it was last used.
     #[default]

@@ -4,12 +4,13 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
-use super::cache::{Cache, Compiled, ProgramKey, Shelf};
+use super::cache::{Cache, Compiled, ProgramKey};
+use super::factory::Factory;
 use super::guard::guarded;
-use super::{Built, Recipe, Variants};
-use crate::binary::{Choice, CompiledKernel, Facts};
+use super::{Built, Recipe};
+use crate::binary::{CompiledKernel, Facts};
 use crate::compiler::{CompileError, Module, Settings};
-use crate::device::{Device, DeviceError, Executable};
+use crate::device::{Device, DeviceError};
 
 /// Why a build failed.
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +46,7 @@ pub fn build(device: Arc<dyn Device>, recipe: &Recipe) -> Result<Built, BuildErr
     let Compiled { kernels, refused, mut warnings, bitcode } = compiled;
     let settings = recipe.switches.settings.clone();
     let factory = Arc::new(Factory { device, settings, shelf, bitcode, module });
-    let load = |kernel| factory.variants(kernel, recipe);
+    let load = |kernel| factory.variants(kernel, recipe.switches.policy);
     let kernels = kernels.into_par_iter().map(load).collect::<Result<_, _>>()?;
     for refusal in &refused {
         warnings = format!("{warnings}\n{refusal}").trim_start().into();
@@ -64,63 +65,4 @@ fn compile_generic(
     };
     let results = names.into_par_iter().enumerate().map(compile).collect();
     CompileError::set_aside(results, module.refused().into())
-}
-
-/// Makes any variant of any kernel in one program.
-struct Factory {
-    device: Arc<dyn Device>,
-    settings: Settings,
-    shelf: Option<Shelf>,
-    bitcode: Vec<u8>,
-    /// After a cached build, this is empty until a variant has to be compiled.
-    module: OnceLock<Module>,
-}
-
-impl Factory {
-    fn variants(
-        self: &Arc<Self>,
-        generic: CompiledKernel,
-        recipe: &Recipe,
-    ) -> Result<Arc<Variants>, BuildError> {
-        let (factory, name) = (self.clone(), generic.signature.name.clone());
-        let specialise = move |facts: &Facts, choices: &[Choice]| {
-            let mut settings = factory.settings.clone();
-            settings.choices.extend(choices);
-            factory.make(&name, facts, &settings).map_err(|error| error.to_string())
-        };
-        let generic = self.load(generic)?;
-        Ok(Arc::new(Variants::new(generic, recipe.switches.policy, Box::new(specialise))))
-    }
-
-    fn make(
-        &self,
-        name: &str,
-        facts: &Facts,
-        settings: &Settings,
-    ) -> Result<Executable, BuildError> {
-        if let Some(variant) = self.shelf.as_ref().and_then(|it| it.fetch(name, facts, settings)) {
-            return self.load(variant);
-        }
-        let module = self.module(name)?;
-        let variant = guarded(name, || {
-            let index = module.signatures().position(|signature| signature.name == name);
-            module.compile(index.expect("the generic variant came from it"), facts, settings)
-        })?;
-        self.shelf.iter().for_each(|shelf| shelf.store(&variant, settings));
-        self.load(variant)
-    }
-
-    fn module(&self, subject: &str) -> Result<&Module, CompileError> {
-        if let Some(module) = self.module.get() {
-            return Ok(module);
-        }
-        // Two threads may both import: one that waited here could hold up the other's jobs.
-        let module = super::recipe::import(subject, &self.bitcode, self.device.info().target)?;
-        Ok(self.module.get_or_init(|| module))
-    }
-
-    fn load(&self, kernel: CompiledKernel) -> Result<Executable, BuildError> {
-        let name = kernel.signature.name.clone();
-        guarded(&name, || Ok(Executable::load(&*self.device, kernel)?))
-    }
 }

@@ -1,6 +1,7 @@
 //! Built programs: where their code comes from, and which variant of a kernel runs a launch.
 
 mod bundled;
+mod history;
 mod observe;
 mod threads;
 mod tuner;
@@ -17,6 +18,8 @@ mod build;
 mod cache;
 #[cfg(feature = "compiler")]
 mod exit;
+#[cfg(feature = "compiler")]
+mod factory;
 #[cfg(feature = "compiler")]
 mod guard;
 #[cfg(feature = "compiler")]

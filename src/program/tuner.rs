@@ -61,6 +61,19 @@ impl<Code> Tuner<Code> {
         Self { champion, record, phase, tried: Vec::new(), timing: false, earned }
     }
 
+    /// Takes up a contest in which these choices have had their turn.
+    pub fn resume(champion: Form<Code>, tried: Vec<Choice>) -> Self {
+        let tuner = Self { tried, ..Self::new(champion) };
+        let is_over = matches!(tuner.next(), Phase::Settled);
+        if is_over { Self { phase: Phase::Settled, ..tuner } } else { tuner }
+    }
+
+    /// The champion and the choices that have had their turn, if a round has just ended.
+    pub fn between_rounds(&self) -> Option<(&Form<Code>, &[Choice])> {
+        let has_ended = matches!(self.phase, Phase::Due(_) | Phase::Settled);
+        (has_ended && !self.tried.is_empty()).then_some((&self.champion, &self.tried))
+    }
+
     /// The code for a launch, and whether [`Self::timed`] must be told how it went.
     pub fn launch(&mut self) -> (Arc<Code>, bool) {
         let (form, is_timed) = match &self.phase {

@@ -10,11 +10,12 @@
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::history::{History, Standing};
 use super::observe::{Observed, stable_words};
 use super::threads;
 use super::tuner::{Form, Tuner};
@@ -39,6 +40,8 @@ pub enum Policy {
     Untuned,
     /// Never.
     Generic,
+    /// Never, but some came in a bundle.
+    Bundled,
     /// For tests: each launch waits for the variant that assumes everything about it.
     Specialised,
 }
@@ -53,6 +56,7 @@ pub struct Variants {
     stable_words: Vec<u32>,
     policy: Policy,
     specialise: Specialise,
+    history: Option<History>,
     requested: Mutex<Requested>,
     compiling: Arc<Backlog>,
 }
@@ -88,6 +92,10 @@ impl Variant {
     fn new(facts: Facts) -> Arc<Self> {
         Arc::new(Self { facts, forms: OnceLock::new() })
     }
+
+    fn start(&self, champion: Form<Executable>, tried: Vec<Choice>) {
+        self.forms.get_or_init(|| Mutex::new(Tuner::resume(champion, tried)));
+    }
 }
 
 /// The code for one launch, and what its time is to be told to.
@@ -95,6 +103,7 @@ pub type Selected = (Arc<Executable>, Option<Stopwatch>);
 
 /// A timed launch. Its tuner hears of it once, however it ends.
 struct Trial {
+    kernel: Weak<Variants>,
     variant: Arc<Variant>,
     reported: AtomicBool,
 }
@@ -103,7 +112,14 @@ impl Trial {
     fn report(&self, time: Option<Duration>) {
         if let Some(forms) = self.variant.forms.get().filter(|_| !self.reported.swap(true, Relaxed))
         {
-            forms.lock().timed(time);
+            let mut forms = forms.lock();
+            forms.timed(time);
+            if let Some(((champion, tried), kernel)) =
+                forms.between_rounds().zip(self.kernel.upgrade())
+            {
+                let (facts, choices) = (self.variant.facts.clone(), champion.choices.clone());
+                kernel.keep(Standing { facts, choices, cost: champion.cost, tried: tried.into() });
+            }
         }
     }
 }
@@ -116,7 +132,12 @@ impl Drop for Trial {
 
 impl Variants {
     /// Starts from the generic variant.
-    pub fn new(generic: Executable, policy: Policy, specialise: Specialise) -> Self {
+    pub fn new(
+        generic: Executable,
+        policy: Policy,
+        specialise: Specialise,
+        history: Option<History>,
+    ) -> Self {
         let slots = Slots::of(&generic.compiled.signature);
         Self {
             stable_words: stable_words(&generic.compiled.signature, &slots),
@@ -124,9 +145,22 @@ impl Variants {
             slots,
             policy,
             specialise,
+            history,
             requested: Mutex::default(),
             compiling: Arc::default(),
         }
+    }
+
+    /// A kernel that has these variants, the most specific first, and can have no more.
+    pub fn bundled(generic: Executable, others: Vec<Executable>) -> Self {
+        let none = Box::new(|_: &_, _: &_| Err("a bundle has no source".into()));
+        let mut kernel = Self::new(generic, Policy::Bundled, none, None);
+        for code in others {
+            let variant = Variant::new(code.compiled.facts.clone());
+            variant.start(kernel.form(code, Vec::new(), Duration::ZERO), Vec::new());
+            kernel.requested.get_mut().list.push(variant);
+        }
+        kernel
     }
 
     /// The kernel's name and parameters.
@@ -166,6 +200,9 @@ impl Variants {
         let best = match self.policy {
             Policy::Background | Policy::Untuned => self.best_ready(launch),
             Policy::Generic => None,
+            Policy::Bundled => {
+                self.requested.lock().list.iter().find(|it| launch.satisfies(&it.facts)).cloned()
+            }
             Policy::Specialised => Some(self.exact(launch).map_err(DeviceError::Failed)?),
         };
         Ok(best
@@ -180,7 +217,8 @@ impl Variants {
         if let Some(choices) = wanted {
             self.challenge(variant, choices, false);
         } else if is_timed {
-            let trial = Trial { variant, reported: AtomicBool::new(false) };
+            let trial =
+                Trial { kernel: Arc::downgrade(self), variant, reported: AtomicBool::new(false) };
             return Some((code, Some(Arc::new(move |time| trial.report(Some(time))))));
         }
         Some((code, None))
@@ -200,8 +238,7 @@ impl Variants {
             Some(_) => None,
         };
         drop(requested);
-        wanted.into_iter().for_each(|variant| self.compile_first_form(variant));
-        best
+        wanted.and_then(|variant| self.begin(variant)).or(best)
     }
 
     fn request_narrower(
@@ -242,9 +279,13 @@ impl Variants {
     fn compile(&self, facts: &Facts, choices: Vec<Choice>) -> Result<Form<Executable>, String> {
         let start = Instant::now();
         let code = (self.specialise)(facts, &choices)?;
+        Ok(self.form(code, choices, start.elapsed()))
+    }
+
+    fn form(&self, code: Executable, choices: Vec<Choice>, cost: Duration) -> Form<Executable> {
         let is_tuned = self.policy == Policy::Background;
         let untried = if is_tuned { code.compiled.untried.clone() } else { Vec::new() };
-        Ok(Form { code: Arc::new(code), choices, untried, cost: start.elapsed() })
+        Form { code: Arc::new(code), choices, untried, cost }
     }
 
     fn compile_optional(&self, facts: &Facts, choices: Vec<Choice>) -> Option<Form<Executable>> {
@@ -265,12 +306,28 @@ impl Variants {
         });
     }
 
-    fn compile_first_form(self: &Arc<Self>, variant: Arc<Variant>) {
+    /// Gives a new variant its first form, or an earlier process's best. Returns it if it is ready.
+    fn begin(self: &Arc<Self>, variant: Arc<Variant>) -> Option<Arc<Variant>> {
+        let known = self.history.as_ref().and_then(|history| history.take(&variant.facts));
+        let (Standing { choices, cost, tried, .. }, loaded) = known.unwrap_or_default();
+        if let Some(code) = loaded {
+            variant.start(self.form(code, choices, cost), tried);
+            return Some(variant);
+        }
         self.in_background(move |kernel| {
-            if let Some(form) = kernel.compile_optional(&variant.facts, Vec::new()) {
-                variant.forms.get_or_init(|| Mutex::new(Tuner::new(form)));
+            if let Some(form) = kernel.compile_optional(&variant.facts, choices) {
+                variant.start(Form { cost: form.cost.max(cost), ..form }, tried);
             }
         });
+        None
+    }
+
+    fn keep(self: &Arc<Self>, standing: Standing) {
+        if self.history.is_some() {
+            self.in_background(|kernel| {
+                kernel.history.as_ref().map_or((), |it| (it.keep)(standing))
+            });
+        }
     }
 
     /// Compiles the next form to be timed, passing over any that is the champion again.

@@ -95,3 +95,22 @@ fn exit_is_clean_in_the_middle_of_a_long_build() {
     });
     assert_says(&output, 42, "leaving");
 }
+
+#[test]
+fn a_later_process_has_the_cached_variant_at_its_first_launch() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = || {
+        in_child(&[("CRULLER_CACHE", folder.path().to_str().unwrap())], || {
+            let ctx = Context::open("cpu")?;
+            let add: Add = ctx.build(ADD).wait()?.kernel("add")?;
+            let mut data = ctx.svm(3)?;
+            ctx.queue().launch(&add, 3, (&mut data, 7))?;
+            let ready = add.variant_count();
+            add.optimised().wait();
+            eprintln!("{:?} with {ready} ready", contents(&data)?);
+            Ok(())
+        })
+    };
+    assert_says(&run(), 0, "[7, 7, 7]");
+    assert_says(&run(), 0, "[7, 7, 7] with 1 ready");
+}

@@ -98,7 +98,7 @@ fn variants_are_cached_and_are_compiled_without_clang() {
     let (rig, specialised) = (Rig::new(), [("CRULLER_DEBUG", "specialised")]);
     rig.compiles(0, &[]);
     assert!(!rig.compiles(0, &specialised));
-    assert_eq!(rig.entries().len(), 2);
+    assert_eq!(rig.entries().len(), 3, "the program, the variant and its standing");
 
     // The loader names each library as it opens it.
     let traced = [("CRULLER_CACHE", "cache"), ("CRULLER_CLANG", "./clang"), ("LD_DEBUG", "files")];

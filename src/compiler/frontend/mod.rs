@@ -12,6 +12,7 @@ mod includes;
 mod library;
 mod llvm;
 mod options;
+mod process;
 mod signature;
 
 use rayon::prelude::*;

@@ -1,4 +1,5 @@
-//! The disk cache: a program's generic kernels in one entry, and each variant in another.
+//! The disk cache: a program's generic kernels in one entry, each variant in another, and for each
+//! kernel one that says how far its variants have been tuned.
 //!
 //! An entry is named by the hash of its key and also holds the key, so a collision is a miss. So is
 //! any damage, and a failure to write is only logged.
@@ -7,22 +8,26 @@ mod folder;
 mod headers;
 
 use std::env;
+use std::fmt::Debug;
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::Recipe;
+use super::history::Standing;
 use crate::binary::stored::Format;
-use crate::binary::{CompiledKernel, Facts, Target};
-use crate::compiler::{self, CompileError, Includes, Settings};
+use crate::binary::{Choice, CompiledKernel, Facts, Target};
+use crate::compiler::{self, CompileError, Includes};
 use folder::Folder;
 use headers::{Headers, Moment, is_repeatable};
 
 const VARIABLE: &str = "CRULLER_CACHE";
 const MAX_BYTES: u64 = 256 << 20;
+const MAX_STANDINGS: usize = 16;
 /// Sweeps delete files, so entries have a folder to themselves within the one that is named.
 const ENTRIES: &str = "kernels";
 /// Keys name the compiler, so the version need never change.
@@ -49,21 +54,35 @@ pub struct Shelf {
 }
 
 impl Shelf {
-    pub fn fetch(
-        &self,
-        kernel: &str,
-        facts: &Facts,
-        settings: &Settings,
-    ) -> Option<CompiledKernel> {
-        self.cache.get(&self.key(kernel, facts, settings))
+    pub fn fetch(&self, kernel: &str, facts: &Facts, choices: &[Choice]) -> Option<CompiledKernel> {
+        self.cache.get(&self.key((kernel, facts, choices)))
     }
 
-    pub fn store(&self, variant: &CompiledKernel, settings: &Settings) {
-        self.cache.put(&self.key(&variant.signature.name, &variant.facts, settings), variant);
+    /// Stores a variant that took `cost` to compile. Its first form also gets a standing.
+    pub fn store(&self, variant: &CompiledKernel, choices: &[Choice], cost: Duration) {
+        let (kernel, facts) = (variant.signature.name.as_str(), &variant.facts);
+        self.cache.put(&self.key((kernel, facts, choices)), variant);
+        if choices.is_empty() {
+            self.keep(kernel, Standing { facts: facts.clone(), cost, ..Standing::default() });
+        }
     }
 
-    fn key(&self, kernel: &str, facts: &Facts, settings: &Settings) -> String {
-        format!("{:?}", (self.label, kernel, facts, settings))
+    /// How a kernel's variants stand, the latest first.
+    pub fn standings(&self, kernel: &str) -> Vec<Standing> {
+        self.cache.get(&self.key(kernel)).unwrap_or_default()
+    }
+
+    /// Of two processes that do this at once, one may lose its change.
+    pub fn keep(&self, kernel: &str, standing: Standing) {
+        let mut standings = self.standings(kernel);
+        standings.retain(|old| old.facts != standing.facts);
+        standings.truncate(MAX_STANDINGS - 1);
+        standings.insert(0, standing);
+        self.cache.put(&self.key(kernel), &standings);
+    }
+
+    fn key(&self, within: impl Debug) -> String {
+        format!("{:016x} {within:?}", self.label)
     }
 }
 

@@ -1,0 +1,35 @@
+//! What earlier processes learned about one kernel's variants.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::binary::{Choice, Facts};
+use crate::device::Executable;
+
+/// How far the tuning of one variant has come.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Standing {
+    pub facts: Facts,
+    /// What the champion was compiled with, and how long that took.
+    pub choices: Vec<Choice>,
+    pub cost: Duration,
+    pub tried: Vec<Choice>,
+}
+
+/// A kernel's standings, and the way to keep new ones.
+pub struct History {
+    /// With the champion, if it was loaded with the program.
+    pub known: Mutex<Vec<(Standing, Option<Executable>)>>,
+    pub keep: Box<dyn Fn(Standing) + Send + Sync>,
+}
+
+impl History {
+    /// What is known of the variant with these facts.
+    pub fn take(&self, facts: &Facts) -> Option<(Standing, Option<Executable>)> {
+        let mut known = self.known.lock();
+        let position = known.iter().position(|(standing, _)| standing.facts == *facts)?;
+        Some(known.swap_remove(position))
+    }
+}

@@ -20,6 +20,8 @@ pub enum Choice {
     Stream(bool),
     /// CPU: whether loads ask ahead for what later trips and tiles will need.
     Prefetch(bool),
+    /// CPU: whether atomics on a small array go to a copy for each thread.
+    Tally(bool),
     /// Whether a loop that items leave at different times runs without masks until the first does.
     InStep(bool),
     /// NVIDIA: the registers that a thread may use.

@@ -45,7 +45,7 @@ impl Switches {
                 return Err(format!(
                     "unknown switch `{word}` in {}; the switches are simd8, simd16, simd32, spill, \
                      pack, lanesN, tileXxY, groupXxY, unrollN, adjacent, apart, stream, prefetch, \
-                     in-step, untuned, generic and specialised",
+                     tally, no-tally, in-step, untuned, generic and specialised",
                     Self::VARIABLE
                 ));
             }
@@ -70,6 +70,7 @@ fn choice(word: &str) -> Option<Choice> {
         ("adjacent" | "apart", []) => Choice::Adjacent(name == "adjacent"),
         ("stream", []) => Choice::Stream(true),
         ("prefetch", []) => Choice::Prefetch(true),
+        ("tally" | "no-tally", []) => Choice::Tally(name == "tally"),
         ("in-step", []) => Choice::InStep(true),
         _ => return None,
     })

@@ -19,6 +19,7 @@ pub struct Chosen {
     pub unroll: Option<u32>,
     pub stream: Option<bool>,
     pub prefetch: Option<bool>,
+    pub tally: Option<bool>,
     pub in_step: Option<bool>,
     pub registers: Option<u32>,
 }
@@ -35,6 +36,7 @@ impl Chosen {
                 Choice::Unroll(trips) => chosen.unroll = Some(trips),
                 Choice::Stream(stream) => chosen.stream = Some(stream),
                 Choice::Prefetch(prefetch) => chosen.prefetch = Some(prefetch),
+                Choice::Tally(tally) => chosen.tally = Some(tally),
                 Choice::InStep(in_step) => chosen.in_step = Some(in_step),
                 Choice::Registers(registers) => chosen.registers = Some(registers),
             }
@@ -102,12 +104,14 @@ impl Tiles {
         within.copied().max_by_key(|&parts| count(parts)).unwrap_or([1; 3])
     }
 
-    /// The tiles with one side of `parts` doubled or halved, the cheapest first.
+    /// The tiles with one side of `parts` doubled or halved, or one of each, the cheapest first.
     pub fn near(&self, parts: [u32; 3]) -> impl Iterator<Item = Choice> {
         let distance = move |other: [u32; 3]| -> u32 {
             (0..3).map(|axis| other[axis].ilog2().abs_diff(parts[axis].ilog2())).sum()
         };
-        let is_near = move |other: &[u32; 3]| distance(*other) == 1 && *other != self.modelled;
+        let is_near = move |&other: &[u32; 3]| {
+            distance(other) == 1 + u32::from(count(other) == count(parts)) && other != self.modelled
+        };
         self.legal.iter().copied().filter(is_near).map(Choice::Tile)
     }
 }

@@ -17,8 +17,9 @@ pub struct Plan {
     /// Whether those along x are neighbours.
     pub adjacent: bool,
     pub unrolling: Unrolling,
-    /// See [`Choice`] for these four.
+    /// See [`Choice`] for these five.
     pub in_step: bool,
+    pub tally: bool,
     pub stream: bool,
     pub prefetch: bool,
     pub registers: Option<u32>,
@@ -36,6 +37,7 @@ impl Plan {
             adjacent: false,
             unrolling,
             in_step: false,
+            tally: false,
             stream: false,
             prefetch: false,
             registers: None,
@@ -93,12 +95,15 @@ pub fn prepare(
     let kernel = after("global ids", passes::lower_global_ids(kernel, plan.group));
     let kernel = after("simplify", passes::simplify(&kernel));
     let uninitialised = passes::arrays_to_clear(&kernel, !target.is_cpu());
-    let kernel = after("interior", passes::split_interior(&kernel));
+    let kernel =
+        after("interior", passes::split_interior(&kernel, target.is_cpu() || plan.parts != [1; 3]));
     let kernel =
         if checked { after("hoist bounds", passes::hoist_bounds(&kernel)) } else { kernel };
     let kernel = after("unroll", passes::simplify(&passes::unroll_partly(&kernel, plan.unrolling)));
     let kernel = after("poll", passes::insert_polls(&kernel, target));
-    let kernel = after("guard", passes::guard(&kernel, checked));
+    let kernel = after("guard", passes::guard(&kernel, checked, target.is_cpu()));
+    let has_lanes = plan.lanes.is_some_and(|lanes| lanes > 1);
+    let kernel = if has_lanes { after("join stores", passes::join_stores(kernel)) } else { kernel };
     let kernel = match kernel.body.sub_group_size() {
         Some(size) => {
             let converged = passes::converge_sub_groups(&kernel, size, target);
@@ -123,11 +128,13 @@ pub fn prepare(
         kernel = after("pack", passes::pack(&kernel, packing));
         kernel = after("addresses", passes::canonicalise_addresses(&kernel));
     }
-    kernel = after("record faults", passes::record_faults(kernel));
+    if !target.is_cpu() {
+        kernel = after("record faults", passes::record_faults(kernel));
+    }
     if target == Target::Nvidia && kernel.body.has_collective() {
         kernel = after("collectives", passes::simplify(&passes::lower_warp_collectives(&kernel)));
     }
-    let mut kernel = after("rotate", passes::rotate_loops(&kernel));
+    let mut kernel = after("rotate", passes::rotate_loops(&kernel, has_lanes));
     passes::merge_accesses(&mut kernel);
     passes::sink(&mut kernel);
     passes::lay_out_memory(&mut kernel);

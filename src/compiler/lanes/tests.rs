@@ -60,7 +60,7 @@ fn is_checked(body: &str) -> bool {
         "kernel k region @3 global offset 0 align 4 slot 96 size 40 writable {{ %n:i32 = launch.112 () {} }}",
         body.replace("STORE", "store @3 [%i * 4 + 0] (0:i32) width 4 align 4"),
     );
-    !passes::guard(&parse(&text).unwrap(), true).sites.is_empty()
+    !passes::guard(&parse(&text).unwrap(), true, false).sites.is_empty()
 }
 
 #[test]

@@ -19,6 +19,8 @@ pub enum Step {
     Unknown,
 }
 
+/// The most neighbours that one access serves.
+const ROW: u32 = 16;
 const UNIFORM: Step = Step::Exact(0);
 
 impl Step {
@@ -68,6 +70,9 @@ impl Variance {
         let mut analysis = Analysis {
             kernel,
             scope,
+            row_bits: u64::from(
+                kernel.group.map_or(ROW, |group| group[0].min(ROW)).next_power_of_two() - 1,
+            ),
             result: &mut variance,
             seen: vec![false; kernel.values.len()],
             changed: true,
@@ -100,6 +105,8 @@ impl Variance {
 struct Analysis<'a> {
     kernel: &'a Kernel,
     scope: Scope,
+    /// The bits of a local id that differ within one vector.
+    row_bits: u64,
     result: &'a mut Variance,
     /// The loop parameters that have a first estimate.
     seen: Vec<bool>,
@@ -222,8 +229,12 @@ impl Analysis<'_> {
                 step(a).either(step(b))
             }
             (Op::Rem | Op::RemUnsigned, &[a, b]) if step(b) == UNIFORM => step(a).either(UNIFORM),
-            (Op::And, &[a, b]) if self.kernel.constant(b).is_some_and(|mask| mask & 15 == 15) => {
-                step(a).either(UNIFORM)
+            // A mask or a flip often leaves alone the low bits, in which neighbours differ.
+            (Op::And | Op::Or | Op::Xor, &[a, b]) if step(a) == UNIFORM || step(b) == UNIFORM => {
+                let spared = if op == Op::And { u64::MAX } else { 0 };
+                let spares_row =
+                    self.kernel.constant(b).is_none_or(|bits| (bits ^ spared) & self.row_bits == 0);
+                if spares_row { step(a).either(step(b)) } else { Step::Unknown }
             }
             _ => Step::Unknown,
         }

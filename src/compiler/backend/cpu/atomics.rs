@@ -1,7 +1,6 @@
 //! Atomics. Lanes take their turns in order, which the lowering of collectives relies on.
 
 use super::Cpu;
-use crate::binary::block::status;
 use crate::compiler::backend::llvm::{Lowering, Reg, Ty};
 use crate::compiler::lanes::{Access, AccessKind, Combine, Space, Step};
 
@@ -29,31 +28,11 @@ impl Cpu<'_> {
         before
     }
 
-    /// A write to the status record. Only the first fault is kept, so the first lane speaks for all
-    /// and the others find the launch stopped. That keeps the code for each check short.
-    pub(super) fn report(&mut self, access: &Access, mask: &Reg) -> Vec<Reg> {
-        let is_wanted = self.any(mask);
-        self.choose(&is_wanted, None, |cpu, truth| {
-            if !truth {
-                return cpu.zeros(access);
-            }
-            let bits = cpu.bits(mask);
-            let lane = cpu.out.intrinsic("cttz", &[&bits, &Ty::BOOL.constant(0)]);
-            let data: Vec<Reg> = access.data.iter().map(|&value| cpu.vector(value)).collect();
-            let stopped = Ty::I32.with_lanes(cpu.lanes).constant(status::STOPPED.into());
-            let others = cpu.out.select(mask, &stopped, &stopped.ty.constant(0));
-            let (index, results) = (cpu.held(access.index), &[others][..access.results.len()]);
-            let write = |(element, data): (usize, &[Reg])| {
-                cpu.one_lane(&access.element(element), &index, data, &lane, results)
-            };
-            data.chunks(data.len() / access.count()).enumerate().flat_map(write).collect()
-        })
-    }
-
     /// One update. Only global memory is shared with other cores.
     fn update(&mut self, access: &Access, index: &Reg, data: &[Reg]) -> Reg {
         let (pointer, ty) = (self.pointer(access, index, 0), data[0].ty);
-        if self.kernel.region(access.region).space == Space::Global {
+        let is_tallied = self.tallies.iter().any(|tally| tally.region == access.region);
+        if self.kernel.region(access.region).space == Space::Global && !is_tallied {
             return self.out.atomic(access.kind, &pointer, data, "");
         }
         let before = self.out.emit(ty, &format!("load {ty}, {pointer}, align 1"));
@@ -114,6 +93,33 @@ impl Cpu<'_> {
         state[1..].to_vec()
     }
 
+    /// An inclusive scan: shifts within each four lanes, which are cheap, and then each run of lanes
+    /// takes in the last of the run before.
+    fn scan(&mut self, combine: Combine, mut vector: Reg, identity: &Reg) -> Reg {
+        let lanes = vector.ty.lanes;
+        for run in (0..lanes.ilog2()).map(|step| 1 << step) {
+            let source = |lane: u32| match run {
+                1 | 2 if lane % 4 >= run => lane - run,
+                4.. if lane & run != 0 => lane / run * run - 1,
+                _ => lanes + lane,
+            };
+            let below = self.out.shuffle(&vector, identity, (0..lanes).map(source));
+            vector = self.out.operation(combine.op(), vector.ty, &[below, vector]);
+        }
+        vector
+    }
+
+    fn reduce(&mut self, combine: Combine, mut vector: Reg) -> Reg {
+        while let half @ 1.. = vector.ty.lanes / 2 {
+            let halves = [0, half].map(|start| match half {
+                1 => self.out.extract(&vector, &Ty::I32.constant(start.into())),
+                _ => self.out.shuffle(&vector, &vector, start..start + half),
+            });
+            vector = self.out.operation(combine.op(), halves[0].ty, &halves);
+        }
+        vector
+    }
+
     /// All lanes update one cell: they are scanned in registers, and the cell is updated once.
     fn combined(
         &mut self,
@@ -125,21 +131,19 @@ impl Cpu<'_> {
         let (ty, lanes) = (operand.ty, self.lanes);
         let identity = ty.constant(combine.identity(self.kernel.ty(access.data[0])));
         let update = |cpu: &mut Self, operand: Reg| {
-            let shift_up = |cpu: &mut Self, vector: &Reg, by: u32| {
-                cpu.out.shuffle(
-                    vector,
-                    &identity,
-                    (0..lanes).map(|lane| lane.checked_sub(by).unwrap_or(lanes + lane)),
-                )
-            };
-            let mut scanned = operand;
-            for step in 0..lanes.ilog2() {
-                let below = shift_up(cpu, &scanned, 1 << step);
-                scanned = cpu.out.operation(combine.op(), ty, &[below, scanned]);
+            if access.results.is_empty() {
+                let total = cpu.reduce(combine, operand.clone());
+                cpu.update(access, &cpu.held(access.index), &[total]);
+                return operand;
             }
+            let scanned = cpu.scan(combine, operand.clone(), &identity);
             let total = cpu.out.extract(&scanned, &Ty::I32.constant(u64::from(lanes) - 1));
             let before = cpu.update(access, &cpu.held(access.index), &[total]);
-            let operands = [cpu.out.splat(&before, lanes), shift_up(cpu, &scanned, 1)];
+            let earlier = match combine {
+                Combine::Add => cpu.out.binary("sub", &scanned, &operand),
+                _ => cpu.out.shuffle(&identity, &scanned, lanes - 1..2 * lanes - 1),
+            };
+            let operands = [cpu.out.splat(&before, lanes), earlier];
             cpu.out.operation(combine.op(), ty, &operands)
         };
         let Some(mask) = mask else { return vec![update(self, operand.clone())] };

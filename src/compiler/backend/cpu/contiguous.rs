@@ -1,12 +1,14 @@
 //! Loads and stores whose lanes lie side by side in memory, or a few elements apart.
 
-use super::Cpu;
+use super::{Cpu, vector_lanes};
 use crate::binary::Target;
 use crate::compiler::backend::llvm::{Lowering, Reg, Ty};
-use crate::compiler::lanes::Access;
+use crate::compiler::lanes::{Access, Op, Space, Value};
 
 /// The least that a store which goes past the cache can write.
 const STREAMED_BYTES: u32 = 16;
+/// How deep into an index its alignment is looked for.
+const ALIGNMENT_DEPTH: u32 = 6;
 
 /// Where the lanes of an access lie.
 #[derive(Clone, Copy)]
@@ -38,6 +40,17 @@ impl Cpu<'_> {
         match mask {
             None => self.whole(access, row, data),
             Some(mask) if has_fast_masks => self.partial(access, row, data, mask),
+            Some(mask) if let Some(is_within) = self.may_rewrite(access, row) => {
+                self.choose(&is_within, Some(true), |cpu, truth| {
+                    if !truth {
+                        return cpu.partial(access, row, data, mask);
+                    }
+                    let (ty, pointer) = (data[0].ty, cpu.pointer(access, row.first, 0));
+                    let before = cpu.out.emit(ty, &format!("load {ty}, {pointer}, align 1"));
+                    let after = cpu.out.select(mask, &data[0], &before);
+                    cpu.whole(access, row, &[after])
+                })
+            }
             Some(mask) => {
                 let is_full = self.all(mask);
                 self.choose(&is_full, Some(true), |cpu, truth| {
@@ -49,6 +62,21 @@ impl Cpu<'_> {
                 })
             }
         }
+    }
+
+    /// Whether the lanes that a store masks off may put back what they find, which is far quicker:
+    /// they are in bounds, and no other core has that memory.
+    fn may_rewrite(&mut self, access: &Access, row: Row<'_>) -> Option<Reg> {
+        let region = self.kernel.region(access.region);
+        let is_own = access.writes() && row.spacing == 1 && region.space != Space::Global;
+        let room =
+            region.size.filter(|_| is_own)?.checked_sub((self.lanes * access.width).into())?;
+        let wide = Ty::int(64);
+        let index = self.out.cast("sext", row.first, wide);
+        let scaled = self.out.binary("mul", &index, &wide.constant(access.scale.into()));
+        let offset =
+            self.out.binary("add", &scaled, &wide.constant(i64::from(access.displacement) as u64));
+        Some(self.out.compare("ule", &offset, &wide.constant(room)))
     }
 
     fn streams(&self, access: &Access) -> bool {
@@ -101,15 +129,39 @@ impl Cpu<'_> {
             store(self, "align 1");
             return;
         }
-        // Rows of most widths are aligned to the narrowest vector, and few to the widest.
+        let align = 1 << (bytes | 4 * vector_lanes(self.target)).trailing_zeros();
+        let streaming = format!("align {align}, !nontemporal !{{i32 1}}");
+        if self.first_alignment(access) >= align {
+            store(self, &streaming);
+            return;
+        }
         let address = self.out.emit(Ty::I32, &format!("ptrtoint {pointer} to i32"));
-        let low_bits =
-            self.out.binary("and", &address, &Ty::I32.constant((STREAMED_BYTES - 1).into()));
+        let low_bits = self.out.binary("and", &address, &Ty::I32.constant((align - 1).into()));
         let is_aligned = self.out.compare("eq", &low_bits, &Ty::I32.constant(0));
-        let streaming = format!("align {STREAMED_BYTES}, !nontemporal !{{i32 1}}");
         self.choose(&is_aligned, Some(true), |cpu, truth| {
             store(cpu, if truth { &streaming } else { "align 1" })
         });
+    }
+
+    /// A power of two that divides the first lane's address.
+    fn first_alignment(&self, access: &Access) -> u32 {
+        let scaled =
+            self.first_zeros(access.index, ALIGNMENT_DEPTH) + access.scale.trailing_zeros();
+        let start = self.kernel.region(access.region).align | access.displacement as u32;
+        1 << scaled.min(start.trailing_zeros())
+    }
+
+    /// The trailing zeros of an integer in the first lane.
+    fn first_zeros(&self, value: Value, depth: u32) -> u32 {
+        let of = |operand: Value| self.first_zeros(operand, depth - 1);
+        match (self.kernel.op(value).filter(|_| depth > 0), self.kernel.constant(value)) {
+            (_, Some(bits)) => bits.trailing_zeros(),
+            (Some((Op::LocalId(_), _)), _) => u32::BITS,
+            (Some((Op::Add | Op::Sub, &[a, b])), _) => of(a).min(of(b)),
+            (Some((Op::Mul, &[a, b])), _) => of(a) + of(b),
+            (Some((Op::Shl, &[a, b])), _) => of(a) + self.kernel.constant(b).unwrap_or(0) as u32,
+            _ => 0,
+        }
     }
 
     /// The gaps between lanes are read too, but nothing after the last lane's elements.

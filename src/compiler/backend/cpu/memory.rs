@@ -3,7 +3,7 @@
 use super::contiguous::Row;
 use super::{Cpu, workspace_bytes};
 use crate::compiler::backend::llvm::{Lowering, Reg, Ty};
-use crate::compiler::lanes::{Access, AccessKind, RegionId, Space, Step, Value};
+use crate::compiler::lanes::{Access, AccessKind, Space, Step, Value};
 
 /// Lanes further apart than this many elements are loaded one by one.
 const MAX_INTERLEAVE: i64 = 4;
@@ -75,12 +75,7 @@ impl Cpu<'_> {
         }
         if !self.is_scalar(access.mask) {
             let mask = self.mask(access.mask);
-            let is_report = access.region == RegionId::STATUS && access.writes();
-            return if is_report {
-                self.report(access, &mask)
-            } else {
-                self.masked(access, Some(&mask))
-            };
+            return self.masked(access, Some(&mask));
         }
         let condition = self.held(access.mask);
         self.choose(&condition, Some(true), |cpu, truth| {

@@ -5,17 +5,19 @@
 
 mod atomics;
 mod contiguous;
+mod faults;
 mod memory;
 mod plan;
 mod prefetch;
 mod scattered;
+mod tallies;
 mod transpose;
 
 pub use plan::plan;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::llvm::{Lowering, Machine, Reg, Ty, Writer};
+use super::llvm::{Edge, Lowering, Machine, Reg, Ty, Writer};
 use crate::binary::{CompiledKernel, Target};
 use crate::compiler::lanes::{
     Kernel, Op, Plan, RegionId, Scope, Space, Step, Stmt, Type, Value, Variance,
@@ -33,6 +35,15 @@ pub fn machine(target: Target) -> Machine {
         _ => ("x86-64", ""),
     };
     Machine { triple: "x86_64-unknown-linux-gnu", processor, features }
+}
+
+/// The lanes of 32 bits in a vector register.
+const fn vector_lanes(target: Target) -> u32 {
+    match target {
+        Target::X86V4 => 16,
+        Target::X86V3 => 8,
+        _ => 4,
+    }
 }
 
 pub fn workspace_bytes(kernel: &Kernel) -> u64 {
@@ -57,9 +68,12 @@ pub fn lower(kernel: &Kernel, target: Target, plan: &Plan) -> String {
             FxHashMap::default()
         },
         prefetched: FxHashSet::default(),
+        tallies: if plan.tally { tallies::tallies(kernel) } else { Vec::new() },
+        exits: Vec::new(),
     };
     cpu.out.line(scattered::SPARE_MEMORY.to_owned());
     cpu.find_bases();
+    let tallied = cpu.open_tallies();
     let (before, each): (Vec<&Stmt>, Vec<&Stmt>) = {
         let mut is_shared = vec![false; kernel.values.len()];
         kernel.body.stmts.iter().partition(|stmt| {
@@ -77,13 +91,11 @@ pub fn lower(kernel: &Kernel, target: Target, plan: &Plan) -> String {
     let (header, group) = cpu.out.open_loop(vec![word("%x_begin")]);
     cpu.group_x.clone_from(&group[0].name);
     each.into_iter().for_each(|stmt| cpu.stmt(stmt));
+    cpu.out.count_to(&header, &group[0], &word("%x_end"));
+    cpu.close_tallies(&tallied);
+    cpu.record_fault();
 
     let mut out = cpu.out;
-    let next = out.binary("add", &group[0], &Ty::I32.constant(1));
-    let (again, done) = (out.compare("ne", &next, &word("%x_end")), out.label());
-    out.loop_back(&header, &[next]);
-    out.branch(&again, [&header.label, &done], None);
-    out.start(&done);
     if !cpu.streamed.is_empty() {
         out.call(None, "x86.sse.sfence", &[]);
     }
@@ -122,6 +134,9 @@ struct Cpu<'a> {
     group_steps: FxHashMap<Value, i64>,
     /// Each region, index and cache line that is prefetched already.
     prefetched: FxHashSet<(RegionId, Value, i32)>,
+    tallies: Vec<tallies::Tally>,
+    /// The blocks in which a check has failed, with the fault's details.
+    exits: Vec<Edge>,
 }
 
 impl Lowering for Cpu<'_> {
@@ -143,6 +158,7 @@ impl Lowering for Cpu<'_> {
                 let reg = self.operation(*value);
                 self.set(*value, reg);
             }
+            Stmt::Access(note) if note.is_fault_note() => self.leave_if(note),
             Stmt::Access(access) => {
                 let results = self.access(access);
                 self.set_all(&access.results, results);

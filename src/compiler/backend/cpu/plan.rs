@@ -1,5 +1,7 @@
 //! Chooses the tile that a CPU core runs at a time, and how it walks memory.
 
+use super::tallies::tallies;
+use super::vector_lanes;
 use crate::binary::{Choice, Target};
 use crate::compiler::backend::tiles::{Chosen, Tiles, count, extent, grid_items};
 use crate::compiler::lanes::passes::{Unrolling, observes_groups};
@@ -21,6 +23,10 @@ const TILE_COST: f64 = 4.0;
 const CARRIED_SHARE: f64 = 0.75;
 /// With this many tiles along an axis, it matters little that the last is partly idle.
 const MANY_TILES: u32 = 8;
+/// Tallies this small cost little to set up and add in, even for a short row of groups.
+const FEW_CELLS: u64 = 512;
+/// What a vector load costs beyond a broadcast, as it takes more from the cache.
+const WIDE_ACCESS_COST: f64 = 0.5;
 const MAX_PARTS: u32 = 16;
 /// Arguments that take less stay in a core's own cache.
 const CORE_CACHE_BYTES: u64 = 1 << 20;
@@ -33,11 +39,8 @@ const UNROLLED_TRIP_SIZE: usize = 12;
 const UNROLLED_TRIPS: u32 = 4;
 
 pub fn plan(kernel: &Kernel, target: Target, choices: &[Choice]) -> Plan {
-    let (width, registers) = match target {
-        Target::X86V4 => (16, 32.0),
-        Target::X86V3 => (8, 16.0),
-        _ => (4, 16.0),
-    };
+    let (width, registers) =
+        (vector_lanes(target), if target == Target::X86V4 { 32.0 } else { 16.0 });
     let is_free = !observes_groups(kernel);
     let planner = Planner {
         kernel,
@@ -75,12 +78,14 @@ impl Planner<'_> {
         let tile = [lanes * parts[0], parts[1], parts[2]];
         let walk = chosen.group.unwrap_or([1; 3]);
         let trips = chosen.unroll.unwrap_or(UNROLLED_TRIPS) as usize;
+        let tallied = tallies(self.kernel).iter().map(|tally| tally.cells).reduce(|a, b| a + b);
         let mut plan = Plan {
             group: self.is_free.then(|| std::array::from_fn(|axis| tile[axis] * walk[axis])),
             lanes: Some(lanes),
             parts,
             stream: chosen.stream.unwrap_or(false),
             prefetch: chosen.prefetch.unwrap_or(false),
+            tally: chosen.tally.unwrap_or(tallied.is_some_and(|cells| cells <= FEW_CELLS)),
             in_step: chosen.in_step.unwrap_or(false),
             ..Plan::plain(Unrolling { size: UNROLLED_TRIP_SIZE * trips, trips, divergent: false })
         };
@@ -91,6 +96,7 @@ impl Planner<'_> {
         let diverges = profile.divergent_loops != 0 && count(tile) > 1;
         let offers = [
             other_lanes.filter(|_| chosen.tile.is_none()).map(Choice::Lanes),
+            is_open(chosen.tally, tallied.is_some()).then_some(Choice::Tally(!plan.tally)),
             is_open(chosen.stream, streams).then_some(Choice::Stream(!plan.stream)),
             is_open(chosen.prefetch, profile.argument_bytes > CORE_CACHE_BYTES)
                 .then_some(Choice::Prefetch(!plan.prefetch)),
@@ -156,6 +162,9 @@ impl Planner<'_> {
                 && parts[2] == 1
                 && profile.carried.along_x(parts) <= CARRIED_SHARE * self.registers
         };
-        Tiles::new(profile, is_legal, is_safe_bet, |parts| self.work(parts) + TILE_COST)
+        let cost = |parts| {
+            self.work(parts) + WIDE_ACCESS_COST * profile.accesses.along_x(parts) + TILE_COST
+        };
+        Tiles::new(profile, is_legal, is_safe_bet, cost)
     }
 }

@@ -70,15 +70,7 @@ impl Cpu<'_> {
     }
 
     fn lane_pointer(&mut self, access: &Access, lane: u32, mask_bits: Option<&Reg>) -> String {
-        let held = self.held(access.index);
-        let index = match self.variance.step(access.index, 0) {
-            Step::Exact(step) => self.out.binary(
-                "add",
-                &held,
-                &held.ty.constant(step.wrapping_mul(lane.into()) as u64),
-            ),
-            _ => self.out.extract(&held, &Ty::I32.constant(lane.into())),
-        };
+        let index = self.lane_of(access.index, &Ty::I32.constant(lane.into()));
         let pointer = self.pointer(access, &index, 0);
         let Some(bits) = mask_bits else { return pointer };
         let bit = self.out.binary("and", bits, &bits.ty.constant(1 << lane));

@@ -9,4 +9,4 @@ mod writer;
 
 pub use flow::Lowering;
 pub use machine::Machine;
-pub use writer::{Reg, Ty, Writer};
+pub use writer::{Edge, Reg, Ty, Writer};

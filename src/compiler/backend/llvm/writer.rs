@@ -281,6 +281,15 @@ impl Writer {
         }
     }
 
+    /// Ends a loop whose one parameter, `index`, rises by 1 until it reaches `end`.
+    pub fn count_to(&mut self, header: &Header, index: &Reg, end: &Reg) {
+        let next = self.binary("add", index, &index.ty.constant(1));
+        let (again, done) = (self.compare("ne", &next, end), self.label());
+        self.loop_back(header, &[next]);
+        self.branch(&again, [&header.label, &done], None);
+        self.start(&done);
+    }
+
     /// Emits an `if` whose sides `build` writes, and returns what they give.
     pub fn choose<T>(
         owner: &mut T,

@@ -5,8 +5,9 @@ mod plan;
 pub use plan::plan;
 
 use super::llvm::{Lowering, Machine, Reg, Ty, Writer};
+use super::tiles::grid_items;
 use crate::binary::block::{self, Slots, axis_word};
-use crate::binary::{CompiledKernel, Target};
+use crate::binary::{CompiledKernel, Layout, Target};
 use crate::compiler::lanes::{
     Access, AccessKind, Kernel, Op, Plan, Space, Stmt, SubGroup, SubGroupKind, Type, Value,
 };
@@ -124,7 +125,10 @@ impl Ptx<'_> {
         let facts = &self.kernel.facts;
         let fits = axis == 0
             || facts.word(word(block::GROUP_COUNT)).is_some_and(|count| count <= MAX_GRID_SIDE);
+        let is_sliced =
+            grid_items(self.kernel).is_none_or(|items| items > Layout::NVIDIA_SLICE_ITEMS);
         if fits
+            && !is_sliced
             && facts
                 .word(word(block::GROUP_SIZE))
                 .is_some_and(|size| Some(size) == facts.word(word(block::ENQUEUED_SIZE)))

@@ -49,6 +49,13 @@ fn note(new: &mut Builder, fault: &Fault) {
     new.access(note, Type::I32, 0);
 }
 
+/// A note that records nothing, as the launch has stopped already, and so only ends a CPU's call.
+pub(super) fn note_stop(new: &mut Builder, stopped: Value) {
+    let data = [status::STOPPED, 0, 0, 0, 0, 0, 0].map(|word| new.word(word))[..].into();
+    let note = Access { data, mask: stopped, ..state_access(new, AccessKind::Exchange) };
+    new.access(note, Type::I32, 0);
+}
+
 /// Turns each run of notes into code that records the first. Packing makes a copy of a note for
 /// each part of a tile, and they then share that code, which would else be most of the kernel.
 pub fn record_faults(kernel: Kernel) -> Kernel {

@@ -15,17 +15,21 @@ use crate::compiler::lanes::{
 const FAULTS_PER_REPORT: usize = 12;
 
 /// Guards the kernel. Unless `checked`, only accesses that are always wrong are caught.
-pub fn guard(kernel: &Kernel, checked: bool) -> Kernel {
+///
+/// `leaves` says that the back end runs nothing after a fault's note. Each note then comes before
+/// its access, which needs no mask.
+pub fn guard(kernel: &Kernel, checked: bool, leaves: bool) -> Kernel {
     // A proof that took a filler for zero must not see it become something else.
     let mut settled = Kernel { guarded: true, ..kernel.clone() };
     for info in settled.values.iter_mut().filter(|info| info.def == Def::Unused) {
         info.def = Def::Const(0);
     }
-    Rewriter::new(&settled).run(&mut Guard { checked })
+    Rewriter::new(&settled).run(&mut Guard { checked, leaves })
 }
 
 struct Guard {
     checked: bool,
+    leaves: bool,
 }
 
 impl Pass for Guard {
@@ -55,14 +59,16 @@ impl Guard {
     fn check(&self, new: &mut Builder, access: &mut Access, faults: &mut Vec<Fault>) {
         let mut require = |new: &mut Builder, access: &mut Access, holds: Value, kind: SiteKind| {
             let failed = new.and_not(access.mask, holds);
-            access.mask = new.and(access.mask, holds);
-            if failed != Value::FALSE {
-                faults.push(Fault {
-                    failed,
-                    kind,
-                    location: access.location,
-                    access: Some(access.clone()),
-                });
+            let fault =
+                Fault { failed, kind, location: access.location, access: Some(access.clone()) };
+            if !self.leaves || holds == Value::FALSE {
+                access.mask = new.and(access.mask, holds);
+            }
+            if self.leaves {
+                report(new, &[fault]);
+                new.assume(failed, false);
+            } else if failed != Value::FALSE {
+                faults.push(fault);
             }
         };
         if access.region == RegionId::NOWHERE {

@@ -16,7 +16,8 @@ const BRANCH_SIZE: usize = 24;
 /// For each axis, how many groups at either end are not interior.
 type Margins = [u32; 3];
 
-pub fn split_interior(kernel: &Kernel) -> Kernel {
+/// `is_masked` says that branches will become masks, so that even one is worth a copy.
+pub fn split_interior(kernel: &Kernel, is_masked: bool) -> Kernel {
     let whole = weight(kernel);
     let mut margins = [0; 3];
     for axis in (0..3).filter(|_| whole <= MAX_SIZE) {
@@ -42,7 +43,12 @@ pub fn split_interior(kernel: &Kernel) -> Kernel {
     let inside = is_interior(&mut cx.new, margins);
     cx.branch(inside, false, |cx, _| Unchanged.block(cx, &kernel.body));
     let split = cx.new.finish();
-    if 10 * weight(&split) <= 19 * whole + 10 * BRANCH_SIZE { split } else { kernel.clone() }
+    let saved = (2 * whole + BRANCH_SIZE).saturating_sub(weight(&split));
+    if 10 * saved >= whole || is_masked && 2 * saved >= BRANCH_SIZE {
+        split
+    } else {
+        kernel.clone()
+    }
 }
 
 fn group_count(kernel: &Kernel, axis: usize) -> u32 {

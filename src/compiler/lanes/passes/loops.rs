@@ -177,18 +177,21 @@ fn unroll(cx: &mut Rewriter<'_>, old: &Loop, form: &Counted, factor: i64) {
 }
 
 /// Turns `while (test) body` into `if (test) do body while (test)`, which branches once a trip.
-pub fn rotate_loops(kernel: &Kernel) -> Kernel {
-    rewrite(kernel, &mut Rotate)
+/// `is_tight` says that registers are too few to carry more than a counter's test round.
+pub fn rotate_loops(kernel: &Kernel, is_tight: bool) -> Kernel {
+    rewrite(kernel, &mut Rotate { size: if is_tight { 1 } else { ROTATE_SIZE } })
 }
 
-struct Rotate;
+struct Rotate {
+    size: usize,
+}
 
 impl Pass for Rotate {
     fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
         if let Stmt::Loop(old) = stmt
             && let Some((head, exit, rest)) = split_at_test(old)
             && !rest.is_empty()
-            && (Block { stmts: head.to_vec(), yields: Values::new() }).size(cx.old) <= ROTATE_SIZE
+            && (Block { stmts: head.to_vec(), yields: Values::new() }).size(cx.old) <= self.size
         {
             self.rotate(cx, old, head, exit, rest);
         } else {

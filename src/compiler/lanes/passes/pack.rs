@@ -5,12 +5,14 @@
 //! that differs within the tile becomes masks, so every branch that is left is taken by all of it.
 
 use crate::compiler::lanes::{
-    ALL_AXES, Access, AccessKind, Axes, Block, Builder, Collective, CollectiveKind, If, Kernel,
-    Loop, Op, RegionId, Scope, Stmt, Type, Value, Values, Variance,
+    ALL_AXES, Access, AccessKind, Axes, Block, Builder, Collective, CollectiveKind, Combine, If,
+    Kernel, Loop, Op, RegionId, Scope, Stmt, Type, Value, Values, Variance,
 };
 
 /// A masked block larger than this is worth a branch around it.
 const SKIP_SIZE: usize = 24;
+/// How far into a condition its separate reasons are looked for.
+const REASON_DEPTH: u32 = 4;
 
 /// The shape of a tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +45,18 @@ pub fn pack(kernel: &Kernel, packing: Packing) -> Kernel {
     };
     packer.block(&kernel.body, &Active { masks: vec![Value::TRUE; count], some: true });
     packer.new.finish()
+}
+
+/// The values, each with a truth, of which any one makes `condition` be `truth`.
+fn reasons(kernel: &Kernel, condition: Value, truth: bool, depth: u32) -> Vec<(Value, bool)> {
+    let of = |value: Value, truth: bool| reasons(kernel, value, truth, depth - 1);
+    match (kernel.op(condition).filter(|_| depth > 0), truth) {
+        (Some((Op::Not, &[a])), _) => of(a, !truth),
+        (Some((Op::Or, &[a, b])), true) | (Some((Op::And, &[a, b])), false) => {
+            [of(a, truth), of(b, truth)].concat()
+        }
+        _ => vec![(condition, truth)],
+    }
 }
 
 /// Whether a loop is innermost, and a trip that is left at any break has changed nothing.
@@ -158,6 +172,9 @@ impl Packer<'_> {
     fn stmt(&mut self, stmt: &Stmt, active: &Active) {
         match stmt {
             Stmt::Let(value) => self.operation(*value),
+            Stmt::Access(access) if let Some(combine) = self.combines_parts(access) => {
+                self.combined(access, combine, active)
+            }
             Stmt::Access(access) => self.access(access, active),
             Stmt::If(branch) if self.variance.axes(branch.condition) & self.tile_axes == 0 => {
                 self.uniform_if(branch, active)
@@ -214,6 +231,30 @@ impl Packer<'_> {
         };
         let offset = self.new.binary_int(Op::Mul, part_stride, place.into());
         self.new.multiply_add(thread, thread_stride, offset)
+    }
+
+    /// Whether an access is an atomic on integers at one place for all parts, with no result.
+    fn combines_parts(&self, access: &Access) -> Option<Combine> {
+        let AccessKind::Atomic(combine) = access.kind else { return None };
+        let is_one_cell = self.variance.axes(access.index) & self.tile_axes == 0;
+        let is_integer = self.old.element_type(access).is_integer();
+        (self.count > 1 && is_one_cell && is_integer && access.results.is_empty())
+            .then_some(combine)
+    }
+
+    fn combined(&mut self, old: &Access, combine: Combine, active: &Active) {
+        let ty = self.old.element_type(old);
+        let identity = self.new.constant(ty, combine.identity(ty));
+        let (mut total, mut mask) = (identity, Value::FALSE);
+        for part in 0..self.count {
+            let (own_mask, operand) = (self.get(old.mask, part), self.get(old.data[0], part));
+            let is_wanted = self.new.and(active.masks[part], own_mask);
+            let operand = self.new.select(is_wanted, operand, identity);
+            (total, mask) =
+                (self.new.binary(combine.op(), total, operand), self.new.or(mask, is_wanted));
+        }
+        let (index, data) = (self.get(old.index, 0), Values::from_elem(total, 1));
+        self.new.access(Access { index, mask, data, ..old.clone() }, ty, 0);
     }
 
     /// One access serves all the parts, and lanes, that would make the same one.
@@ -303,6 +344,14 @@ impl Packer<'_> {
         writes || side.has_loop() || side.size(self.old) * self.count > SKIP_SIZE
     }
 
+    fn any_reason(&mut self, reasons: &[(Value, bool)], part: usize) -> Value {
+        reasons.iter().fold(Value::FALSE, |either, &(value, truth)| {
+            let value = self.get(value, part);
+            let holds = if truth { value } else { self.new.not(value) };
+            self.new.or(either, holds)
+        })
+    }
+
     /// Runs the trips that every active item completes, and returns the parameters of the next.
     fn until_one_leaves(&mut self, old: &Loop, active: &Active, initial: &[Value]) -> Values {
         let (slots, params) = (self.slots(&old.params), self.new.open_loop(initial, &[]));
@@ -312,8 +361,14 @@ impl Packer<'_> {
                 self.stmt(stmt, active);
                 continue;
             };
+            let (shared, own): (Vec<_>, Vec<_>) =
+                reasons(self.old, exit.condition, true, REASON_DEPTH)
+                    .into_iter()
+                    .partition(|&(value, _)| self.variance.axes(value) & self.tile_axes == 0);
+            let all_leave = self.any_reason(&shared, 0);
+            self.new.break_if(all_leave, &params);
             let leaves = |part: usize| {
-                let condition = self.get(exit.condition, part);
+                let condition = self.any_reason(&own, part);
                 self.new.and(active.masks[part], condition)
             };
             let leaving: Vec<Value> = (0..active.masks.len()).map(leaves).collect();

@@ -2,7 +2,7 @@
 //!
 //! Work is counted in *steps*, which are roughly instructions of one work-item.
 
-use super::faults::state_access;
+use super::faults::{note_stop, state_access};
 use crate::binary::Target;
 use crate::binary::block::{GLOBAL_SIZE, status};
 use crate::compiler::lanes::{
@@ -16,7 +16,8 @@ const MAX_UNPOLLED_STEPS: u64 = 1 << 26;
 const STEPS_PER_POLL: u64 = 1 << 14;
 
 pub fn insert_polls(kernel: &Kernel, target: Target) -> Kernel {
-    let mut pass = Poll { variance: Variance::of(kernel, Scope::Group), converged: true };
+    let variance = Variance::of(kernel, Scope::Group);
+    let mut pass = Poll { variance, converged: true, leaves: target.is_cpu() };
     let mut cx = Rewriter::new(kernel);
     let stopped = match polls_on_entry(kernel, target) {
         true => is_stopped(&mut cx.new, kernel.body.synchronises()),
@@ -73,6 +74,8 @@ struct Poll {
     variance: Variance,
     /// Whether the whole group is known to be here together.
     converged: bool,
+    /// Whether a note ends the whole call, as on a CPU.
+    leaves: bool,
 }
 
 impl Pass for Poll {
@@ -97,13 +100,13 @@ impl Pass for Poll {
 
 impl Poll {
     /// Polls at the end of the body, and adds the answer to the next trip's first break, so that
-    /// the loop's results are those of some exit.
+    /// the loop's results are those of some exit. A CPU just leaves.
     fn polled(&mut self, cx: &mut Rewriter<'_>, old: &Loop) {
         let period =
             (STEPS_PER_POLL / unpolled_steps(cx.old, &old.body)).max(1).next_power_of_two();
         let period = cx.new.word(period as u32);
         let (extra, notes) = cx.open_loop(old, &[period, Value::FALSE]);
-        let (countdown, mut stopped) = (extra[0], Some(extra[1]));
+        let (countdown, mut stopped) = (extra[0], Some(extra[1]).filter(|_| !self.leaves));
         for stmt in &old.body.stmts {
             if let Stmt::Break(exit) = stmt
                 && let Some(stopped) = stopped.take()
@@ -128,8 +131,15 @@ impl Poll {
         };
         let together = self.converged && old.body.synchronises();
         yields.extend(cx.new.branch(is_due, true, |new, truth| {
-            let next =
-                if truth { [period, is_stopped(new, together)] } else { [left, Value::FALSE] };
+            let next = match (truth, self.leaves) {
+                (false, _) => [left, Value::FALSE],
+                (true, false) => [period, is_stopped(new, together)],
+                (true, true) => {
+                    let stopped = is_stopped(new, false);
+                    note_stop(new, stopped);
+                    [period, Value::FALSE]
+                }
+            };
             next.into_iter().collect()
         }));
         let results = cx.new.close_loop(&yields, &types, notes);

@@ -8,8 +8,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::compiler::lanes::{
-    Access, AccessKind, Block, Builder, Compare, If, Kernel, Loop, Op, Pass, Region, RegionId,
-    Rewriter, Scope, Space, Stmt, Type, Value, Values, Variance,
+    Access, AccessKind, Block, Builder, Compare, If, Kernel, Location, Loop, Op, Pass, Region,
+    RegionId, Rewriter, Scope, Space, Stmt, Type, Value, Values, Variance,
 };
 
 /// The most work that is repeated in place of keeping a value.
@@ -271,6 +271,10 @@ impl Serialise {
                 .iter()
                 .zip(values)
                 .for_each(|(&(target, _), value)| pass.keep(cx, target, value));
+            if pass.tiles > 1 && stmts.iter().any(|stmt| !matches!(stmt, Stmt::Let(_))) {
+                // If the tiles are unrolled, loading again beats spilling what an earlier one loaded.
+                cx.new.barrier(false, Location::default());
+            }
         });
     }
 

@@ -1,6 +1,7 @@
 //! The general clean-up: unrolls short loops, joins nested `if`s, reads constant tables, and puts
 //! private arrays in registers, until nothing more changes.
 
+use super::otherwise::join_opposites;
 use super::promote::{self, promote};
 use crate::binary::block;
 use crate::compiler::lanes::induction::certain_exit;
@@ -75,6 +76,19 @@ struct Simplify {
 }
 
 impl Pass for Simplify {
+    fn block(&mut self, cx: &mut Rewriter<'_>, block: &Block) -> Values {
+        let mut rest = &block.stmts[..];
+        while let Some(stmt) = rest.first() {
+            let joined = join_opposites(self, cx, rest);
+            match joined {
+                Some(_) => self.changed = true,
+                None => self.stmt(cx, stmt),
+            }
+            rest = &rest[joined.unwrap_or(1)..];
+        }
+        cx.get_all(&block.yields)
+    }
+
     fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
         let done = match stmt {
             Stmt::Loop(repeat) => self.unroll(cx, repeat),

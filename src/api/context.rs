@@ -29,6 +29,15 @@ pub struct Context {
 }
 
 /// A device that [`Context::new`] would have preferred.
+///
+/// ```
+/// let ctx = cruller::Context::new()?;
+/// for cruller::PassedOver { name, reason, .. } in ctx.passed_over() {
+///     assert_ne!(*name, ctx.info().name);
+///     println!("not on {name}: {reason}");
+/// }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct PassedOver {
@@ -39,6 +48,11 @@ pub struct PassedOver {
 }
 
 /// One row of [`Context::devices`].
+///
+/// ```
+/// let usable = cruller::Context::devices().into_iter().filter(|device| device.info.is_ok());
+/// assert!(usable.map(|device| device.name).any(|name| name == "cpu"));
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DeviceStatus {

@@ -11,6 +11,16 @@ use crate::exec::{Engine, Pending};
 use crate::program::{Built, Variants};
 
 /// The kernels of one source, compiled for one context. Clones share them.
+///
+/// ```
+/// # #[cfg(feature = "compiler")] {
+/// let program = cruller::Context::new()?.build("kernel void a() {} kernel void b(int n) {}").wait()?;
+/// assert_eq!(program.signatures().len(), 2);
+/// assert!(program.kernel::<(i32,)>("b").is_ok());
+/// assert!(program.kernel::<(f32,)>("b").is_err());
+/// # }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "cl_program")]
 pub struct Program {
@@ -76,6 +86,17 @@ impl fmt::Debug for Program {
 }
 
 /// In place of a kernel's Rust signature: its arguments are checked as they are set.
+///
+/// ```
+/// # #[cfg(feature = "compiler")] {
+/// use cruller::{Context, Dynamic, Kernel};
+///
+/// let program = Context::new()?.build("kernel void k(int n) {}").wait()?;
+/// let kernel: Kernel<Dynamic> = program.dynamic_kernel("k")?;
+/// assert!(kernel.args().with("n", 1).is_ok() && kernel.args().with("n", 1.0).is_err());
+/// # }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Debug)]
 pub enum Dynamic {}
 

@@ -105,6 +105,19 @@ pub struct Site {
 }
 
 /// The kinds of check.
+///
+/// ```
+/// # #[cfg(feature = "compiler")] {
+/// use cruller::{Context, FaultKind, InOut};
+///
+/// let ctx = Context::new()?;
+/// let program = ctx.build("kernel void k(global int *data) { data[1] = 7; }").wait()?;
+/// let kernel = program.kernel::<(InOut<i32>,)>("k")?;
+/// let error = ctx.queue().launch(&kernel, 1, (&mut ctx.svm(1)?,))?.wait().unwrap_err();
+/// assert_eq!(error.fault().unwrap().kind, FaultKind::StoreOutOfBounds);
+/// # }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum SiteKind {
     /// A load outside its argument or array.

@@ -3,6 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 /// An instruction set that kernels can be compiled for.
+///
+/// ```
+/// let target = cruller::Context::open("cpu")?.info().target;
+/// assert!(target.is_cpu() && target.has_double());
+/// assert_eq!(cruller::Target::Gen9.max_group_items(), 256);
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Target {

@@ -3,6 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 /// Why a program or kernel could not be compiled.
+///
+/// ```
+/// use cruller::{CompileError, Context, Error};
+///
+/// let error = Context::new()?.build("kernel void k() { oops; }").wait().unwrap_err();
+/// assert!(matches!(error, Error::Compile(CompileError::Source(text)) if text.contains("oops")));
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum CompileError {
     /// clang rejected the source; this is its message, with file and line.

@@ -154,10 +154,15 @@ impl<P> Kernel<P> {
     /// Resolves once the faster variants that earlier launches asked for have been compiled, with
     /// the next form of each that is to be timed.
     ///
-    /// No launch needs this. A benchmark that calls it between launches reaches the steady state
-    /// in twenty or so, where a program gets there once the kernel has run for a few seconds.
+    /// No launch needs this. A benchmark that wants the steady state calls it between launches
+    /// while [`Self::is_tuning`].
     pub fn optimised(&self) -> Pending<()> {
         self.variants.settled()
+    }
+
+    /// Whether launches are still being timed to find the fastest form of a variant.
+    pub fn is_tuning(&self) -> bool {
+        self.variants.is_tuning()
     }
 
     /// How many variants are ready besides the generic one.

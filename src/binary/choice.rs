@@ -20,8 +20,10 @@ pub enum Choice {
     Stream(bool),
     /// CPU: whether loads ask ahead for what later trips and tiles will need.
     Prefetch(bool),
-    /// CPU: whether atomics on a small array go to a copy for each thread.
+    /// Whether atomics on a small array go to a copy for each CPU thread or GPU group.
     Tally(bool),
+    /// CPU: whether instructions are ordered to hide latency, rather than to spare registers.
+    Interleave(bool),
     /// Whether a loop that items leave at different times runs without masks until the first does.
     InStep(bool),
     /// NVIDIA: the registers that a thread may use.

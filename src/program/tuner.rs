@@ -13,8 +13,9 @@ use crate::binary::Choice;
 const MIN_TIME: Duration = Duration::from_micros(25);
 /// A challenger wins below this share of the champion's time.
 const WINNING_SHARE: f64 = 0.98;
-/// One that loses by less than this gets a second launch, as its first found the caches cold.
-const CLOSE_SHARE: f64 = 1.1;
+/// A form's first launch finds the caches cold, so it gets a second unless it loses by this much.
+const HOPELESS_SHARE: f64 = 1.25;
+const COLD_START: Duration = Duration::from_micros(60);
 const MAX_CHALLENGERS: usize = 24;
 
 /// One compiled form of a variant.
@@ -28,13 +29,13 @@ pub struct Form<Code> {
 }
 
 enum Phase<Code> {
-    /// The champion has no time yet.
+    /// The champion has yet to be timed with warm caches.
     New,
     /// The next challenger waits for its turn to be compiled.
     Due(Choice),
     Compiling,
-    /// With the challenger's time, if it has had a launch.
-    Challenged(Form<Code>, Option<Duration>),
+    /// With whether the challenger has had its first launch.
+    Challenged(Form<Code>, bool),
     /// The champion must answer this time.
     Beaten(Form<Code>, Duration),
     Settled,
@@ -97,13 +98,15 @@ impl<Code> Tuner<Code> {
         self.phase = match std::mem::replace(&mut self.phase, Phase::Settled) {
             Phase::New if time < MIN_TIME => Phase::Settled,
             Phase::New => {
-                self.record = time;
-                self.next()
+                let is_first = std::mem::replace(&mut self.record, time) == Duration::MAX;
+                if is_first { Phase::New } else { self.next() }
+            }
+            Phase::Challenged(form, false)
+                if time < self.record.mul_f64(HOPELESS_SHARE) + COLD_START =>
+            {
+                Phase::Challenged(form, true)
             }
             Phase::Challenged(form, _) if wins(time, self.record) => Phase::Beaten(form, time),
-            Phase::Challenged(form, None) if time < self.record.mul_f64(CLOSE_SHARE) => {
-                Phase::Challenged(form, Some(time))
-            }
             Phase::Challenged(..) => self.next(),
             Phase::Beaten(form, best) => {
                 self.record = self.record.min(time);
@@ -136,7 +139,11 @@ impl<Code> Tuner<Code> {
 
     /// Takes the challenger, or `None` if there is none worth a launch.
     pub fn compiled(&mut self, challenger: Option<Form<Code>>) {
-        self.phase = challenger.map_or_else(|| self.next(), |form| Phase::Challenged(form, None));
+        self.phase = challenger.map_or_else(|| self.next(), |form| Phase::Challenged(form, false));
+    }
+
+    pub const fn is_settled(&self) -> bool {
+        matches!(self.phase, Phase::Settled)
     }
 
     pub fn champion(&self) -> &Arc<Code> {
@@ -177,7 +184,7 @@ mod tests {
     fn the_fastest_form_takes_over() {
         let ran =
             contest(9, true, |code, _| Some(if code == 4 { 5 } else { 10 * u64::from(code) }));
-        assert_eq!(ran, [1, 2, 4, 1, 8, 4, 4, 4, 4]);
+        assert_eq!(ran, [1, 1, 2, 4, 4, 1, 8, 4, 4]);
     }
 
     #[test]
@@ -187,13 +194,13 @@ mod tests {
 
     #[test]
     fn a_kernel_is_tuned_only_once_it_has_run_for_as_long_as_compiling_takes() {
-        let ran = contest(12, false, |_, _| Some(10));
-        assert_eq!(ran.iter().position(|&code| code != 1), Some(11));
+        let ran = contest(13, false, |_, _| Some(10));
+        assert_eq!(ran.iter().position(|&code| code != 1), Some(12));
     }
 
     #[test]
     fn a_launch_that_fails_is_timed_again() {
-        let ran = contest(4, true, |code, launch| (launch != 1).then_some(10 * u64::from(code)));
-        assert_eq!(ran, [1, 2, 2, 4]);
+        let ran = contest(5, true, |code, launch| (launch != 2).then_some(10 * u64::from(code)));
+        assert_eq!(ran, [1, 1, 2, 2, 4]);
     }
 }

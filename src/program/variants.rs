@@ -189,6 +189,15 @@ impl Variants {
         self.compiling.drained()
     }
 
+    /// Whether forms of some variant are still to be timed.
+    pub fn is_tuning(&self) -> bool {
+        let variants = self.requested.lock().list.clone();
+        variants
+            .iter()
+            .filter_map(|variant| variant.forms.get())
+            .any(|forms| !forms.lock().is_settled())
+    }
+
     /// How many optional variants are ready.
     pub fn ready_count(&self) -> usize {
         self.requested.lock().list.iter().filter(|variant| variant.forms.get().is_some()).count()

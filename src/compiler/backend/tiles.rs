@@ -20,6 +20,7 @@ pub struct Chosen {
     pub stream: Option<bool>,
     pub prefetch: Option<bool>,
     pub tally: Option<bool>,
+    pub interleave: Option<bool>,
     pub in_step: Option<bool>,
     pub registers: Option<u32>,
 }
@@ -37,6 +38,7 @@ impl Chosen {
                 Choice::Stream(stream) => chosen.stream = Some(stream),
                 Choice::Prefetch(prefetch) => chosen.prefetch = Some(prefetch),
                 Choice::Tally(tally) => chosen.tally = Some(tally),
+                Choice::Interleave(interleave) => chosen.interleave = Some(interleave),
                 Choice::InStep(in_step) => chosen.in_step = Some(in_step),
                 Choice::Registers(registers) => chosen.registers = Some(registers),
             }
@@ -79,13 +81,14 @@ impl Tiles {
     /// The cost model takes the cheapest tile that `is_safe_bet`; timing may find a better one.
     pub fn new(
         profile: &Profile,
+        sides: &[u32],
         is_legal: impl Fn([u32; 3]) -> bool,
         is_safe_bet: impl Fn([u32; 3]) -> bool,
         cost: impl Fn([u32; 3]) -> f64,
     ) -> Self {
         let sides = |axis: usize| {
             let varies = profile.axes >> axis & 1 == 1;
-            [1, 2, 4, 8, 16].into_iter().filter(move |&side| side == 1 || varies)
+            sides.iter().copied().filter(move |&side| side == 1 || varies)
         };
         let size = |parts: [u32; 3]| profile.size * count(parts) as usize;
         let plane = |z: u32| sides(1).flat_map(move |y| sides(0).map(move |x| [x, y, z]));
@@ -93,7 +96,11 @@ impl Tiles {
         legal.retain(|&parts| parts == [1; 3] || size(parts) <= MAX_TRIED_SIZE && is_legal(parts));
         let per_item = |parts: [u32; 3]| cost(parts) / f64::from(count(parts));
         legal.sort_by(|&a, &b| per_item(a).total_cmp(&per_item(b)));
-        let is_modelled = |parts: &[u32; 3]| size(*parts) <= MAX_PACKED_SIZE && is_safe_bet(*parts);
+        let is_modelled = |parts: &[u32; 3]| {
+            size(*parts) <= MAX_PACKED_SIZE
+                && count(*parts).is_power_of_two()
+                && is_safe_bet(*parts)
+        };
         Self { modelled: legal.iter().copied().find(is_modelled).unwrap_or([1; 3]), legal }
     }
 
@@ -104,13 +111,16 @@ impl Tiles {
         within.copied().max_by_key(|&parts| count(parts)).unwrap_or([1; 3])
     }
 
-    /// The tiles with one side of `parts` doubled or halved, or one of each, the cheapest first.
+    /// The tiles that differ from `parts` in one side, or in shape and hardly in size, by no more
+    /// than a factor of two. The cheapest come first.
     pub fn near(&self, parts: [u32; 3]) -> impl Iterator<Item = Choice> {
-        let distance = move |other: [u32; 3]| -> u32 {
-            (0..3).map(|axis| other[axis].ilog2().abs_diff(parts[axis].ilog2())).sum()
-        };
         let is_near = move |&other: &[u32; 3]| {
-            distance(other) == 1 + u32::from(count(other) == count(parts)) && other != self.modelled
+            let pairs = || parts.into_iter().zip(other);
+            let is_reshaped = (3 * count(parts)..=4 * count(parts)).contains(&(4 * count(other)));
+            pairs().all(|(a, b)| a.max(b) <= 2 * a.min(b))
+                && (is_reshaped || pairs().filter(|(a, b)| a != b).count() == 1)
+                && other != parts
+                && other != self.modelled
         };
         self.legal.iter().copied().filter(is_near).map(Choice::Tile)
     }

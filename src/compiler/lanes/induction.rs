@@ -12,13 +12,27 @@ struct Ranges<'a, 'b> {
     inside: FxHashSet<Value>,
     /// Ranges given to parameters, and those derived from them.
     known: FxHashMap<Value, Range>,
+    /// The results of its `if`s that are a constant on one side: the condition, its truth on that
+    /// side, and the constant.
+    settled: FxHashMap<Value, (Value, bool, i64)>,
 }
 
 impl<'a, 'b> Ranges<'a, 'b> {
     fn new(cx: &'a mut Rewriter<'b>, old: &Loop) -> Self {
         let defined = old.body.stmts.iter().flat_map(|stmt| stmt.results());
         let inside = defined.chain(&old.params).copied().collect();
-        Self { cx, inside, known: FxHashMap::default() }
+        let mut settled = FxHashMap::default();
+        for stmt in &old.body.stmts {
+            let Stmt::If(branch) = stmt else { continue };
+            for truth in [true, false] {
+                for (&result, &own) in branch.results.iter().zip(&branch.side(truth).yields) {
+                    let constant =
+                        cx.old.signed_constant(own).filter(|_| cx.old.ty(own) == Type::Bool);
+                    settled.extend(constant.map(|it| (result, (branch.condition, truth, it))));
+                }
+            }
+        }
+        Self { cx, inside, known: FxHashMap::default(), settled }
     }
 
     fn of(&mut self, value: Value) -> Range {
@@ -36,6 +50,11 @@ impl<'a, 'b> Ranges<'a, 'b> {
             {
                 let ranges: SmallVec<[Range; 3]> = operands.iter().map(|&v| self.of(v)).collect();
                 Range::of(op, kernel.ty(value), kernel.ty(first), &ranges)
+            }
+            None if let Some(&(condition, truth, constant)) = self.settled.get(&value)
+                && self.of(condition).single() == Some(truth.into()) =>
+            {
+                Range::exactly(constant)
             }
             _ => Range::full(kernel.ty(value)),
         };

@@ -1,6 +1,6 @@
 //! The order of the passes.
 
-use super::passes::{self, Packing, Unrolling};
+use super::passes::{self, Packing, Tally, Unrolling};
 use super::{Kernel, Space, Stmt, Type, verify};
 use crate::binary::{Choice, Facts, Target};
 use crate::compiler::CompileError;
@@ -19,10 +19,12 @@ pub struct Plan {
     pub unrolling: Unrolling,
     /// See [`Choice`] for these five.
     pub in_step: bool,
-    pub tally: bool,
+    pub interleave: bool,
     pub stream: bool,
     pub prefetch: bool,
     pub registers: Option<u32>,
+    /// The arrays whose atomics go to a nearer copy.
+    pub tallies: Vec<Tally>,
     /// What might be better than this plan, the likeliest first.
     pub untried: Vec<Choice>,
 }
@@ -37,7 +39,8 @@ impl Plan {
             adjacent: false,
             unrolling,
             in_step: false,
-            tally: false,
+            tallies: Vec::new(),
+            interleave: false,
             stream: false,
             prefetch: false,
             registers: None,
@@ -127,6 +130,9 @@ pub fn prepare(
         let packing = Packing { parts, adjacent, in_step, lanes: plan.lanes.is_some() };
         kernel = after("pack", passes::pack(&kernel, packing));
         kernel = after("addresses", passes::canonicalise_addresses(&kernel));
+    }
+    if !target.is_cpu() && !plan.tallies.is_empty() {
+        kernel = after("tally", passes::tally_in_groups(&kernel, &plan.tallies));
     }
     if !target.is_cpu() {
         kernel = after("record faults", passes::record_faults(kernel));

@@ -13,6 +13,8 @@ const USUAL_TRIPS: u64 = 32;
 const CHECK_SIZE: usize = 40;
 /// A load, an operation and a store.
 const ATOMIC_COST: f64 = 3.0;
+/// How often a branch that is almost never taken is.
+const COLD_WEIGHT: f64 = 0.01;
 const CLASSES: usize = ALL_AXES as usize + 1;
 
 /// Amounts for one work-item, split by the set of axes along which the work varies.
@@ -80,6 +82,13 @@ impl Profile {
         self.has_loop
             && self.row_bytes >= bytes
             && 4.0 * self.strided > self.accesses.in_tile([1; 3])
+    }
+
+    /// Whether much of what its loops load is the same for all the items in a column of the grid.
+    pub fn shares_columns(&self) -> bool {
+        self.has_loop
+            && self.axes & 0b10 != 0
+            && 4.0 * self.accesses.0[0b1] > self.accesses.in_tile([1; 3])
     }
 
     pub fn of(kernel: &Kernel) -> Self {
@@ -150,7 +159,11 @@ impl Profiler<'_> {
                 }
                 Stmt::Access(access) => self.access(access, nest.weight),
                 Stmt::Loop(repeat) => self.repeat(repeat, inner),
-                Stmt::If(_) => stmt.blocks().for_each(|side| self.block(side, inner)),
+                Stmt::If(branch) => {
+                    let weight = inner.weight * if branch.cold { COLD_WEIGHT } else { 1.0 };
+                    self.block(&branch.then, Nest { weight, ..inner });
+                    self.block(&branch.otherwise, inner);
+                }
                 Stmt::SubGroup(_) => self.profile.has_item_state = true,
                 Stmt::Collective(collective) => {
                     self.profile.has_item_state |= self.kernel.ty(collective.result).is_float();

@@ -11,6 +11,10 @@ use super::contents::Init;
 use super::manifest::{self, Buffer, Role, Workload};
 use crate::files;
 
+/// The launches that tune a kernel may take this many times as long as the timed ones.
+const WARM_UP_FACTOR: f64 = 2.0;
+const MAX_WARM_UPS: usize = 80;
+
 #[derive(Serialize)]
 pub struct Timing {
     /// The build, plus the first launch's excess over the median.
@@ -19,6 +23,8 @@ pub struct Timing {
     pub median_ms: f64,
     pub min_ms: f64,
     pub launches: usize,
+    /// The untimed launches on which the kernel was tuned.
+    pub warm_ups: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instructions: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,12 +48,13 @@ pub fn measure(context: &Context, workload: &Workload, options: &Options) -> Res
     if !dump_last {
         rig.dump(options)?;
     }
+    let warm_ups = rig.settle(options.seconds * WARM_UP_FACTOR)?;
 
     let (repeats, limit_ms) = (if simulated { 1 } else { options.repeats }, options.seconds * 1e3);
     let (mut times, mut total_ms) = (Vec::new(), 0.0);
     let counts = loop {
-        rig.kernel.optimised().wait();
-        rig.restore(|role| role == Role::InOut || simulated)?;
+        // Stale outputs would hide a variant that writes nothing.
+        rig.restore(|role| role == Role::InOut || dump_last && times.is_empty())?;
         let (ms, counts) = rig.launch()?;
         times.push(ms);
         total_ms += ms;
@@ -56,11 +63,6 @@ pub fn measure(context: &Context, workload: &Workload, options: &Options) -> Res
         }
     };
     if dump_last {
-        if !simulated {
-            // Stale outputs would hide a variant that writes nothing.
-            rig.restore(|_| true)?;
-            rig.launch()?;
-        }
         rig.dump(options)?;
     }
 
@@ -72,6 +74,7 @@ pub fn measure(context: &Context, workload: &Workload, options: &Options) -> Res
         median_ms,
         min_ms: times[0],
         launches: times.len(),
+        warm_ups,
         instructions: counts.map(|counts| counts.instructions),
         sends: counts.map(|counts| counts.sends),
     })
@@ -139,6 +142,20 @@ impl<'a> Rig<'a> {
             }
         }
         Ok(Self { workload, kernel, queue: context.queue(), buffers })
+    }
+
+    /// Launches until the kernel has found its fastest form, and returns how often.
+    fn settle(&mut self, seconds: f64) -> Result<usize> {
+        let (mut launches, mut total_ms) = (0, 0.0);
+        loop {
+            self.kernel.optimised().wait();
+            if !self.kernel.is_tuning() || launches == MAX_WARM_UPS || total_ms >= seconds * 1e3 {
+                return Ok(launches);
+            }
+            self.restore(|role| role == Role::InOut)?;
+            total_ms += self.launch()?.0;
+            launches += 1;
+        }
     }
 
     /// Launches and waits. The clock runs from the enqueue to the completion.

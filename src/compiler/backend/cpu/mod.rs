@@ -19,6 +19,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::llvm::{Edge, Lowering, Machine, Reg, Ty, Writer};
 use crate::binary::{CompiledKernel, Target};
+use crate::compiler::lanes::passes::Tally;
 use crate::compiler::lanes::{
     Kernel, Op, Plan, RegionId, Scope, Space, Step, Stmt, Type, Value, Variance,
 };
@@ -27,6 +28,9 @@ use crate::compiler::lanes::{
 const ARENA_ALIGN: u64 = 128;
 /// A kernel also runs on the thread that waits for it, which usually has a stack of 2 MiB.
 pub const MAX_FRAME_BYTES: u32 = 1 << 20;
+
+/// LLVM orders instructions by their latency only when it tunes for a core that does not reorder.
+const IN_ORDER: &str = r#""tune-cpu"="bonnell""#;
 
 pub fn machine(target: Target) -> Machine {
     let (processor, features) = match target {
@@ -68,7 +72,7 @@ pub fn lower(kernel: &Kernel, target: Target, plan: &Plan) -> String {
             FxHashMap::default()
         },
         prefetched: FxHashSet::default(),
-        tallies: if plan.tally { tallies::tallies(kernel) } else { Vec::new() },
+        tallies: plan.tallies.clone(),
         exits: Vec::new(),
     };
     cpu.out.line(scattered::SPARE_MEMORY.to_owned());
@@ -103,7 +107,8 @@ pub fn lower(kernel: &Kernel, target: Target, plan: &Plan) -> String {
         "define void @{}(ptr %block, ptr %arena, i32 %x_begin, i32 %x_end, i32 %y, i32 %z)",
         CompiledKernel::ENTRY
     );
-    out.finish(&heading, &attributes())
+    let schedule = if plan.interleave { IN_ORDER } else { "" };
+    out.finish(&heading, &format!("{} {schedule}", attributes()))
 }
 
 fn attributes() -> String {
@@ -134,7 +139,7 @@ struct Cpu<'a> {
     group_steps: FxHashMap<Value, i64>,
     /// Each region, index and cache line that is prefetched already.
     prefetched: FxHashSet<(RegionId, Value, i32)>,
-    tallies: Vec<tallies::Tally>,
+    tallies: Vec<Tally>,
     /// The blocks in which a check has failed, with the fault's details.
     exits: Vec<Edge>,
 }

@@ -1,10 +1,9 @@
 //! Chooses the tile that a CPU core runs at a time, and how it walks memory.
 
-use super::tallies::tallies;
 use super::vector_lanes;
-use crate::binary::{Choice, Target};
+use crate::binary::{Choice, Facts, Target};
 use crate::compiler::backend::tiles::{Chosen, Tiles, count, extent, grid_items};
-use crate::compiler::lanes::passes::{Unrolling, observes_groups};
+use crate::compiler::lanes::passes::{Unrolling, observes_groups, tallies};
 use crate::compiler::lanes::{Kernel, Plan, Profile};
 
 /// The narrowest vector that is worth its masks.
@@ -24,9 +23,13 @@ const CARRIED_SHARE: f64 = 0.75;
 /// With this many tiles along an axis, it matters little that the last is partly idle.
 const MANY_TILES: u32 = 8;
 /// Tallies this small cost little to set up and add in, even for a short row of groups.
-const FEW_CELLS: u64 = 512;
+const FEW_CELLS: u32 = 512;
+/// The most stack that their copies may take.
+const TALLY_BYTES: u64 = 64 << 10;
 /// What a vector load costs beyond a broadcast, as it takes more from the cache.
 const WIDE_ACCESS_COST: f64 = 0.5;
+/// A core looks far enough ahead to interleave the parts of a smaller kernel by itself.
+const INTERLEAVED_SIZE: usize = 60;
 const MAX_PARTS: u32 = 16;
 /// Arguments that take less stay in a core's own cache.
 const CORE_CACHE_BYTES: u64 = 1 << 20;
@@ -76,32 +79,46 @@ impl Planner<'_> {
         let tiles = self.tiles(lanes);
         let parts = tiles.pick(chosen.tile);
         let tile = [lanes * parts[0], parts[1], parts[2]];
-        let walk = chosen.group.unwrap_or([1; 3]);
+        let rows = TALL_GROUP_ROWS.min(self.extent[1].unwrap_or(1) / MANY_TILES);
+        let (flat, tall) = ([1; 3], [1, (rows / tile[1]).max(1), 1]);
+        let walk = chosen.group.unwrap_or(if profile.shares_columns() { tall } else { flat });
         let trips = chosen.unroll.unwrap_or(UNROLLED_TRIPS) as usize;
-        let tallied = tallies(self.kernel).iter().map(|tally| tally.cells).reduce(|a, b| a + b);
+        let mut tallies = tallies(self.kernel, TALLY_BYTES);
+        let cells: u32 = tallies.iter().map(|tally| tally.cells).sum();
+        let is_tallied = chosen.tally.unwrap_or(cells <= FEW_CELLS);
+        tallies.retain(|_| is_tallied);
+        let streams = profile.output_bytes >= STREAMED_BYTES && lanes > 1;
         let mut plan = Plan {
             group: self.is_free.then(|| std::array::from_fn(|axis| tile[axis] * walk[axis])),
             lanes: Some(lanes),
             parts,
-            stream: chosen.stream.unwrap_or(false),
+            stream: chosen
+                .stream
+                .unwrap_or(streams && profile.axes == 1 && profile.scattered == 0.0),
+            interleave: chosen.interleave.unwrap_or(false),
             prefetch: chosen.prefetch.unwrap_or(false),
-            tally: chosen.tally.unwrap_or(tallied.is_some_and(|cells| cells <= FEW_CELLS)),
+            tallies,
             in_step: chosen.in_step.unwrap_or(false),
             ..Plan::plain(Unrolling { size: UNROLLED_TRIP_SIZE * trips, trips, divergent: false })
         };
-        let tall = (TALL_GROUP_ROWS.min(self.extent[1].unwrap_or(1) / MANY_TILES) / tile[1]).max(1);
-        let has_columns = self.is_free && tall > 1 && (profile.has_loop || profile.scattered > 0.0);
+        let has_columns =
+            self.is_free && tall != flat && (profile.has_loop || profile.scattered > 0.0);
         let is_open = |choice: Option<bool>, is_relevant: bool| choice.is_none() && is_relevant;
-        let streams = profile.output_bytes >= STREAMED_BYTES && lanes > 1;
         let diverges = profile.divergent_loops != 0 && count(tile) > 1;
         let offers = [
             other_lanes.filter(|_| chosen.tile.is_none()).map(Choice::Lanes),
-            is_open(chosen.tally, tallied.is_some()).then_some(Choice::Tally(!plan.tally)),
+            is_open(chosen.tally, cells > 0).then_some(Choice::Tally(!is_tallied)),
             is_open(chosen.stream, streams).then_some(Choice::Stream(!plan.stream)),
             is_open(chosen.prefetch, profile.argument_bytes > CORE_CACHE_BYTES)
                 .then_some(Choice::Prefetch(!plan.prefetch)),
+            is_open(chosen.interleave, profile.size >= INTERLEAVED_SIZE && lanes > 1)
+                .then_some(Choice::Interleave(true)),
             is_open(chosen.in_step, diverges).then_some(Choice::InStep(!plan.in_step)),
-            (has_columns && chosen.group.is_none()).then_some(Choice::Group([1, tall, 1])),
+            (has_columns && chosen.group.is_none()).then_some(Choice::Group(if walk == flat {
+                tall
+            } else {
+                flat
+            })),
         ];
         plan.untried.extend(offers.into_iter().flatten());
         plan.untried.extend(tiles.near(parts));
@@ -148,6 +165,8 @@ impl Planner<'_> {
                 && count(parts) <= MAX_PARTS
         };
         let most_parts = match (lanes, profile.has_loop) {
+            // The first launch waits for this variant, and few others will run it.
+            _ if self.kernel.facts == Facts::default() => 1,
             (2.., _) if profile.walks_rows(CONFLICTING_ROW_BYTES) => 1,
             // Several scalar loops at once hide latency, if they keep in step.
             (1, true) if profile.divergent_loops == 0 => 4,
@@ -165,6 +184,6 @@ impl Planner<'_> {
         let cost = |parts| {
             self.work(parts) + WIDE_ACCESS_COST * profile.accesses.along_x(parts) + TILE_COST
         };
-        Tiles::new(profile, is_legal, is_safe_bet, cost)
+        Tiles::new(profile, &[1, 2, 3, 4, 6, 8, 16], is_legal, is_safe_bet, cost)
     }
 }

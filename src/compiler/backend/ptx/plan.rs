@@ -3,7 +3,7 @@
 use crate::binary::Choice;
 use crate::compiler::Settings;
 use crate::compiler::backend::tiles::{Chosen, Tiles, count, extent, grid_items};
-use crate::compiler::lanes::passes::{Unrolling, observes_groups};
+use crate::compiler::lanes::passes::{Unrolling, observes_groups, tallies};
 use crate::compiler::lanes::{Kernel, Plan, Profile};
 
 const WARP: u32 = 32;
@@ -26,8 +26,10 @@ const MAX_PARTS: u32 = 64;
 /// The size that each trip of an unrolled loop may have.
 const UNROLLED_TRIP_SIZE: usize = 38;
 const UNROLLED_TRIPS: u32 = 8;
-/// The most registers with which a multiprocessor holds all its warps, and half of them.
-const REGISTER_LIMITS: [u32; 2] = [32, 64];
+/// The most registers with which a multiprocessor holds half its warps, and all of them.
+const REGISTER_LIMITS: [u32; 2] = [64, 32];
+/// The most local memory that a group's copies of tallies may take.
+const TALLY_BYTES: u64 = 16 << 10;
 
 pub fn plan(kernel: &Kernel, settings: &Settings) -> Plan {
     let (profile, is_free) = (Profile::of(kernel), !observes_groups(kernel));
@@ -38,7 +40,11 @@ pub fn plan(kernel: &Kernel, settings: &Settings) -> Plan {
     let shapes = block_shapes(&profile, needed);
     let threads = chosen.group.unwrap_or(shapes[0]);
     let trips = chosen.unroll.unwrap_or(UNROLLED_TRIPS) as usize;
+    let mut tallies = tallies(kernel, TALLY_BYTES);
+    let may_tally = !tallies.is_empty();
+    tallies.retain(|_| chosen.tally == Some(true));
     let mut plan = Plan {
+        tallies,
         group: is_free.then(|| std::array::from_fn(|axis| threads[axis] * parts[axis])),
         parts,
         adjacent: profile.has_scan || chosen.adjacent.unwrap_or(is_free),
@@ -50,6 +56,9 @@ pub fn plan(kernel: &Kernel, settings: &Settings) -> Plan {
         return plan;
     }
     let untried = &mut plan.untried;
+    if may_tally && chosen.tally.is_none() {
+        untried.push(Choice::Tally(true));
+    }
     if parts[0] > 1 && !profile.has_scan && chosen.adjacent.is_none() {
         untried.push(Choice::Adjacent(!plan.adjacent));
     }
@@ -109,7 +118,7 @@ fn tiles(kernel: &Kernel, profile: &Profile, is_free: bool, is_forced: bool) -> 
             + ACCESS_COST * profile.accesses.in_tile(parts)
             + THREAD_COST
     };
-    Tiles::new(profile, is_legal, is_safe_bet, cost)
+    Tiles::new(profile, &[1, 2, 4, 8, 16], is_legal, is_safe_bet, cost)
 }
 
 /// Whether the time that an item takes depends on its place in a plane. Items that lie close

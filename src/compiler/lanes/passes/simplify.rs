@@ -3,6 +3,7 @@
 
 use super::otherwise::join_opposites;
 use super::promote::{self, promote};
+use super::selects::{select_elements, selectable};
 use crate::binary::block;
 use crate::compiler::lanes::induction::certain_exit;
 use crate::compiler::lanes::{
@@ -40,7 +41,9 @@ fn run(kernel: &Kernel, fold_approximate: bool) -> Kernel {
             Some(promoted) => (promoted, true),
             None => {
                 let shrank = simpler.body.size(&simpler) < kernel.body.size(kernel);
-                (simpler, pass.changed || shrank)
+                let is_changing = pass.changed || shrank;
+                let selected = if is_changing { None } else { select_elements(&simpler) };
+                selected.map_or((simpler, is_changing), |selected| (selected, true))
             }
         }
     };
@@ -54,7 +57,7 @@ fn run(kernel: &Kernel, fold_approximate: bool) -> Kernel {
     kernel
 }
 
-/// The small private arrays whose indices are all uniform, and so may be constant once unrolled.
+/// The small private arrays whose indices may all be constant, or done by selects, once unrolled.
 fn almost_promotable(kernel: &Kernel) -> Vec<RegionId> {
     let accesses = kernel.body.accesses();
     let mut regions: Vec<RegionId> = accesses.iter().map(|access| access.region).collect();
@@ -64,7 +67,9 @@ fn almost_promotable(kernel: &Kernel) -> Vec<RegionId> {
     if !regions.is_empty() {
         let variance = Variance::of(kernel, Scope::Group);
         regions.retain(|&region| {
-            accesses.iter().all(|a| a.region != region || variance.is_uniform(a.index))
+            let may_settle =
+                |it: &Access| variance.is_uniform(it.index) || selectable(kernel, it).is_some();
+            accesses.iter().all(|access| access.region != region || may_settle(access))
         });
     }
     regions

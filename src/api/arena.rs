@@ -3,9 +3,10 @@
 use std::fmt;
 use std::ops::Range;
 
+use super::loan::Loans;
 use super::params::ArgList;
 use super::svm::device_alignment;
-use super::{Arg, Arguments, Context, Element, Error, HostAccess, Result, Svm, SvmPtr};
+use super::{Arg, Arguments, Context, Element, Error, HostAccess, Loan, Result, Svm, SvmPtr};
 use crate::binary::Signature;
 use crate::device::MemoryKind;
 use crate::exec::{Command, Plan};
@@ -97,6 +98,18 @@ impl Arena {
     pub fn lend_mut<A>(&mut self, arguments: A) -> Lent<'_, A> {
         let nodes = self.bytes.as_slice().prefix(self.used);
         Lent { arena: Arg::arena(nodes, true), arguments }
+    }
+}
+
+impl Loan for &Arena {
+    fn add_to(self, loans: &mut Loans) {
+        self.bytes.as_slice().add_to(loans);
+    }
+}
+
+impl Loan for &mut Arena {
+    fn add_to(self, loans: &mut Loans) {
+        self.bytes.as_slice_mut().add_to(loans);
     }
 }
 

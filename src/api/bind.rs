@@ -55,6 +55,23 @@ pub fn plan_launch(
     Ok(Plan::launch(engine.clone(), Some(launch), regions))
 }
 
+/// Gives a recorded launch the best variant that is ready now. Says whether that is another.
+pub fn refresh_variant(kernel: &Arc<Variants>, launch: &mut Launch) -> bool {
+    let observed = Observed::new(&launch.block, &launch.range, &launch.buffers);
+    // The first choice may be a form on trial, and no other is tried while that one is held.
+    let (_trial, Ok((best, _))) = (kernel.select(&observed), kernel.select(&observed)) else {
+        return false;
+    };
+    let mut block = launch.block.clone();
+    let local_bytes = best.place_locals(&mut block);
+    let fits = local_bytes <= best.compiled.target.max_local_bytes().into();
+    let is_better = fits && !Arc::ptr_eq(&best, &launch.kernel);
+    if is_better {
+        (launch.kernel, launch.block, launch.local_bytes) = (best, block, local_bytes as u32);
+    }
+    is_better
+}
+
 /// Arguments in their places.
 struct Bound {
     block: Block,

@@ -136,6 +136,19 @@ pub enum Error {
         /// The length of the destination.
         to: usize,
     },
+    /// A replay was not lent some memory that its recording uses.
+    #[error(
+        "the replay must be lent{} bytes {bytes:?} of the buffer that step {step} is the first to use",
+        if *.mutably { ", mutably," } else { "" }
+    )]
+    NotLent {
+        /// The first step that uses the buffer, counted from 1.
+        step: usize,
+        /// The bytes that are missing, counted from the buffer's start.
+        bytes: std::ops::Range<usize>,
+        /// Whether a step writes them.
+        mutably: bool,
+    },
     /// Memory or a kernel was given to another context's queue.
     #[error("{0} belongs to another context")]
     WrongContext(String),

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::bind::plan_launch;
 use super::{Arguments, Element, Error, Event, Grid, Kernel, Rect, Result, Slice, SliceMut, Svm};
 use crate::device::{Advice, Arbitration};
@@ -27,9 +29,9 @@ use crate::exec::{Backlog, Command, Engine, Pending, Plan, Region};
 #[derive(Clone)]
 #[doc(alias = "cl_command_queue")]
 pub struct Queue {
-    engine: Arc<Engine>,
+    pub(super) engine: Arc<Engine>,
     backlog: Arc<Backlog>,
-    after: Vec<Arc<Command>>,
+    after: SmallVec<[Arc<Command>; 1]>,
     arbitration: Option<Arbitration>,
 }
 
@@ -38,7 +40,7 @@ impl Queue {
     pub const DEPTH: usize = 1024;
 
     pub(super) fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, backlog: Arc::default(), after: Vec::new(), arbitration: None }
+        Self { engine, backlog: Arc::default(), after: SmallVec::new(), arbitration: None }
     }
 
     /// This queue, with each command also waiting for `event`, which may be another context's.
@@ -77,20 +79,7 @@ impl Queue {
         grid: impl Into<Grid>,
         arguments: impl Arguments<'a, P>,
     ) -> Result<Event> {
-        let (signature, grid) = (kernel.signature(), grid.into());
-        if !Arc::ptr_eq(&kernel.engine, &self.engine) {
-            return Err(Error::WrongContext(format!("kernel `{}`", signature.name)));
-        }
-        let arguments = arguments.into_list(signature)?;
-        let plan = plan_launch(
-            &self.engine,
-            &kernel.variants,
-            kernel.variables.as_deref(),
-            &grid,
-            &arguments,
-            self.arbitration,
-        );
-        Ok(self.enqueue(plan?))
+        Ok(self.enqueue(self.plan_launch(kernel, &grid.into(), arguments)?))
     }
 
     /// Copies elements between buffers or views of the same length.
@@ -100,19 +89,13 @@ impl Queue {
         from: impl Into<Slice<'a, T>>,
         to: impl Into<SliceMut<'a, T>>,
     ) -> Result<Event> {
-        let (from, to) = (from.into(), to.into());
-        if from.len() != to.len() {
-            return Err(Error::Length { from: from.len(), to: to.len() });
-        }
-        let from = self.own(from.region())?;
-        Ok(self.enqueue(Plan::copy(from, self.replaced(to)?)))
+        Ok(self.enqueue(self.plan_copy(from.into(), to.into(), true)?))
     }
 
     /// Sets every element of a buffer or view to `value`.
     #[doc(alias = "clEnqueueFillBuffer", alias = "clEnqueueSVMMemFill")]
     pub fn fill<'a, T: Element>(&self, to: impl Into<SliceMut<'a, T>>, value: T) -> Result<Event> {
-        let to = self.replaced(to.into())?;
-        Ok(self.enqueue(Plan::fill(to, bytemuck::bytes_of(&value).into())))
+        Ok(self.enqueue(self.plan_fill(to.into(), value, true)?))
     }
 
     /// Moves elements to the device now, so that the next kernel to use them need not.
@@ -145,14 +128,7 @@ impl Queue {
         to: impl Into<SliceMut<'a, T>>,
         to_rect: Rect,
     ) -> Result<Event> {
-        from_rect.check_same_size(&to_rect)?;
-        let (from, from_rows) = from_rect.place(from.into())?;
-        let (to, to_rows) = to_rect.place(to.into().into())?;
-        let (from, to) = (self.own(from)?, self.own(to)?);
-        Ok(self.enqueue(match from_rows.zip(to_rows) {
-            Some((from_rows, to_rows)) => Plan::copy_rect((from, from_rows), (to, to_rows)),
-            None => Plan::copy(from, to),
-        }))
+        Ok(self.enqueue(self.plan_copy_rect((from.into(), from_rect), (to.into(), to_rect))?))
     }
 
     /// Sets every element of a rectangle to `value`.
@@ -162,12 +138,7 @@ impl Queue {
         rect: Rect,
         value: T,
     ) -> Result<Event> {
-        let (to, rows) = rect.place(to.into().into())?;
-        let (to, pattern) = (self.own(to)?, bytemuck::bytes_of(&value).into());
-        Ok(self.enqueue(match rows {
-            Some(rows) => Plan::fill_rect((to, rows), pattern),
-            None => Plan::fill(to, pattern),
-        }))
+        Ok(self.enqueue(self.plan_fill_rect(to.into(), rect, value)?))
     }
 
     /// Frees memory once every earlier use of it has ended, whether or not those failed.
@@ -188,7 +159,73 @@ impl Queue {
     /// Resolves once the commands enqueued so far have ended. Their events say how.
     #[doc(alias = "clFinish")]
     pub fn finish(&self) -> Pending<()> {
+        self.engine.hurry();
         self.backlog.drained()
+    }
+
+    pub(super) fn plan_launch<'a, P>(
+        &self,
+        kernel: &Kernel<P>,
+        grid: &Grid,
+        arguments: impl Arguments<'a, P>,
+    ) -> Result<Plan> {
+        let Kernel { engine, variants, variables, .. } = kernel;
+        if !Arc::ptr_eq(engine, &self.engine) {
+            return Err(Error::WrongContext(format!("kernel `{}`", kernel.signature().name)));
+        }
+        let arguments = arguments.into_list(kernel.signature())?;
+        plan_launch(engine, variants, variables.as_deref(), grid, &arguments, self.arbitration)
+    }
+
+    /// `now` says that the plan is about to be enqueued.
+    pub(super) fn plan_copy<T: Element>(
+        &self,
+        from: Slice<'_, T>,
+        to: SliceMut<'_, T>,
+        now: bool,
+    ) -> Result<Plan> {
+        if from.len() != to.len() {
+            return Err(Error::Length { from: from.len(), to: to.len() });
+        }
+        Ok(Plan::copy(self.own(from.region())?, self.replaced(to, now)?))
+    }
+
+    pub(super) fn plan_fill<T: Element>(
+        &self,
+        to: SliceMut<'_, T>,
+        value: T,
+        now: bool,
+    ) -> Result<Plan> {
+        Ok(Plan::fill(self.replaced(to, now)?, bytemuck::bytes_of(&value).into()))
+    }
+
+    pub(super) fn plan_copy_rect<T: Element>(
+        &self,
+        (from, from_rect): (Slice<'_, T>, Rect),
+        (to, to_rect): (SliceMut<'_, T>, Rect),
+    ) -> Result<Plan> {
+        from_rect.check_same_size(&to_rect)?;
+        let (from, from_rows) = from_rect.place(from)?;
+        let (to, to_rows) = to_rect.place(to.into())?;
+        let (from, to) = (self.own(from)?, self.own(to)?);
+        Ok(match from_rows.zip(to_rows) {
+            Some((from_rows, to_rows)) => Plan::copy_rect((from, from_rows), (to, to_rows)),
+            None => Plan::copy(from, to),
+        })
+    }
+
+    pub(super) fn plan_fill_rect<T: Element>(
+        &self,
+        to: SliceMut<'_, T>,
+        rect: Rect,
+        value: T,
+    ) -> Result<Plan> {
+        let (to, rows) = rect.place(to.into())?;
+        let (to, pattern) = (self.own(to)?, bytemuck::bytes_of(&value).into());
+        Ok(match rows {
+            Some(rows) => Plan::fill_rect((to, rows), pattern),
+            None => Plan::fill(to, pattern),
+        })
     }
 
     fn own(&self, region: Region) -> Result<Region> {
@@ -196,14 +233,15 @@ impl Queue {
         ours.then_some(region).ok_or_else(|| Error::WrongContext("the buffer".into()))
     }
 
-    /// The destination of a fill or copy that is about to be enqueued.
-    fn replaced<T: Element>(&self, to: SliceMut<'_, T>) -> Result<Region> {
+    /// The destination of a fill or copy.
+    fn replaced<T: Element>(&self, to: SliceMut<'_, T>, now: bool) -> Result<Region> {
         // After a named event that fails, the bytes would be neither replaced nor poisoned.
-        to.will_replace(|whole| self.after.is_empty() && Arc::ptr_eq(whole.engine(), &self.engine));
+        let certain = now && self.after.is_empty();
+        to.will_replace(|whole| certain && Arc::ptr_eq(whole.engine(), &self.engine));
         self.own(to.region())
     }
 
-    fn enqueue(&self, plan: Plan) -> Event {
+    pub(super) fn enqueue(&self, plan: Plan) -> Event {
         Event::new(Command::enqueue(plan, &self.after, Some(&self.backlog)))
     }
 }

@@ -49,7 +49,7 @@ pub use rect::{Pitched, Rect};
 pub use share::HOST_THREADS;
 pub use status::{Ending, FailedCheck, StatusRecord};
 pub use transfer::{host_copy, host_fill, is_brief_on_host};
-pub use work::{Counts, Driver, Outcome, Report, Work, task};
+pub use work::{Counts, Driver, Outcome, Report, Work, is_finished, task};
 
 /// Something that runs kernels.
 ///

@@ -51,6 +51,11 @@ pub struct Report {
     pub step: usize,
 }
 
+/// Whether an operation ran to its end.
+pub fn is_finished(outcome: &Outcome) -> bool {
+    outcome.as_ref().is_ok_and(|report| report.ending == Ending::Finished)
+}
+
 /// What a simulator executed for one launch, summed over its hardware threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {

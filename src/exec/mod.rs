@@ -46,6 +46,6 @@ pub use fault::Fault;
 pub use plan::Plan;
 pub use promise::{Pending, Promise, promise};
 pub use region::Region;
-pub use script::Script;
+pub use script::{Script, Unlent};
 pub use status::{Status, Timings};
 pub use trace::trace_build;

@@ -49,11 +49,14 @@ impl Script {
 
     /// Appends `plan`, which the user counts as `step`. Gives its operation's index, if it has one.
     pub fn push(&mut self, plan: Plan, step: usize) -> Option<usize> {
-        let Action::One(op) = plan.action else { return None };
+        let Action::One(mut op) = plan.action else { return None };
         // Within one plan, what it reads is read before anything is replaced.
         let (replaced, others): (Vec<_>, Vec<_>) =
             plan.accesses.into_iter().partition(|access| access.mode == Mode::Overwrite);
         others.into_iter().chain(replaced).for_each(|access| self.note(access, step));
+        if let Op::Launch(launch) = &mut op {
+            launch.stopwatch = None;
+        }
         self.sealed = None;
         self.ops.push(op);
         Some(self.ops.len() - 1)
@@ -85,7 +88,8 @@ impl Script {
 
     /// The plan that runs every step. `lent` is memory, and whether it may be written; it has to
     /// cover all that the steps use.
-    pub fn plan(&mut self, lent: &[(Region, bool)]) -> Result<Plan, Unlent> {
+    pub fn plan(&mut self, lent: &mut [(Region, bool)]) -> Result<Plan, Unlent> {
+        lent.sort_unstable_by_key(|(region, _)| (region.identity(), region.span().range.start));
         let unlent = self.footprints.iter().filter_map(|(&of, it)| it.unlent(of, lent));
         if let Some(unlent) = unlent.min_by_key(|unlent| unlent.step) {
             return Err(unlent);
@@ -116,20 +120,19 @@ impl Footprint {
         })
     }
 
+    /// `lent` is in order of allocation, and then of start.
     fn unlent(&self, identity: usize, lent: &[(Region, bool)]) -> Option<Unlent> {
+        let own = &lent[lent.partition_point(|(region, _)| region.identity() < identity)..];
+        let own = &own[..own.partition_point(|(region, _)| region.identity() == identity)];
         self.runs().find_map(|(mut bytes, mode)| {
             let written = mode != Mode::Read;
-            let suits = |(region, writable): &&(Region, bool)| {
-                region.identity() == identity && (*writable || !written)
-            };
-            while !bytes.is_empty() {
-                let mut loans = lent.iter().filter(suits).map(|(region, _)| &region.span().range);
-                match loans.find(|loan| loan.contains(&bytes.start)) {
-                    Some(loan) => bytes.start = loan.end,
-                    None => return Some(Unlent { step: self.step, bytes, written }),
+            for (region, writable) in own {
+                let loan = &region.span().range;
+                if loan.contains(&bytes.start) && (*writable || !written) {
+                    bytes.start = loan.end;
                 }
             }
-            None
+            (!bytes.is_empty()).then_some(Unlent { step: self.step, bytes, written })
         })
     }
 }

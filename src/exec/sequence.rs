@@ -9,7 +9,8 @@ use parking_lot::{Condvar, Mutex};
 use super::contain;
 use super::sync::{LINGER, linger};
 use crate::device::{
-    Device, DeviceError, Driver, Ending, Launch, Op, Outcome, Place, Placed, Recorded, Report, Work,
+    Device, DeviceError, Driver, Ending, Launch, Op, Outcome, Place, Placed, Recorded, Report,
+    Work, is_finished,
 };
 
 /// A sequence is brief if it has no more steps than this, and each of them is.
@@ -165,8 +166,4 @@ impl Work for Stepping {
 /// A panic must end the sequence, or the threads that wait for the next step never would.
 fn drive(work: &dyn Work, driver: Driver) -> Option<Outcome> {
     contain(|| work.drive(driver)).unwrap_or_else(|panic| Some(Err(DeviceError::Failed(panic))))
-}
-
-fn is_finished(outcome: &Outcome) -> bool {
-    outcome.as_ref().is_ok_and(|report| report.ending == Ending::Finished)
 }

@@ -11,6 +11,7 @@ use super::{Built, Recipe};
 use crate::binary::{CompiledKernel, Facts};
 use crate::compiler::{CompileError, Module, Settings};
 use crate::device::{Device, DeviceError};
+use crate::exec::trace_build;
 
 /// Why a build failed.
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +26,10 @@ pub enum BuildError {
 
 /// Loads every kernel's generic variant, from the cache or the compiler. It needs a compiler thread.
 pub fn build(device: Arc<dyn Device>, recipe: &Recipe) -> Result<Built, BuildError> {
+    trace_build("program", &recipe.name, || load_generic(device, recipe))
+}
+
+fn load_generic(device: Arc<dyn Device>, recipe: &Recipe) -> Result<Built, BuildError> {
     let target = device.info().target;
     let cache = Cache::of(recipe).map(|cache| (cache, ProgramKey::new(recipe, target)));
     let module = OnceLock::new();
@@ -61,7 +66,8 @@ fn compile_generic(
 ) -> Result<(Vec<CompiledKernel>, Vec<CompileError>), CompileError> {
     let names: Vec<_> = module.signatures().map(|signature| &signature.name).collect();
     let compile = |(index, name): (usize, &String)| {
-        guarded(name, || module.compile(index, &Facts::default(), settings))
+        let generic = || module.compile(index, &Facts::default(), settings);
+        trace_build("kernel", name, || guarded(name, generic))
     };
     let results = names.into_par_iter().enumerate().map(compile).collect();
     CompileError::set_aside(results, module.refused().into())

@@ -11,6 +11,7 @@ use super::{BuildError, Variants, recipe};
 use crate::binary::{Choice, CompiledKernel, Facts};
 use crate::compiler::{CompileError, Module, Settings};
 use crate::device::{Device, Executable};
+use crate::exec::trace_build;
 
 /// So many of a kernel's latest variants are loaded with it, to be ready for the first launch.
 const PRELOADED: usize = 2;
@@ -35,7 +36,8 @@ impl Factory {
         let (factory, name) = (self.clone(), generic.signature.name.clone());
         let history = (policy == Policy::Background).then(|| self.history(name.clone())).flatten();
         let specialise = move |facts: &Facts, choices: &[Choice]| {
-            factory.make(&name, facts, choices).map_err(|error| error.to_string())
+            trace_build("variant", &name, || factory.make(&name, facts, choices))
+                .map_err(|error| error.to_string())
         };
         Ok(Arc::new(Variants::new(self.load(generic)?, policy, Box::new(specialise), history)))
     }
@@ -91,6 +93,7 @@ impl Factory {
 
     fn load(&self, kernel: CompiledKernel) -> Result<Executable, BuildError> {
         let name = kernel.signature.name.clone();
-        guarded(&name, || Ok(Executable::load(&*self.device, kernel)?))
+        let load = || Ok(Executable::load(&*self.device, kernel)?);
+        trace_build("load", &name, || guarded(&name, load))
     }
 }

@@ -4,6 +4,7 @@ use super::Switches;
 use super::guard::guarded;
 use crate::binary::Target;
 use crate::compiler::{self, CompileError, Module, Source, Translation};
+use crate::exec::trace_build;
 
 /// Everything that a build starts from.
 pub struct Recipe {
@@ -39,7 +40,8 @@ impl Recipe {
 
     /// Runs the front end. It needs a compiler thread.
     pub fn parse(&self, target: Target) -> Result<(Translation, Module), CompileError> {
-        let translate = || guarded(&self.name, || compiler::translate(self.source(), target));
+        let clang = || guarded(&self.name, || compiler::translate(self.source(), target));
+        let translate = || trace_build("clang", &self.name, clang);
         // LLVM loads while clang runs. If that fails, import says so.
         let translation = rayon::join(translate, || guarded(&self.name, compiler::load_llvm)).0?;
         let module = import(&self.name, &translation.bitcode, target)?;
@@ -51,5 +53,5 @@ impl Recipe {
 pub fn import(subject: &str, bitcode: &[u8], target: Target) -> Result<Module, CompileError> {
     // Loading registers LLVM's destructors, so it has a guard of its own, older than the next.
     guarded(subject, compiler::load_llvm)?;
-    guarded(subject, || Module::import(bitcode, target))
+    trace_build("import", subject, || guarded(subject, || Module::import(bitcode, target)))
 }

@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod ahead;
 mod arenas;
 mod arguments;
 mod bad_input;
@@ -21,7 +22,9 @@ mod misuse;
 mod model;
 mod ordering;
 mod process;
+mod replay;
 mod scenarios;
 mod states;
+mod tracing;
 mod variants;
 mod wakers;

@@ -66,7 +66,7 @@ fn a_vec_is_adopted_and_given_back(rig: Rig) -> Result<()> {
     let back = data.into_vec().wait()?;
     assert_eq!((back.len(), back[0], back[4999]), (5000, 1, 2));
     assert!(rig.ctx.info().name != "cpu" || back.as_ptr() == address);
-    assert_eq!(rig.ctx.adopt(Vec::<u32>::new())?.into_vec().wait()?, []);
+    assert_eq!(rig.ctx.adopt(Vec::<u32>::new())?.into_vec().wait()?, [0; 0]);
     Ok(())
 }
 

@@ -2,6 +2,8 @@
 //! CUDA, and says nothing of the PTX or of a real GPU.
 #![allow(unsafe_code)]
 
+mod lanes;
+
 use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::SeqCst;
@@ -39,6 +41,7 @@ impl Fake {
     fn open() -> (Self, Context) {
         let fake = Self(DRIVER.lock());
         fake.behave(Behaviour::Finish);
+        fake.pause(false);
         (fake, Context::open("nvidia").unwrap())
     }
 
@@ -47,11 +50,18 @@ impl Fake {
         unsafe { self.0.get::<&AtomicI64>(name) }.unwrap().load(SeqCst)
     }
 
-    fn behave(&self, behaviour: Behaviour) {
+    fn set(&self, name: &str, value: i32) {
         // SAFETY: the symbol is an `int`.
-        unsafe { self.0.get::<&AtomicI32>("fake_behaviour") }
-            .unwrap()
-            .store(behaviour as i32, SeqCst);
+        unsafe { self.0.get::<&AtomicI32>(name) }.unwrap().store(value, SeqCst);
+    }
+
+    fn behave(&self, behaviour: Behaviour) {
+        self.set("fake_behaviour", behaviour as i32);
+    }
+
+    /// While paused, no kernel ends.
+    fn pause(&self, paused: bool) {
+        self.set("fake_paused", paused.into());
     }
 }
 

@@ -14,7 +14,7 @@ pub fn in_child(variables: &[(&str, &str)], child: impl FnOnce() -> Result<()>) 
         std::process::exit(failed.into());
     }
     Command::new(env::current_exe().unwrap())
-        .args(["--exact", thread::current().name().unwrap(), "--nocapture"])
+        .args(["--exact", thread::current().name().unwrap(), "--nocapture", "--include-ignored"])
         .env(CHILD, "1")
         .envs(variables.iter().copied())
         .output()

@@ -1,17 +1,25 @@
-//! `cruller overheads`: the rows of `benches/overheads.c`, by the same method.
+//! `cruller overheads`: the rows of `benches/overheads.c`, by the same method, and a few
+//! that OpenCL has no counterpart for.
 
 use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
 use clap::Args;
-use cruller::{Context, DeviceKind, Grid, Queue};
+use cruller::{Context, DeviceKind, Grid, InOut, Kernel, Queue, Svm};
 use serde_json::{Map, Value, json};
 
 use crate::{files, say};
 
 /// The launches in a chain.
 const CHAIN: u32 = 10_000;
+/// The elements that a short kernel goes over: some tens of microseconds of work for a few cores.
+const SHORT_ITEMS: usize = 1 << 20;
+/// Enough launches for a kernel to settle on its variant.
+const WARM_LAUNCHES: u32 = 32;
+const SOURCE: &str = "
+kernel void nop() {}
+kernel void bump(global uint *data) { data[get_global_id(0)] += 1; }";
 const PATTERN: u32 = 0x0102_0304;
 
 #[derive(Args)]
@@ -24,7 +32,9 @@ pub struct Options {
 pub fn run(options: &Options, context: &Context) -> Result<bool> {
     let mut table = Table::default();
     say!("{:<32}{:>14}{:>14}", "operation", "median us", "min us")?;
-    time_launches(&mut table, context)?;
+    let program = context.build(SOURCE).wait()?;
+    time_launches(&mut table, context, &program.kernel("nop")?)?;
+    time_results(&mut table, context, &program.kernel("bump")?)?;
     time_memory(&mut table, context, 4 << 10, "4KiB", 1000)?;
     time_memory(&mut table, context, 256 << 20, "256MiB", 9)?;
     files::write_json(options.json.as_deref(), &table.0.into())?;
@@ -57,10 +67,12 @@ impl Table {
     }
 }
 
-fn time_launches(table: &mut Table, context: &Context) -> Result<()> {
-    let nop = context.build("kernel void nop() {}").wait()?.kernel::<()>("nop")?;
-    let launch = |queue: &Queue| queue.launch(&nop, Grid::new(1).group(1), ());
+fn time_launches(table: &mut Table, context: &Context, nop: &Kernel<()>) -> Result<()> {
+    let one = || Grid::new(1).group(1);
+    let launch = |queue: &Queue| queue.launch(nop, one(), ());
     let queue = context.queue();
+    launch(&queue)?.wait()?;
+    nop.optimised().wait();
     table.row("round_trip", 2000, 1, || launch(&queue)?.wait())?;
     table.row("chained_launch", 9, CHAIN, || {
         (1..CHAIN).try_for_each(|_| launch(&queue).map(drop))?;
@@ -70,7 +82,41 @@ fn time_launches(table: &mut Table, context: &Context) -> Result<()> {
     })?;
     table.row("chained_launch_with_events", 9, CHAIN, || {
         (1..CHAIN).try_fold(launch(&queue)?, |previous, _| launch(&queue.after(&previous)))?.wait()
-    })
+    })?;
+    let chain = queue.record(|steps| (0..CHAIN).try_for_each(|_| steps.launch(nop, one(), ())))?;
+    table.row("replayed_launch", 9, CHAIN, || queue.replay(&chain, ())?.wait())
+}
+
+/// Launches that write memory, up to the moment when the host can use the result.
+fn time_results(table: &mut Table, context: &Context, bump: &Kernel<(InOut<u32>,)>) -> Result<()> {
+    let (queue, mut scalar) = (context.queue(), context.svm::<u32>(1)?);
+    let launch = |data: &mut Svm<u32>| queue.launch(bump, data.len(), (data,));
+    launch(&mut scalar)?.wait()?;
+    bump.optimised().wait();
+    table.row("dependent_launch", 9, CHAIN, || {
+        (1..CHAIN).try_for_each(|_| launch(&mut scalar).map(drop))?;
+        launch(&mut scalar)?.wait()
+    })?;
+    table.row("scalar_read", 2000, 1, || {
+        launch(&mut scalar)?;
+        scalar.read().wait().map(drop)
+    })?;
+    let tokio = tokio::runtime::Builder::new_multi_thread().worker_threads(1).build()?;
+    table.row("scalar_read_await", 2000, 1, || {
+        tokio.block_on(async {
+            launch(&mut scalar)?;
+            scalar.read().await.map(drop)
+        })
+    })?;
+    if context.info().kind == DeviceKind::Simulator {
+        return Ok(());
+    }
+    let mut data = context.svm::<u32>(SHORT_ITEMS)?;
+    for _ in 0..WARM_LAUNCHES {
+        launch(&mut data)?.wait()?;
+        bump.optimised().wait();
+    }
+    table.row("short_kernel", 1000, 1, || launch(&mut data)?.wait())
 }
 
 fn time_memory(
@@ -101,5 +147,17 @@ fn time_memory(
     let (mut source, mut target) = (allocate()?, allocate()?);
     queue.fill(&mut source, PATTERN)?.wait()?;
     row("fill", &mut || queue.fill(&mut target, PATTERN)?.wait())?;
-    row("copy", &mut || queue.copy(&source, &mut target)?.wait())
+    row("copy", &mut || queue.copy(&source, &mut target)?.wait())?;
+    if context.info().zero_copy {
+        return Ok(());
+    }
+    // Borrowing for writing makes every byte dirty, and a fill makes the host's copy stale.
+    row("upload", &mut || {
+        target.write().wait()?;
+        queue.migrate(&target)?.wait()
+    })?;
+    row("fill_and_download", &mut || {
+        queue.fill(&mut target, PATTERN)?;
+        target.read().wait().map(drop)
+    })
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::issue::slices;
 use super::work::Submitter;
-use crate::device::{Driver, Ending, Op, Outcome, Piece, Report, Work};
+use crate::device::{Driver, Ending, Op, Outcome, Piece, Report, Work, is_finished};
 
 /// How long the thread polls before it takes naps.
 const SPIN: Duration = Duration::from_micros(50);
@@ -40,8 +40,7 @@ impl Patient {
         }
         let Some(slices) = slices(op) else { return self.run_part(op, None, driver) };
         let mut outcomes = slices.map(|slice| self.run_part(op, Some(slice), driver));
-        let is_cut_short = |outcome: &Outcome| outcome != &Ok(Report::default());
-        outcomes.find(is_cut_short).unwrap_or(Ok(Report::default()))
+        outcomes.find(|outcome| !is_finished(outcome)).unwrap_or(Ok(Report::default()))
     }
 
     fn run_part(&self, op: &Op, slice: Option<Piece>, driver: Driver) -> Outcome {

@@ -1,0 +1,23 @@
+//! The real device contract, without any device.
+
+#[path = "../../../src/device/lane.rs"]
+mod lane;
+#[path = "../../../src/device/work.rs"]
+mod work;
+
+pub use lane::*;
+pub use work::*;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DeviceError {
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ending {
+    #[default]
+    Finished,
+    Stopped,
+    Fault,
+}

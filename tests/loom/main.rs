@@ -1,0 +1,121 @@
+//! The scheduler's own source under loom, which tries every order of its threads' steps up to a
+//! bound on pre-emptions. `LOOM_MAX_PREEMPTIONS` raises that from 2.
+#![allow(dead_code, reason = "the model uses only part of the files that it includes")]
+
+mod device;
+mod exec;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Poll, Wake, Waker};
+
+use exec::job::Kind::{Append, Brief, Elsewhere, Endless, Fault};
+use exec::job::Machine;
+use exec::sync::{Condvar, Mutex};
+use exec::{Cause, Command, Failure, Status};
+
+/// Checks `scenario` on a device with up to `threads` drivers, and `lanes` lanes.
+fn model(threads: usize, lanes: usize, scenario: fn(&Arc<Machine>)) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(2);
+    builder.check(move || {
+        let machine = Machine::new(threads, lanes);
+        scenario(&machine);
+        machine.dismiss();
+    });
+}
+
+#[derive(Default)]
+struct Bell(Mutex<bool>, Condvar);
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        *self.0.lock() = true;
+        self.1.notify_one();
+    }
+}
+
+/// Waits as a task does, without helping.
+fn block_on(command: &Command) -> Result<(), Failure> {
+    let (bell, mut key) = (Arc::new(Bell::default()), None);
+    loop {
+        if let Poll::Ready(result) = command.poll(&mut key, &Waker::from(bell.clone())) {
+            return result;
+        }
+        bell.1.wait_while(&mut bell.0.lock(), |rung| !std::mem::take(rung));
+    }
+}
+
+#[test]
+fn a_waiter_and_a_driver_run_a_chain_once_and_in_order() {
+    model(1, 0, |machine| {
+        let [.., last] = [Append(1), Brief(2), Append(3)].map(|kind| machine.enqueue(kind, &[]));
+        last.wait().unwrap();
+        assert_eq!(machine.word(), 123);
+    });
+}
+
+#[test]
+fn a_task_is_woken_whichever_driver_ends_its_command() {
+    model(2, 0, |machine| {
+        let [_, last] = [Append(1), Append(2)].map(|kind| machine.enqueue(kind, &[]));
+        block_on(&last).unwrap();
+        assert_eq!(machine.word(), 12);
+    });
+}
+
+#[test]
+fn an_endless_command_holds_up_no_other_and_can_be_stopped() {
+    model(2, 0, |machine| {
+        let endless = machine.enqueue(Endless, &[]);
+        block_on(&machine.enqueue(Elsewhere, &[])).unwrap();
+        endless.stop(Cause::Cancelled);
+        assert!(matches!(endless.wait(), Err(Failure::Own(_))));
+    });
+}
+
+#[test]
+fn a_stop_is_never_lost_while_a_command_starts() {
+    model(1, 0, |machine| {
+        let [_, endless, last] = [Append(1), Endless, Append(2)].map(|it| machine.enqueue(it, &[]));
+        endless.stop(Cause::Cancelled);
+        assert!(matches!(block_on(&last), Err(Failure::Poisoned(_))));
+        assert_eq!(machine.word(), 1);
+    });
+}
+
+#[test]
+fn a_failure_crosses_both_kinds_of_edge_with_lanes_or_without() {
+    let scenario = |machine: &Arc<Machine>| {
+        let fault = machine.enqueue(Fault, &[]);
+        let reader = machine.enqueue(Append(1), &[&fault]);
+        let named = machine.enqueue(Elsewhere, &[&reader]);
+        assert!(matches!(block_on(&named), Err(Failure::Dependency(_))));
+        assert!(matches!(reader.wait(), Err(Failure::Poisoned(_))));
+        assert_eq!(reader.history()[..], [Status::Queued, Status::Failed]);
+        assert_eq!(machine.ran_elsewhere.load(Relaxed), 0);
+    };
+    model(1, 0, scenario);
+    model(1, 1, scenario);
+}
+
+#[test]
+fn a_waiter_and_the_watcher_conclude_a_lane_in_order() {
+    model(1, 1, |machine| {
+        let [first, last] = [Append(1), Append(2)].map(|kind| machine.enqueue(kind, &[]));
+        last.wait().unwrap();
+        assert_eq!((first.history().pop(), machine.word()), (Some(Status::Complete), 12));
+    });
+}
+
+#[test]
+fn a_cancel_that_races_a_command_going_ahead_counts_wholly_or_not_at_all() {
+    model(1, 1, |machine| {
+        let [_, second] = [Append(1), Append(2)].map(|kind| machine.enqueue(kind, &[]));
+        let named = machine.enqueue(Elsewhere, &[&second]);
+        second.stop(Cause::Cancelled);
+        let completed = block_on(&named).is_ok();
+        assert_eq!(second.wait().is_ok(), completed);
+        assert_eq!(machine.ran_elsewhere.load(Relaxed), usize::from(completed));
+    });
+}

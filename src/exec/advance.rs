@@ -138,7 +138,7 @@ impl Command {
         let offer = (!brief).then(|| (job.drivers_for(self), work.width()));
         let mut state = self.state.lock();
         state.timings.submitted = Some(submitted);
-        Self::hold(state, job, work);
+        self.hold(state, job, work);
         if let Some((drivers, width)) = offer {
             drivers.offer(self.clone(), width);
             let state = self.state.lock();
@@ -159,17 +159,15 @@ impl Command {
             state.catch_up();
         }
         let tell_followers = self.announce(&mut state);
-        Self::hold(state, job, work);
+        self.hold(state, job, work);
         self.watcher.as_ref().expect("the device has lanes").watch(place, self.clone());
         tell_followers(agenda);
     }
 
     /// Stores work that has just started, and passes on a stop that came meanwhile.
-    fn hold(mut state: MutexGuard<'_, State>, job: Box<Job>, work: Arc<dyn Work>) {
-        let stopped = state.stop.is_some().then(|| work.clone());
+    fn hold(&self, mut state: MutexGuard<'_, State>, job: Box<Job>, work: Arc<dyn Work>) {
         state.stage = Stage::Started(job, work);
-        drop(state);
-        stopped.inspect(|work| work.stop());
+        self.apply_stop(state);
     }
 
     /// Drives the command's work, if it has any at present. An outcome goes to `conclude`.
@@ -177,7 +175,7 @@ impl Command {
         let mut state = self.state.lock();
         let Stage::Started(job, work) = &state.stage else { return None };
         let (work, span) = (work.clone(), job.span());
-        if state.lead.is_none() {
+        if state.lead.is_none() && state.result.is_none() {
             state.timings.running.get_or_insert_with(Instant::now);
         }
         drop(state);

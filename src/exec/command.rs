@@ -19,8 +19,8 @@ use crate::device::{Counts, Outcome, Work};
 /// One operation on its way through the device.
 ///
 /// It *ends* when its result is known, and *retires* when those that follow it may start. The two
-/// differ only for a command cancelled in the queue: it fails at once, but holds its place in the
-/// order until its own predecessors have retired.
+/// differ only for a command cancelled before it began: it fails at once, but holds its place in
+/// the order until its own predecessors have retired.
 pub struct Command {
     /// The predecessors that have not retired, plus one until `unplaced` has run out.
     pub(super) blockers: AtomicUsize,
@@ -119,19 +119,28 @@ impl Command {
         self.state.lock().counts
     }
 
-    /// Fails the command with `cause` if it is not yet due, and asks any work of its own to stop.
+    /// Fails the command with `cause` if it has not begun, and asks any work of its own to stop.
     pub fn stop(&self, cause: Cause) {
         let mut state = self.state.lock();
         if self.is_free || state.result.is_some() || state.stop.is_some() {
             return;
         }
-        let failure = state.stop.insert(cause.into()).clone();
-        // A thread that has the job in hand looks at `stop` again once the work exists.
+        state.stop = Some(cause.into());
+        self.apply_stop(state);
+    }
+
+    /// Acts on `stop`, if it is set. A thread that has the job in hand calls this once work exists.
+    pub(super) fn apply_stop(&self, mut state: MutexGuard<'_, State>) {
+        let Some(failure) = state.stop.clone() else { return };
         let work = state.work();
-        if state.due {
-            drop(state);
-        } else {
+        if !state.due {
             self.end(state, Err(failure));
+        } else if work.is_some() && state.lead.is_none() && state.timings.running.is_none() {
+            // Endless kernels may have every driver, so this cannot wait for one.
+            state.refusal = Some(failure.clone());
+            self.end(state, Err(failure));
+        } else {
+            drop(state);
         }
         work.inspect(|work| work.stop());
     }

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use std::{mem, thread};
 
-use cruller::{Context, DeviceError, Error, In, InOut, Result, Source, Status, Svm};
+use cruller::{Context, DeviceError, DeviceKind, Error, In, InOut, Result, Source, Status, Svm};
 use futures::FutureExt;
 use rustix::process::{Resource, Rlimit, setrlimit};
 
@@ -157,6 +157,37 @@ fn one_bad_request_does_not_fail_its_neighbours(rig: Rig) -> Result<()> {
     rig.queue.fill(&mut answers, 0)?;
     rig.queue.launch(&serve, 5 * LEN, (&table, &mut answers, 3))?;
     assert_eq!(contents(&answers)?, [13; 5 * LEN]);
+    Ok(())
+}
+
+/// On `nvidia`, a launch that the GPU has been given cannot end before the GPU has room for it.
+#[test]
+fn a_deadline_holds_while_endless_kernels_have_the_whole_device() -> Result<()> {
+    let devices = Context::devices().into_iter().filter(|device| device.kind != DeviceKind::Gpu);
+    devices.map(|device| Rig::open(device.name)).try_for_each(|rig| wait_behind_hogs(rig?))
+}
+
+fn wait_behind_hogs(rig: Rig) -> Result<()> {
+    let source = "kernel void k(global const int *flag) { while (*flag == 0) {} }";
+    let endless = rig.kernel::<(In<i32>,)>(Source::new(source).debug("generic"))?;
+    let (flag, mut output) = (rig.ctx.svm(1)?, rig.ctx.svm(1 << 20)?);
+    let add: Add = rig.kernel(ADD)?;
+    let hog = || rig.queue.launch(&endless, 1 << 24, (&flag,)).map(Gate);
+    let hogs = [hog()?, hog()?];
+    while hogs[0].0.status() != Status::Running {
+        thread::yield_now();
+    }
+    // Awaiting lends no thread to the device, as `wait` would.
+    let late = rig.queue.launch(&add, 1 << 20, (&mut output, 1))?;
+    let ended = futures::executor::block_on(late.with_timeout(Duration::from_millis(5)));
+    drop(hogs);
+    match ended {
+        Ok(()) => assert!(contents(&output)? == vec![1; 1 << 20]),
+        Err(error) => {
+            assert_eq!(error, Error::DeadlineExceeded);
+            assert_fails!(contents(&output), Error::Poisoned(_));
+        }
+    }
     Ok(())
 }
 

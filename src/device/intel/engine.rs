@@ -73,6 +73,13 @@ impl Engine {
         })
     }
 
+    /// Releases the scratch space, unless a launch is running.
+    pub fn trim(&self) {
+        if let Some(mut turn) = self.turn.try_lock() {
+            turn.scratch = None;
+        }
+    }
+
     fn status(&self) -> &StatusRecord {
         // SAFETY: the object is an aligned, initialised page, and the record is all atomics.
         unsafe { self.status.start().cast().as_ref() }

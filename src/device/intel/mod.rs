@@ -166,6 +166,7 @@ impl Device for Intel {
     }
 
     fn trim(&self) {
+        self.engine.trim();
         self.gpu.pool.trim();
     }
 

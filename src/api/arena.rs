@@ -119,7 +119,16 @@ impl fmt::Debug for Arena {
     }
 }
 
-/// A launch's arguments, with an arena that it may reach. [`Arena`] has an example.
+/// A launch's arguments, with an arena that it may reach.
+///
+/// ```
+/// # use cruller::{Arena, In, Kernel, Queue, Result, SvmPtr};
+/// type Rename = Kernel<(In<u64>,)>;
+///
+/// fn run(queue: &Queue, k: &Rename, root: SvmPtr<u64>, tree: &Arena, names: &mut Arena) -> Result<()> {
+///     queue.launch(k, 1, tree.lend(names.lend_mut((root,))))?.wait()
+/// }
+/// ```
 #[derive(Debug)]
 #[must_use = "pass it to `launch`"]
 pub struct Lent<'a, A> {

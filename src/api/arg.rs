@@ -64,7 +64,13 @@ pub struct Null;
 ///
 /// It is how a kernel works in place, since Rust will not lend one buffer mutably twice. The other
 /// argument must be the buffer itself, and be mutable if the kernel writes through either.
-/// [`Kernel`](crate::Kernel) has an example.
+///
+/// ```
+/// # use cruller::{In, InOut, Kernel, Queue, Result, SameAs, Svm};
+/// fn in_place(queue: &Queue, map: &Kernel<(In<f32>, InOut<f32>)>, data: &mut Svm<f32>) -> Result<()> {
+///     queue.launch(map, data.len(), (SameAs(1), data))?.wait()
+/// }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct SameAs(pub usize);
 

@@ -33,7 +33,13 @@ pub struct Args<'a> {
 }
 
 /// A way to name a parameter: its name in the source, or its position counted from 0.
-/// [`Args`] has an example.
+///
+/// ```
+/// # use cruller::{Args, Result};
+/// fn set_size(args: Args<'_>) -> Result<Args<'_>> {
+///     args.with("width", 640)?.with(3, 480)
+/// }
+/// ```
 pub trait ParamKey: fmt::Display {
     /// The parameter's position, if `signature` has it.
     fn position(&self, signature: &Signature) -> Option<usize>;

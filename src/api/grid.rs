@@ -31,6 +31,13 @@ pub struct Grid {
 }
 
 /// A number for each axis of a [`Grid`]: made from a `usize`, or an array or slice of them.
+///
+/// ```
+/// use cruller::Sizes;
+///
+/// assert_eq!(Sizes::from(8), Sizes::from([8]));
+/// assert_eq!(Sizes::from([8, 4]), Sizes::from(&[8, 4][..]));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sizes {
     /// How many were given. Any but 1 to 3 fails the launch.

@@ -28,7 +28,13 @@ use crate::binary::{DataType, ImageKind, Param, ParamKind, Shape, Signature};
 pub struct In<T>(PhantomData<T>);
 
 /// A buffer that the kernel may write. It takes `&mut Svm<T>` or a [`SliceMut`].
-/// [`In`] has an example.
+///
+/// ```
+/// # use cruller::{InOut, Kernel, Queue, Result, Svm};
+/// fn sort_tail(queue: &Queue, sort: &Kernel<(InOut<u32>,)>, data: &mut Svm<u32>) -> Result<()> {
+///     queue.launch(sort, 64, (data.slice_mut(64..)?,))?.wait()
+/// }
+/// ```
 #[derive(Debug)]
 #[doc(alias = "CL_MEM_READ_WRITE", alias = "CL_MEM_WRITE_ONLY")]
 pub struct InOut<T>(PhantomData<T>);
@@ -73,18 +79,40 @@ impl Declared {
 }
 
 /// One element of a kernel's Rust signature: a [`Data`] type, [`In`], [`InOut`] or [`Local`].
+///
+/// ```
+/// # use cruller::{InOut, Kernel, Parameter, Program, Result};
+/// fn filler<P: Parameter>(program: &Program) -> Result<Kernel<(InOut<f32>, P)>> {
+///     program.kernel("fill")
+/// }
+/// ```
 pub trait Parameter {
     #[doc(hidden)]
     fn declared() -> Declared;
 }
 
 /// A kernel's Rust signature: a tuple of up to 16 [`Parameter`]s.
+///
+/// ```
+/// # use cruller::{Context, Kernel, Parameters, Result};
+/// # #[cfg(feature = "compiler")]
+/// fn compile<P: Parameters>(ctx: &Context, source: &str) -> Result<Kernel<P>> {
+///     ctx.build(source).wait()?.kernel("run")
+/// }
+/// ```
 pub trait Parameters {
     #[doc(hidden)]
     fn declared() -> Vec<Declared>;
 }
 
 /// What can be passed for the parameter `P`.
+///
+/// ```
+/// # use cruller::{Argument, In, Kernel, Queue, Result};
+/// fn show<'a>(queue: &Queue, k: &Kernel<(In<u8>,)>, text: impl Argument<'a, In<u8>>) -> Result<()> {
+///     queue.launch(k, 1, (text,))?.wait()
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed for a parameter of type `{P}`",
     note = "`In<T>` takes `&Svm<T>`, and `InOut<T>` takes `&mut Svm<T>`"

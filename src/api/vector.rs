@@ -18,6 +18,12 @@ use super::Data;
 use crate::binary::{DataType, Shape};
 
 /// `N` scalars in the room of `ROOM`. It dereferences to `[T; N]`. Use it through the aliases.
+///
+/// ```
+/// let mut colour = cruller::vector::Uchar4::from([0, 0, 0, 255]);
+/// colour[1] = 128;
+/// assert_eq!(*colour, [0, 128, 0, 255]);
+/// ```
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Vector<T, const N: usize, const ROOM: usize = N>([T; ROOM]);

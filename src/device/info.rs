@@ -33,7 +33,13 @@ pub struct DeviceInfo {
     pub arbitration: Vec<Arbitration>,
 }
 
-/// The sorts of device. [`DeviceInfo`] has an example.
+/// The sorts of device.
+///
+/// ```
+/// use cruller::{Context, DeviceKind};
+///
+/// assert!(Context::devices().iter().any(|device| device.kind == DeviceKind::Cpu));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "cl_device_type")]
 pub enum DeviceKind {

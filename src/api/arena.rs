@@ -42,6 +42,8 @@ use crate::exec::{Command, Plan};
 pub struct Arena {
     bytes: Svm<u8>,
     used: usize,
+    /// The most that was in use at any clearing. A recording may still reach that far.
+    most_used: usize,
 }
 
 impl Context {
@@ -52,7 +54,7 @@ impl Context {
 
     /// Allocates an empty arena of the given kind, with room for `bytes`.
     pub fn arena_in(&self, kind: MemoryKind, bytes: usize) -> Result<Arena> {
-        Ok(Arena { bytes: self.svm_in(kind, bytes)?, used: 0 })
+        Ok(Arena { bytes: self.svm_in(kind, bytes)?, used: 0, most_used: 0 })
     }
 }
 
@@ -81,7 +83,8 @@ impl Arena {
 
     /// Forgets every node, and any poison. The pointers to them are then stale, but harmless.
     pub fn clear(&mut self) {
-        let used = self.bytes.as_slice().prefix(std::mem::take(&mut self.used));
+        self.most_used = self.most_used.max(std::mem::take(&mut self.used));
+        let used = self.bytes.as_slice().prefix(self.most_used);
         Command::enqueue(Plan::fill(used.region(), [0].into()), &[], None);
     }
 

@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::arg::Value;
-use super::bind::{argument_error, check_kind};
 use super::data::{difference, pointee_difference};
 use super::params::ArgList;
+use super::suit::{argument_error, check_kind};
 use super::{Arg, Arguments, Dynamic, Error, Result};
 use crate::binary::{ParamKind, Signature};
 use crate::program::Variants;

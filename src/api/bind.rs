@@ -5,10 +5,11 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::arg::Value;
-use super::{Arg, Error, Grid, Null, Result, Svm};
+use super::suit::{arenas, argument_error, is_written, settle};
+use super::{Arg, Error, Grid, Result, Svm};
 use crate::binary::block::{ARENAS, Role, SLOT_SIZE};
 use crate::binary::image::ImageDescriptor;
-use crate::binary::{Param, ParamKind, Signature};
+use crate::binary::{Param, ParamKind};
 use crate::device::{Arbitration, Binding, Block, Executable, Launch};
 use crate::exec::{Engine, Plan, Region};
 use crate::program::{Observed, Variants};
@@ -81,19 +82,12 @@ struct Bound {
 
 fn bind(engine: &Arc<Engine>, kernel: &Variants, arguments: &[Arg<'_>]) -> Result<Bound> {
     let (signature, slots) = (kernel.signature(), kernel.slots());
-    let (arguments, arenas) = arguments.split_at(signature.params.len());
+    let (arguments, lent) = arguments.split_at(signature.params.len());
     let mut bound =
         Bound { block: Block::new(slots), buffers: SmallVec::new(), regions: SmallVec::new() };
     for ((param, &slot), argument) in signature.params.iter().zip(&slots.offsets).zip(arguments) {
         let mut followed = None;
-        let argument = resolve(argument, arguments)
-            .and_then(|argument| match argument.value {
-                Value::Pointer { address, .. } if param.kind != ParamKind::Value => {
-                    Ok(&*followed.insert(follow(address, arenas)?))
-                }
-                _ => Ok(argument),
-            })
-            .and_then(|argument| check_kind(param, argument).map(|()| argument))
+        let argument = settle(param, argument, (arguments, lent), &mut followed)
             .map_err(|reason| argument_error(signature, param, reason))?;
         match &argument.value {
             Value::Bytes(bytes) => bound.block.set(slot, bytes),
@@ -114,8 +108,8 @@ fn bind(engine: &Arc<Engine>, kernel: &Variants, arguments: &[Arg<'_>]) -> Resul
             Value::Null | Value::SameAs(_) | Value::Arena { .. } => {}
         }
     }
-    if !arenas.is_empty() {
-        bound.add_arenas(engine, kernel, arenas)?;
+    if !lent.is_empty() {
+        bound.add_arenas(engine, kernel, lent)?;
     }
     Ok(bound)
 }
@@ -162,82 +156,4 @@ fn implicit(kernel: &Variants, role: Role) -> impl Iterator<Item = (&Param, u32)
     let signature = kernel.signature();
     let placed = signature.implicit.iter().zip(&kernel.slots().offsets[signature.params.len()..]);
     placed.filter(move |((its, _), _)| *its == role).map(|((_, param), &slot)| (param, slot))
-}
-
-/// Each lent arena, and whether it may be written.
-fn arenas<'s>(lent: &'s [Arg<'_>]) -> impl Iterator<Item = (&'s Region, bool)> + Clone {
-    lent.iter().filter_map(|arena| match &arena.value {
-        Value::Arena { region, writable } => Some((region, *writable)),
-        _ => None,
-    })
-}
-
-/// The buffer that a pointer stands for: its arena, from there to the end.
-fn follow<'a>(address: u64, lent: &[Arg<'a>]) -> Result<Arg<'a>, String> {
-    if address == 0 {
-        return Ok(Null.into());
-    }
-    let rests = arenas(lent).filter_map(|(region, writable)| {
-        let (start, end) = (address.wrapping_sub(region.span().address()), region.span().range.end);
-        (start <= end as u64).then(|| (region.part(start as usize..end), writable))
-    });
-    // One arena may end where another starts.
-    let rest = rests.max_by_key(|(region, _)| region.span().range.len());
-    rest.map(|(region, writable)| Arg::new(Value::Buffer { region, writable }, None))
-        .ok_or_else(|| format!("{address:#x} points into no arena that is lent to the launch"))
-}
-
-/// Follows a `SameAs` to the buffer that it names.
-fn resolve<'s, 'a>(argument: &'s Arg<'a>, all: &'s [Arg<'a>]) -> Result<&'s Arg<'a>, String> {
-    let Value::SameAs(position) = argument.value else { return Ok(argument) };
-    let other = all.get(position);
-    other
-        .filter(|other| {
-            matches!(
-                other.value,
-                Value::Buffer { .. } | Value::Image { .. } | Value::Null | Value::Pointer { .. }
-            )
-        })
-        .ok_or_else(|| {
-            format!("it is to be the same as argument {position}, which is not a buffer")
-        })
-}
-
-/// Checks what memory safety rests on: the sort of argument, its size, alignment and permission.
-pub fn check_kind(param: &Param, argument: &Arg<'_>) -> Result<(), String> {
-    let is_buffer = matches!(param.kind, ParamKind::ReadOnly | ParamKind::Buffer { .. });
-    let data = &param.data;
-    match &argument.value {
-        Value::Bytes(bytes) if param.kind == ParamKind::Value => match bytes.len() {
-            size if size == data.size as usize => Ok(()),
-            size => Err(format!("`{param}` takes {} bytes, not {size}", data.size)),
-        },
-        Value::Buffer { writable: false, .. } | Value::Image { writable: false, .. }
-            if is_written(param) =>
-        {
-            Err("the kernel writes it, so it must be lent mutably".into())
-        }
-        Value::Image { layout, .. } => layout.suits(param, is_written(param)),
-        Value::Buffer { .. } | Value::Null if param.image().is_some() => {
-            Err(format!("`{param}` takes a view from `Image::view` or `Image::view_mut`"))
-        }
-        Value::Buffer { region, .. } if is_buffer => match region.span().address() {
-            address if address.is_multiple_of(data.align.max(1).into()) => Ok(()),
-            _ => Err(format!("`{param}` must start at a multiple of {} bytes", data.align)),
-        },
-        Value::Pointer { .. } if param.kind == ParamKind::Value && data.size == u64::BITS / 8 => {
-            Ok(())
-        }
-        Value::Null | Value::SameAs(_) | Value::Pointer { .. } if is_buffer => Ok(()),
-        Value::Local { .. } if param.kind == ParamKind::Local => Ok(()),
-        _ => Err(format!("`{param}` cannot take {argument:?}")),
-    }
-}
-
-pub fn argument_error(signature: &Signature, param: &Param, reason: String) -> Error {
-    Error::Argument { kernel: signature.name.clone(), name: param.name.clone(), reason }
-}
-
-fn is_written(param: &Param) -> bool {
-    param.kind == ParamKind::Buffer { written: true }
 }

@@ -26,6 +26,7 @@ mod record;
 mod rect;
 #[cfg(feature = "compiler")]
 mod source;
+mod suit;
 mod svm;
 mod variables;
 pub mod vector;

@@ -104,7 +104,11 @@ impl World {
                 let event = queue.launch(&self.shift, len, (input, output))?;
                 (event, [&given[..], &held].concat(), whole, given)
             }
-            7..10 => (queue.copy(input, output)?, given.clone(), whole, given),
+            7..9 => (queue.copy(input, output)?, given.clone(), whole, given),
+            9 => {
+                let recording = queue.record(|steps| steps.copy(input, output))?;
+                (queue.replay(&recording, (&from.real, &mut to.real))?, given.clone(), whole, given)
+            }
             10..15 => (queue.fill(output, value)?, vec![], whole, same),
             15 => (queue.fill_rect(output, to_rect, value)?, vec![], targets, same),
             16 => {

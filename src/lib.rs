@@ -69,6 +69,9 @@ mod compiler;
 mod device;
 mod exec;
 mod i915;
+#[cfg(test)]
+#[path = "../tests/shared/mutate.rs"]
+mod mutate;
 mod program;
 #[cfg(feature = "sim")]
 #[doc(hidden)]

@@ -60,3 +60,37 @@ impl BundleContents {
         runs.iter().find_map(|target| self.targets.get(target.name())).map(|it| stored::decode(it))
     }
 }
+
+#[cfg(all(test, feature = "compiler"))]
+mod tests {
+    use super::*;
+
+    /// The checksum, which would stop every mutant, is left out. The cache stores the same kernels.
+    #[test]
+    fn mutated_contents_are_read_or_refused() {
+        let contents = |target: Target| {
+            let (bundle, _) = crate::Bundler::new(include_str!("../../tests/bundles/sample.cl"))
+                .targets([target])
+                .build()
+                .unwrap();
+            let mut kernels =
+                BundleContents::read(&bundle).unwrap().kernels_for(target).unwrap().unwrap();
+            // Most mutations should fall on the structure, and not on the code.
+            for kernel in &mut kernels {
+                kernel.variants.clear();
+                kernel.generic.code.truncate(8);
+            }
+            let bundle = BundleContents::write(true, &[(target, kernels)]);
+            stored::encode(&BundleContents::read(&bundle).unwrap())
+        };
+        crate::mutate::fuzz(
+            &[Target::Gen9, Target::Nvidia, Target::X86V1].map(contents),
+            |bytes| {
+                stored::decode::<BundleContents>(bytes).is_ok_and(|bundle| {
+                    let mut targets = bundle.targets().into_iter();
+                    targets.any(|target| matches!(bundle.kernels_for(target), Some(Ok(_))))
+                })
+            },
+        );
+    }
+}

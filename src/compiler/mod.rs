@@ -52,6 +52,8 @@ pub struct Settings {
     pub simd_width: Option<u32>,
     /// Gen only: pretend that registers are scarce, so that values spill.
     pub force_spills: bool,
+    /// Have LLVM generate code as quickly as it can, as it does for a huge kernel.
+    pub hasty: bool,
     /// NVIDIA only: pack work-items even where too few threads would be left to fill the GPU.
     pub force_packing: bool,
     /// What the cost model is not left to decide. A later one overrides an earlier of its kind.

@@ -73,4 +73,11 @@ mod tests {
         assert_eq!(quotes.line("a", 40), "é".repeat(MAX_CHARS) + "...");
         assert_eq!(quotes.line("b", 1), "");
     }
+
+    #[test]
+    fn mutated_directives_are_read() {
+        crate::mutate::fuzz_text(&["#line 7 \"a\"\none\n# 4294967294\ntwo\r\nthree"], |text| {
+            numbered(text).contains_key(&7)
+        });
+    }
 }

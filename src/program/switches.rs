@@ -36,6 +36,7 @@ impl Switches {
             "simd16" => self.settings.simd_width = Some(16),
             "simd32" => self.settings.simd_width = Some(32),
             "spill" => self.settings.force_spills = true,
+            "hasty" => self.settings.hasty = true,
             "pack" => self.settings.force_packing = true,
             _ if let Some(choice) = choice(word) => self.settings.choices.push(choice),
             "untuned" => self.policy = Policy::Untuned,
@@ -44,7 +45,7 @@ impl Switches {
             _ => {
                 return Err(format!(
                     "unknown switch `{word}` in {}; the switches are simd8, simd16, simd32, spill, \
-                     pack, lanesN, tileXxY, groupXxY, unrollN, adjacent, apart, stream, prefetch, \
+                     hasty, pack, lanesN, tileXxY, groupXxY, unrollN, adjacent, apart, stream, prefetch, \
                      tally, no-tally, in-step, untuned, generic and specialised",
                     Self::VARIABLE
                 ));
@@ -74,4 +75,15 @@ fn choice(word: &str) -> Option<Choice> {
         ("in-step", []) => Choice::InStep(true),
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mutated_switches_are_read_or_refused() {
+        let sample = "simd8, lanes4,tile2x4,tile1x2x3,group4x1,unroll16,in-step,generic";
+        crate::mutate::fuzz_text(&[sample], |text| Switches::read(text).is_ok());
+    }
 }

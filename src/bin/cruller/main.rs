@@ -6,6 +6,9 @@ mod devices;
 mod doctor;
 mod files;
 mod formats;
+#[cfg(test)]
+#[path = "../../../tests/shared/mutate.rs"]
+mod mutate;
 mod overheads;
 mod progress;
 mod test;

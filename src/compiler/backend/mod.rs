@@ -87,7 +87,7 @@ impl<'a> Variant<'a> {
             Target::Nvidia => (ptx::MACHINE, ptx::lower(&self.kernel, &self.plan)),
             target => (cpu::machine(target), cpu::lower(&self.kernel, target, &self.plan)),
         };
-        machine.generate(&ir, as_text).map_err(|reason| {
+        machine.generate(&ir, as_text, self.settings.hasty).map_err(|reason| {
             if cpu::is_frame_too_large(&reason) {
                 return self.kernel.unsupported(format!(
                     "it needs more than {} bytes of stack",

@@ -66,4 +66,12 @@ mod tests {
             assert!(includes.rivals.contains(Path::new(rival)), "{rival}");
         }
     }
+
+    #[test]
+    fn mutated_traces_are_read() {
+        let sample = ". ./in \\\"c/a.h\nk.cl:1: warning\n.. /lib/sub/b.h\n... c\\\\.h\n";
+        crate::mutate::fuzz_text(&[sample], |text| {
+            Includes::split(text, &[Path::new("/lib")]).0.read.len() == 3
+        });
+    }
 }

@@ -102,4 +102,19 @@ mod tests {
             assert!(matches!(arguments(given), Err(CompileError::Option(_))), "{given:?}");
         }
     }
+
+    #[test]
+    fn no_mutated_option_becomes_another_flag() {
+        let sample =
+            "-D N=4 -DM -I @dir -I/usr -cl-std=CL1.2 -w -cl-fast-relaxed-math -cl-mad-enable";
+        crate::mutate::fuzz_text(&[sample], |text| {
+            let Ok(passed) = arguments(&text.split(' ').collect::<Vec<_>>()) else { return false };
+            for word in passed {
+                let is_joined = ["-D", "-I/", "-I./"].iter().any(|flag| word.starts_with(flag));
+                assert!(is_joined || PASSED_ON.contains(&word.as_str()), "{word}");
+                assert!(!word.starts_with("-D@") && !word.contains('\0'), "{word}");
+            }
+            true
+        });
+    }
 }

@@ -95,7 +95,7 @@ impl<'a> Parser<'a> {
     }
 
     fn region(&mut self) -> Result<()> {
-        let id: usize = self.number()?;
+        let id: u16 = self.number()?;
         let space =
             find(self.next()?, [Space::Global, Space::Local, Space::Private, Space::Workspace])
                 .ok_or("no such space")?;
@@ -103,6 +103,7 @@ impl<'a> Parser<'a> {
         let (slot, size, writable) =
             (self.option("slot")?, self.option("size")?, self.accept("writable"));
         let region = Region { offset, slot, size, writable, ..Region::array("", space, 0, align) };
+        let id = usize::from(id);
         self.kernel.regions.resize(self.kernel.regions.len().max(id + 1), region.clone());
         self.kernel.regions[id] = region;
         Ok(())

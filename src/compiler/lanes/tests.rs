@@ -37,6 +37,13 @@ fn the_text_form_round_trips() {
 }
 
 #[test]
+fn mutated_text_is_read_or_refused() {
+    crate::mutate::fuzz_text(&[EVERY_STATEMENT], |text| {
+        parse(text).is_ok_and(|kernel| verify(&kernel).is_ok() && !kernel.to_string().is_empty())
+    });
+}
+
+#[test]
 fn the_verifier_names_each_planted_fault() {
     for (body, complaint) in [
         ("if (1:bool) { %a:i32 = local_id.0 () } %b:i32 = not (%a)", "not visible"),

@@ -164,7 +164,7 @@ impl Verifier<'_> {
             access.data.iter().chain(&access.results).map(|&value| self.kernel.ty(value)).collect();
         let fits = |ty: &Type| {
             *ty == values[0]
-                && if access.width < 4 { *ty == Type::I32 } else { ty.bits() == 8 * access.width }
+                && if access.width < 4 { *ty == Type::I32 } else { ty.bits() / 8 == access.width }
         };
         let counts_match = match (access.kind, access.data.len(), access.results.len()) {
             (AccessKind::Load, 0, 1..) | (AccessKind::Store, 1.., 0) => true,

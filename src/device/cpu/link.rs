@@ -50,12 +50,16 @@ pub fn link(code: &[u8], constants: &[u8]) -> Result<Linked> {
     for section in elf.sections() {
         if let Some(&start) = linker.sections.get(&section.index()) {
             for (offset, relocation) in section.relocations() {
-                linker.relocate(start + offset as usize, &relocation)?;
+                linker.relocate(start.saturating_add(offset as usize), &relocation)?;
             }
         }
     }
     let entry = elf.symbol_by_name(CompiledKernel::ENTRY).ok_or("it has no entry point")?;
-    Ok(Linked { entry: linker.offset_of(entry.index())?, bytes: linker.bytes, data, constants })
+    let entry = linker.offset_of(entry.index())?;
+    if entry >= data {
+        return Err("its entry point is not in its code".into());
+    }
+    Ok(Linked { entry, bytes: linker.bytes, data, constants })
 }
 
 struct Linker<'a> {
@@ -106,7 +110,7 @@ impl Linker<'_> {
         let section = symbol.section_index().and_then(|section| self.sections.get(&section));
         let elsewhere =
             || format!("`{}` is neither code nor constant", symbol.name().unwrap_or("?"));
-        Ok(section.ok_or_else(elsewhere)? + symbol.address() as usize)
+        Ok(section.ok_or_else(elsewhere)?.saturating_add(symbol.address() as usize))
     }
 
     fn relocate(&mut self, at: usize, relocation: &Relocation) -> Result<()> {
@@ -117,9 +121,27 @@ impl Linker<'_> {
         else {
             return Err(format!("it needs the relocation {:?}", relocation.flags()).into());
         };
-        let distance = self.offset_of(symbol)? as i64 + relocation.addend() - at as i64;
+        let distance =
+            self.offset_of(symbol)? as i128 + i128::from(relocation.addend()) - at as i128;
         let field = self.bytes.get_mut(at..).and_then(<[u8]>::first_chunk_mut);
         *field.ok_or("a relocation lies outside it")? = i32::try_from(distance)?.to_le_bytes();
         Ok(())
+    }
+}
+
+#[cfg(all(test, feature = "compiler"))]
+mod tests {
+    use super::*;
+
+    use crate::{Compilation, Target};
+
+    #[test]
+    fn a_mutated_object_is_linked_or_refused() {
+        let source = "kernel void k(global float *x) { x[get_global_id(0)] = fma(*x, 3, 0.5f); }";
+        let code = |target| Compilation::new(source, target).unwrap().code("k").unwrap();
+        let samples = [Target::X86V1, Target::X86V3].map(code);
+        crate::mutate::fuzz(&samples, |code| {
+            link(code, &[1, 2, 3]).inspect(|linked| assert!(linked.entry < linked.data)).is_ok()
+        });
     }
 }

@@ -50,7 +50,7 @@ impl Device {
     }
 
     pub fn build(&self, kernels: &[Kernel], switches: &str) -> Result<Built, Mismatch> {
-        let source = Source::new(source(kernels));
+        let source = Source::new(source(kernels)).uncached();
         let reference =
             Compilation::new(source.clone().options("-w -D INTERPRETED"), self.ctx.info().target);
         let reference = reference.map_err(|error| mismatch(front_end_sort(&error), error))?;

@@ -32,17 +32,55 @@ fn batches(seeds: Range<u64>) -> impl Iterator<Item = Range<u64>> {
     numbers.map(move |number| seeds.start.max(number * BATCH)..seeds.end.min((number + 1) * BATCH))
 }
 
+const TILES: &[&str] = &[
+    "",
+    "",
+    "",
+    "tile1x1",
+    "tile2x1",
+    "tile4x1",
+    "tile1x2",
+    "tile2x2",
+    "tile1x4",
+    "tile16x16",
+    "tile2x1x2",
+];
+const UNROLLING: &[&str] = &["", "", "", "unroll1", "unroll2", "unroll16"];
+const IN_STEP: &[&str] = &["", "in-step"];
+const STREAM: &[&str] = &["", "", "stream"];
+const TALLY: &[&str] = &["", "tally", "no-tally"];
+
 /// The debug switches for the batch that holds `seed`.
 fn switches(target: Target, seed: u64) -> String {
     let mut rng = Rng::with_seed(seed / BATCH);
-    let tiles =
-        ["", "", "tile1x1", "tile2x1", "tile4x1", "tile1x2", "tile2x2", "tile1x4", "tile8x8"];
-    let choices: [&[&str]; 2] = match target {
-        Target::Gen9 | Target::Gen12Lp => [&["", "simd8", "simd16", "simd32"], &["", "", "spill"]],
-        Target::Nvidia => [&["pack"], &tiles],
-        _ => [&["", "", "lanes1", "lanes4", "lanes16"], &tiles],
+    let choices: &[&[&str]] = match target {
+        Target::Gen9 | Target::Gen12Lp => {
+            &[&["", "simd8", "simd16", "simd32"], &["", "", "spill"], UNROLLING]
+        }
+        Target::Nvidia => &[
+            &["pack"],
+            &["", "adjacent", "apart"],
+            &["", "", "group16x4", "group8x8"],
+            TILES,
+            UNROLLING,
+            IN_STEP,
+            STREAM,
+            TALLY,
+        ],
+        _ => &[
+            &["", "", "lanes1", "lanes4", "lanes16"],
+            &["", "", "", "group4x1", "group2x3"],
+            &["", "", "prefetch"],
+            &["", "", "", "", "hasty"],
+            TILES,
+            UNROLLING,
+            IN_STEP,
+            STREAM,
+            TALLY,
+        ],
     };
-    choices.map(|choices| choices[rng.usize(..choices.len())]).join(",")
+    let chosen = choices.iter().map(|choices| choices[rng.usize(..choices.len())]);
+    chosen.chain(["untuned"]).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(",")
 }
 
 /// Runs one batch, and returns a report of each kernel that fails.

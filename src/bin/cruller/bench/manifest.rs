@@ -162,3 +162,36 @@ fn scalar(element: Element, value: Option<&Value>) -> Result<Vec<u8>> {
     }
     Ok(bytes)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EVERY_KEY: &str = r#"[[workload]]
+        name = "w"
+        source = "other.cl"
+        kernel = "k"
+        tolerance = { rel = 0.0 }
+        small = { global = [4, 2], local = [2, 1], args = [
+            { name = "a", buffer = "f32", len = 7, role = "out", init = "uniform", lo = -1, hi = 3.0 },
+            { name = "b", buffer = "u8", len = 7, role = "in", init = "range", lo = 3, hi = 200 },
+            { name = "c", buffer = "i32", len = 7, role = "inout", init = "iota", step = 5, jitter = 3 },
+            { name = "d", buffer = "f64", len = 7, role = "in", init = "band", per = 7, width = 9, modulo = 10 },
+            { name = "e", buffer = "u8", len = 8, role = "in", init = "zero", image = { order = "r", type = "unorm_int8", size = [4, 2] } },
+            { local = 2 }, { scalar = "u32", value = [5, 6.0] },
+        ] }"#;
+
+    #[test]
+    fn mutated_manifests_are_read_or_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        crate::mutate::fuzz(&[EVERY_KEY], move |bytes| {
+            std::fs::write(&file, bytes).unwrap();
+            let Ok(workloads) = load(file.path(), "small", &[]) else { return false };
+            workloads.iter().flat_map(|workload| &workload.args).all(|arg| {
+                let Arg::Buffer(buffer) = arg else { return true };
+                buffer.init.fill(buffer.element, 0, &mut [0; 64]);
+                buffer.image.as_ref().is_none_or(|entry| entry.image().is_ok())
+            })
+        });
+    }
+}

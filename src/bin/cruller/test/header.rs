@@ -168,3 +168,45 @@ fn logical_lines(text: &str, first_number: usize) -> Vec<(usize, String)> {
     lines.retain(|(_, line)| !line.trim().is_empty());
     lines
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EVERY_KEY: &str = "/*!
+        [config]
+        name: all # of them
+        clc_version_min: 11
+        device_regex: .*a{2}
+        require_device_extensions: cl_khr_fp64
+        build_options: -D N=4
+        dimensions: 2
+        global_size: 4 2 0
+        [test]
+        kernel_name: k
+        local_size: NULL
+        arg_in: 0 buffer float3[2] 1 -0x1.8p1 nan \\
+            inf 1e-40 0
+        arg_in: 1 long2 -0x10 18446744073709551615
+        arg_in: 2 buffer uchar[9] NULL
+        arg_in: 3 sampler normalized_coords 0 addressing_mode CLAMP filter_mode LINEAR
+        arg_in: 4 image uchar4 repeat 7 image_type 2d image_width 3 image_height 2 \\
+            image_channel_order RGBA image_channel_data_type UNORM_INT8
+        arg_out: 5 buffer half[4] repeat 0.5 0x0.1p-3 tolerance 2 ulp
+        arg_out: 6 buffer double[1] 2.5 tolerance 0.25
+        !*/";
+
+    #[test]
+    fn mutated_headers_are_read_or_refused() {
+        const SMALL: usize = 1 << 16;
+        crate::mutate::fuzz_text(&[EVERY_KEY], |text| {
+            let Ok(header) = Header::parse(Path::new("a.cl"), text) else { return false };
+            let arguments =
+                header.cases.iter().flat_map(|case| case.inputs.iter().chain(&case.outputs));
+            for argument in arguments.filter(|argument| argument.size() < SMALL) {
+                argument.check(&argument.bytes(), true).unwrap();
+            }
+            true
+        });
+    }
+}

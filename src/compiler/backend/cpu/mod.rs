@@ -306,7 +306,11 @@ mod tests {
         let generate = |bytes: u32| {
             let mut out = Writer::new();
             out.line(format!("%frame = alloca [{bytes} x i8]\nstore volatile i8 0, ptr %frame"));
-            machine(Target::X86V3).generate(&out.finish("define void @f()", &attributes()), false)
+            machine(Target::X86V3).generate(
+                &out.finish("define void @f()", &attributes()),
+                false,
+                false,
+            )
         };
         assert!(generate(MAX_FRAME_BYTES / 2).is_ok());
         assert!(is_frame_too_large(&generate(2 * MAX_FRAME_BYTES).unwrap_err()));

@@ -26,12 +26,12 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// An object file, or assembly text.
-    pub fn generate(self, ir: &str, as_text: bool) -> Result<Vec<u8>, String> {
+    /// An object file, or assembly text. `hasty` gives slower code sooner.
+    pub fn generate(self, ir: &str, as_text: bool, hasty: bool) -> Result<Vec<u8>, String> {
         use LLVMCodeGenOptLevel::{LLVMCodeGenLevelDefault, LLVMCodeGenLevelNone};
         let context = Context::new().map_err(|error| error.to_string())?;
         let is_huge = ir.lines().count() > MAX_OPTIMISED_LINES;
-        let effort = if is_huge { LLVMCodeGenLevelNone } else { LLVMCodeGenLevelDefault };
+        let effort = if hasty || is_huge { LLVMCodeGenLevelNone } else { LLVMCodeGenLevelDefault };
         let generator = Generator::new(self, effort)?;
         let (layout, triple) = (generator.layout(), self.triple);
         let text = format!("target datalayout = \"{layout}\"\ntarget triple = \"{triple}\"\n{ir}");

@@ -22,6 +22,18 @@ const UNIFORM: [&str; 5] =
 const NEARLY_UNIFORM: [&str; 4] =
     ["l < 16 * n ? 2 : 1", "x / 32", "2 - (id == m % 256)", "(l + n) / 16"];
 
+/// Sub-group functions that have a meaning here, whichever items take part.
+const SUB_GROUP: [&str; 8] = [
+    "reduce_add(V)",
+    "reduce_max(V)",
+    "scan_inclusive_add(V)",
+    "scan_exclusive_min(V)",
+    "broadcast_first(V)",
+    "ballot(V & 1).x",
+    "non_uniform_any((V & 7) == 0)",
+    "elect() + V",
+];
+
 impl Writer {
     pub fn group_statement(&mut self, place: Place, nests: bool) -> String {
         let nests = nests && self.dialect.nested_barriers;
@@ -60,10 +72,22 @@ impl Writer {
         pattern.replace('A', self.pick(&["shared", "tile"])).replace('V', &self.word()) + "\n"
     }
 
+    /// An operation of the items in a sub-group that reach it.
+    pub fn sub_group(&mut self) -> String {
+        let (ty, value) = (self.pick(&["int", "uint", "ulong"]), self.word());
+        let call = self.pick(&SUB_GROUP).replace('V', &format!("({ty}){value}"));
+        format!("v0 ^= sub_group_{call};\n")
+    }
+
     fn collective(&mut self) -> String {
         let (ty, value) = (self.pick(&["int", "uint", "ulong"]), self.word());
         let names = ["reduce_add", "reduce_max", "scan_inclusive_add", "scan_exclusive_min", "any"];
         match self.rng.u32(..6) {
+            1 => {
+                let other = "(get_sub_group_local_id() + m) % get_sub_group_size()";
+                format!("v0 += sub_group_shuffle(({ty}){value}, {other});\n")
+            }
+            2 => format!("v0 ^= sub_group_{}(({ty}){value});\n", self.pick(&names)),
             0 => format!("v0 += work_group_broadcast(({ty}){value}, 0, 0, 0);\n"),
             _ => format!("v0 ^= work_group_{}(({ty}){value});\n", self.pick(&names)),
         }

@@ -59,6 +59,9 @@ impl Writer {
             13..=17 => self.store(),
             18 => self.atomic(),
             19 => self.through_pointer(),
+            20 if self.shape.grouping != Grouping::None && !self.dialect.portable => {
+                self.sub_group()
+            }
             _ => self.assignment(),
         }
     }

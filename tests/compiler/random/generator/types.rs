@@ -72,7 +72,7 @@ impl Writer {
         let scalar = match self.pick(&Scalar::ALL) {
             _ if self.rng.bool() => self.pick(&[Scalar::U32, Scalar::I32, Scalar::F32]),
             Scalar::F64 if !self.dialect.double => Scalar::F32,
-            Scalar::F16 => Scalar::F32,
+            Scalar::F16 if self.dialect.portable => Scalar::F32,
             scalar => scalar,
         };
         let is_vector = self.one_in(if self.dialect.buggy { 6 } else { 4 });

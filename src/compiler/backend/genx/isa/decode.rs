@@ -193,3 +193,25 @@ impl Word {
         self.reg(fields, ty).map(Operand::Reg)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    use crate::{Compilation, Target};
+
+    #[test]
+    fn mutated_code_is_listed() {
+        const INSTRUCTIONS: usize = 4;
+        for (target, generation) in
+            [(Target::Gen9, Generation::Gen9), (Target::Gen12Lp, Generation::Gen12)]
+        {
+            let source = include_str!("../../../../../tests/bundles/sample.cl");
+            let code = Compilation::new(source, target).unwrap().code("weigh").unwrap();
+            let samples: Vec<&[u8]> = code.chunks(INSTRUCTIONS * INST_BYTES).collect();
+            crate::mutate::fuzz(&samples, move |code| {
+                !listing(code, generation).contains("unknown")
+            });
+        }
+    }
+}

@@ -144,7 +144,7 @@ impl Simulator {
 
     /// How many objects have not been closed.
     pub fn open_objects(&self) -> usize {
-        self.shared.lock().objects.count()
+        self.shared.lock().open_objects()
     }
 
     /// While paused, submissions queue up and none starts.

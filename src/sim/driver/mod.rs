@@ -34,7 +34,7 @@ pub struct Shared {
 
 #[derive(Default)]
 pub struct File {
-    pub objects: Objects,
+    objects: Objects,
     contexts: Contexts,
     queue: VecDeque<Submission>,
     /// Submissions are numbered from 1, and finish in order.
@@ -76,6 +76,10 @@ impl Shared {
 }
 
 impl File {
+    pub fn open_objects(&self) -> usize {
+        self.objects.count()
+    }
+
     /// Counts an ioctl, and fails it if a test has asked for that.
     pub fn admit_ioctl(&mut self) -> Result<(), Errno> {
         if let Some((_, errno)) = self.failing_ioctl.take_if(|(skip, _)| *skip == 0) {

@@ -40,10 +40,11 @@
 //! |---|---|
 //! | choose a device, allocate and build | [`Context`] |
 //! | hold data, and read or write it on the host | [`Svm`], [`Slice`], [`SliceMut`] |
+//! | link nodes with pointers that kernels follow | [`Arena`], [`SvmPtr`] |
 //! | name a kernel and its parameters | [`Program`], [`Kernel`], [`In`], [`InOut`], [`Local`] |
 //! | pass vectors and structs | [`vector`], [`c_struct!`] |
 //! | set arguments by name | [`Args`] |
-//! | launch, copy, fill and free | [`Queue`], [`Grid`] |
+//! | launch, copy, fill and free | [`Queue`], [`Grid`], [`Rect`] |
 //! | wait, time, cancel or set a deadline | [`Event`] |
 //! | find out what went wrong | [`Error`], [`Fault`] |
 //!

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::{Error, Result};
 use crate::device::Counts;
-use crate::exec::{self, Cause, Command, Status, Timings};
+use crate::exec::{self, Cause, Command, Status, Timings, Transcript};
 
 /// A command that has been enqueued: `.await` it on any executor, or call [`wait`](Self::wait).
 ///
@@ -30,12 +30,20 @@ use crate::exec::{self, Cause, Command, Status, Timings};
 #[doc(alias = "cl_event")]
 pub struct Event {
     pub(super) command: Arc<Command>,
+    transcript: Option<Arc<Transcript>>,
     waker_key: Option<usize>,
 }
 
 impl Event {
     pub(super) fn new(command: Arc<Command>) -> Self {
-        Self { command, waker_key: None }
+        Self::with_transcript(command, None)
+    }
+
+    pub(super) fn with_transcript(
+        command: Arc<Command>,
+        transcript: Option<Arc<Transcript>>,
+    ) -> Self {
+        Self { command, transcript, waker_key: None }
     }
 
     /// Blocks until the command has ended. The calling thread may help to run it.
@@ -57,6 +65,27 @@ impl Event {
     /// When the command entered each state.
     pub fn timings(&self) -> Timings {
         self.command.timings()
+    }
+
+    /// What the kernel printed with `printf`. It is empty until the launch has ended.
+    ///
+    /// By then the text has also gone to standard output, unless the queue was
+    /// [quiet](crate::Queue::quiet). A launch that faults or is stopped keeps what it had printed.
+    ///
+    /// ```
+    /// # #[cfg(feature = "compiler")] {
+    /// let ctx = cruller::Context::new()?;
+    /// let source = r#"kernel void greet() { printf("item %d\n", get_global_id(0)); }"#;
+    /// let greet = ctx.build(source).wait()?.kernel::<()>("greet")?;
+    /// let greeted = ctx.queue().quiet().launch(&greet, 2, ())?;
+    /// greeted.wait()?;
+    /// assert_eq!(greeted.printed(), "item 0\nitem 1\n");
+    /// # }
+    /// # Ok::<(), cruller::Error>(())
+    /// ```
+    #[doc(alias = "printf")]
+    pub fn printed(&self) -> String {
+        self.transcript.as_ref().map(|transcript| transcript.text()).unwrap_or_default()
     }
 
     /// What a simulator executed for this launch, once it has ended. `None` on other devices.
@@ -93,14 +122,14 @@ impl Future for Event {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        let Self { command, waker_key } = self.get_mut();
+        let Self { command, waker_key, .. } = self.get_mut();
         command.poll(waker_key, context.waker()).map_err(Error::observe)
     }
 }
 
 impl Clone for Event {
     fn clone(&self) -> Self {
-        Self::new(self.command.clone())
+        Self::with_transcript(self.command.clone(), self.transcript.clone())
     }
 }
 

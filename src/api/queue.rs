@@ -33,6 +33,7 @@ pub struct Queue {
     backlog: Arc<Backlog>,
     after: SmallVec<[Arc<Command>; 1]>,
     arbitration: Option<Arbitration>,
+    quiet: bool,
 }
 
 impl Queue {
@@ -40,7 +41,13 @@ impl Queue {
     pub const DEPTH: usize = 1024;
 
     pub(super) fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, backlog: Arc::default(), after: SmallVec::new(), arbitration: None }
+        Self {
+            engine,
+            backlog: Arc::default(),
+            after: SmallVec::new(),
+            arbitration: None,
+            quiet: false,
+        }
     }
 
     /// This queue, with each command also waiting for `event`, which may be another context's.
@@ -67,6 +74,12 @@ impl Queue {
             return Err(Error::Arbitration { device: info.name, policy });
         }
         Ok(Self { arbitration: Some(policy), ..self.clone() })
+    }
+
+    /// This queue, with what kernels print kept from standard output. [`Event::printed`] has it.
+    #[must_use = "only commands enqueued on the result are quiet"]
+    pub fn quiet(&self) -> Self {
+        Self { quiet: true, ..self.clone() }
     }
 
     /// Runs `kernel` once for each work-item of `grid`.
@@ -241,8 +254,9 @@ impl Queue {
         self.own(to.region())
     }
 
-    pub(super) fn enqueue(&self, plan: Plan) -> Event {
-        Event::new(Command::enqueue(plan, &self.after, Some(&self.backlog)))
+    pub(super) fn enqueue(&self, mut plan: Plan) -> Event {
+        let transcript = plan.transcript(self.quiet);
+        Event::with_transcript(Command::enqueue(plan, &self.after, Some(&self.backlog)), transcript)
     }
 }
 

@@ -95,7 +95,7 @@ pub struct Recorder<'q> {
 }
 
 impl Recorder<'_> {
-    /// As [`Queue::launch`]. A kernel that calls `printf` cannot be recorded.
+    /// As [`Queue::launch`].
     pub fn launch<'a, P>(
         &mut self,
         kernel: &Kernel<P>,

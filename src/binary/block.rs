@@ -59,6 +59,8 @@ pub enum Role {
     Arena,
     /// The program's own variables. The type's size is theirs, or 0 if the kernel uses none.
     Variables,
+    /// The [buffer](super::printing) of `printf`. Its slot is filled as the launch starts.
+    Printing,
 }
 
 /// The record through which a launch is stopped and reports its first fault.
@@ -97,6 +99,12 @@ pub struct Slots {
 }
 
 impl Slots {
+    /// The offset of the first slot with this role, if there is one.
+    pub fn of_role(signature: &Signature, role: Role) -> Option<u32> {
+        let position = signature.implicit.iter().position(|(its, _)| *its == role)?;
+        Some(Self::of(signature).offsets[signature.params.len() + position])
+    }
+
     /// Lays out the parameters of `signature`.
     pub fn of(signature: &Signature) -> Self {
         let mut end = HEADER_BYTES;

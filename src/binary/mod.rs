@@ -7,6 +7,7 @@ mod facts;
 mod genx;
 pub mod image;
 mod kernel;
+pub mod printing;
 mod signature;
 pub mod stored;
 mod target;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ImageKind;
 use super::block::Role;
+use super::printing::Printing;
 
 /// A kernel's name and parameters.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +21,10 @@ pub struct Signature {
     #[doc(hidden)]
     #[serde(default)]
     pub implicit: Vec<(Role, Param)>,
+    /// Set if the kernel calls `printf`.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub printing: Option<Printing>,
     /// What the program's [variables](Role::Variables) start as. Zeros follow.
     #[doc(hidden)]
     #[serde(with = "serde_bytes")]

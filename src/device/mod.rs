@@ -179,6 +179,11 @@ pub enum Op {
 }
 
 impl Op {
+    /// Whether it calls `printf`. It then lacks a buffer, and must be started by the printer.
+    pub fn prints(&self) -> bool {
+        matches!(self, Self::Launch(launch) if launch.kernel.compiled.signature.printing.is_some())
+    }
+
     /// Whether it stays within its memory whatever data it finds.
     pub fn is_checked(&self) -> bool {
         !matches!(self, Self::Launch(launch) if !launch.kernel.compiled.checked)

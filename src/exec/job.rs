@@ -9,6 +9,7 @@ use super::drivers::Drivers;
 use super::failure::Incident;
 use super::fault::Evidence;
 use super::plan::{Accesses, Action};
+use super::printer::{self, Transcript};
 use super::region::Access;
 use super::trace::Trace;
 use super::watch::Watcher;
@@ -20,6 +21,8 @@ pub struct Job {
     action: Action,
     accesses: Accesses,
     evidence: Option<Evidence>,
+    /// Set if it calls `printf`.
+    transcript: Option<Arc<Transcript>>,
     remains: Remains,
 }
 
@@ -33,15 +36,23 @@ impl Command {
     /// Enqueues `plan` after the commands that it conflicts with and those in `after`.
     ///
     /// Two calls whose plans conflict must not overlap in time; the API's borrows see to that.
-    pub fn enqueue(plan: Plan, after: &[Arc<Self>], backlog: Option<&Arc<Backlog>>) -> Arc<Self> {
-        let Plan { engine, action, accesses } = plan;
+    pub fn enqueue(
+        mut plan: Plan,
+        after: &[Arc<Self>],
+        backlog: Option<&Arc<Backlog>>,
+    ) -> Arc<Self> {
+        let transcript = plan.transcript(false);
+        let Plan { engine, action, accesses, .. } = plan;
         let evidence = match &action {
             Action::One(Op::Launch(launch)) if launch.can_fault() => Some(Evidence::of(launch)),
             _ => None,
         };
         let trace = Trace::begin(engine.device().info().name, &action);
         let remains = Remains { trace, _ticket: backlog.map(Backlog::enter) };
-        Self::begin(Box::new(Job { engine, action, accesses, evidence, remains }), after)
+        Self::begin(
+            Box::new(Job { engine, action, accesses, evidence, transcript, remains }),
+            after,
+        )
     }
 }
 
@@ -73,6 +84,7 @@ impl Job {
     /// Whether it is over sooner than another thread could be given it.
     pub fn is_brief(&self) -> bool {
         match &self.action {
+            _ if self.transcript.is_some() => false,
             Action::Nothing => true,
             Action::One(op) => self.engine.device().is_brief(op),
             Action::Replay(sequence) => sequence.is_brief(),
@@ -110,6 +122,7 @@ impl Job {
     /// Puts it in one of the device's lanes, behind `earlier`, if the device will take it.
     pub fn enqueue(&self, earlier: &[Place]) -> Option<Placed> {
         match &self.action {
+            _ if self.transcript.is_some() => None,
             Action::Nothing => None,
             Action::One(op) => self.engine.device().enqueue(op, earlier),
             Action::Replay(sequence) => sequence.enqueue(earlier),
@@ -118,11 +131,13 @@ impl Job {
 
     pub fn start(&mut self) -> Result<Arc<dyn Work>, DeviceError> {
         let work = match &self.action {
-            Action::Replay(sequence) => return Ok(sequence.start()),
+            Action::Replay(sequence) => return Ok(sequence.start(self.transcript.clone())),
             Action::Nothing => task(|| Ok(())),
             Action::One(_) => {
                 let Action::One(op) = std::mem::take(&mut self.action) else { unreachable!() };
-                contain(|| self.engine.device().start(op)).map_err(DeviceError::Failed)??
+                let start =
+                    || printer::start(&**self.engine.device(), op, self.transcript.as_ref());
+                contain(start).map_err(DeviceError::Failed)??
             }
         };
         Ok(work.into())

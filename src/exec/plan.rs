@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::region::{Access, Mode};
 use super::sequence::Sequence;
-use super::{Engine, Region};
+use super::{Engine, Region, Transcript};
 use crate::device::{Advice, Launch, Op, Rect, Span};
 
 /// The uses that order a command. None is empty.
@@ -17,6 +17,7 @@ pub struct Plan {
     pub(super) engine: Arc<Engine>,
     pub(super) action: Action,
     pub(super) accesses: Accesses,
+    pub(super) transcript: Option<Arc<Transcript>>,
 }
 
 #[derive(Default)]
@@ -93,6 +94,16 @@ impl Plan {
         Self::new(engine, Some(Op::Free(span.memory)), [access])
     }
 
+    /// Where its kernels will print, if any does. The first call settles whether it is `quiet`.
+    pub fn transcript(&mut self, quiet: bool) -> Option<Arc<Transcript>> {
+        let prints = match &self.action {
+            Action::Nothing => false,
+            Action::One(op) => op.prints(),
+            Action::Replay(sequence) => sequence.prints(),
+        };
+        prints.then(|| self.transcript.get_or_insert_with(|| Transcript::new(quiet)).clone())
+    }
+
     fn on(region: Region, mode: Mode, op: impl FnOnce(Span) -> Op) -> Self {
         let engine = region.engine().clone();
         let (span, access) = region.used_for(mode);
@@ -104,6 +115,7 @@ impl Plan {
             engine,
             action: op.map_or(Action::Nothing, Action::One),
             accesses: uses.into_iter().filter(|access| !access.is_empty()).collect(),
+            transcript: None,
         }
     }
 }

@@ -96,13 +96,23 @@ impl Script {
         }
         let engine = self.engine.clone();
         if self.ops.is_empty() {
-            return Ok(Plan { engine, action: Action::Nothing, accesses: Accesses::new() });
+            return Ok(Plan {
+                engine,
+                action: Action::Nothing,
+                accesses: Accesses::new(),
+                transcript: None,
+            });
         }
         let (sequence, accesses) = self.sealed.get_or_insert_with(|| {
             let sequence = Sequence::new(engine.device().clone(), self.ops.clone());
             (Arc::new(sequence), self.footprints.values().flat_map(Footprint::accesses).collect())
         });
-        Ok(Plan { engine, action: Action::Replay(sequence.clone()), accesses: accesses.clone() })
+        Ok(Plan {
+            engine,
+            action: Action::Replay(sequence.clone()),
+            accesses: accesses.clone(),
+            transcript: None,
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::{Condvar, Mutex};
 
 use super::contain;
+use super::printer::{self, Transcript};
 use super::sync::{LINGER, linger};
 use crate::device::{
     Device, DeviceError, Driver, Ending, Launch, Op, Outcome, Place, Placed, Recorded, Report,
@@ -24,6 +25,7 @@ pub struct Sequence {
     ops: Vec<Op>,
     checked: bool,
     all_brief: bool,
+    prints: bool,
 }
 
 impl Sequence {
@@ -31,7 +33,8 @@ impl Sequence {
     pub fn new(device: Arc<dyn Device>, ops: Vec<Op>) -> Self {
         let checked = ops.iter().all(Op::is_checked);
         let all_brief = ops.iter().all(|op| device.is_brief(op));
-        Self { device, recorded: OnceLock::new(), ops, checked, all_brief }
+        let prints = ops.iter().any(Op::prints);
+        Self { device, recorded: OnceLock::new(), ops, checked, all_brief, prints }
     }
 
     /// The launch at `step`, if that is one.
@@ -46,6 +49,10 @@ impl Sequence {
         self.checked
     }
 
+    pub(super) fn prints(&self) -> bool {
+        self.prints
+    }
+
     pub(super) fn is_brief(&self) -> bool {
         self.all_brief && self.ops.len() <= MOST_BRIEF_STEPS
     }
@@ -56,15 +63,16 @@ impl Sequence {
     }
 
     /// As [`Device::start`].
-    pub(super) fn start(self: &Arc<Self>) -> Arc<dyn Work> {
+    pub(super) fn start(self: &Arc<Self>, transcript: Option<Arc<Transcript>>) -> Arc<dyn Work> {
         let (progress, turn, moved) = Default::default();
-        Arc::new(Stepping { sequence: self.clone(), progress, turn, moved })
+        Arc::new(Stepping { sequence: self.clone(), transcript, progress, turn, moved })
     }
 }
 
 /// Runs a sequence a step at a time. The threads that drive it stay from one step to the next.
 struct Stepping {
     sequence: Arc<Sequence>,
+    transcript: Option<Arc<Transcript>>,
     progress: Mutex<Progress>,
     /// Rises, under the lock, when there is a new step to join and at the end.
     turn: AtomicUsize,
@@ -89,7 +97,8 @@ impl Stepping {
             if self.progress.lock().stopped {
                 return self.end(step, Ok(Report { ending: Ending::Stopped, ..Report::default() }));
             }
-            let work = match contain(|| device.start(op.clone())).map_err(DeviceError::Failed) {
+            let start = || printer::start(&**device, op.clone(), self.transcript.as_ref());
+            let work = match contain(start).map_err(DeviceError::Failed) {
                 Ok(Ok(work)) => work,
                 Ok(Err(error)) | Err(error) => return self.end(step, Err(error)),
             };

@@ -17,11 +17,13 @@ pub fn stable_words(signature: &Signature, slots: &Slots) -> Vec<u32> {
     let fields = [GLOBAL_SIZE, GLOBAL_OFFSET, ENQUEUED_SIZE, GROUP_COUNT, GROUP_SIZE];
     let header =
         fields.into_iter().flat_map(|field| (0..3).map(move |axis| axis_word(field, axis)));
+    let printing = Slots::of_role(signature, block::Role::Printing);
     let params = signature.all_params().zip(&slots.offsets).flat_map(|(param, &slot)| {
         let bytes = match (param.kind, &param.data.shape) {
             (ParamKind::Value, Shape::Vector(scalar, 1)) if !scalar.is_float() => {
                 slot..slot + scalar.size()
             }
+            _ if Some(slot) == printing => slot..slot,
             (_, Shape::Sampler) => slot..slot + WORD,
             (_, Shape::Image(_)) => slot + block::SLOT_SIZE..slot + ImageDescriptor::END,
             (ParamKind::Value, _) => slot..slot,

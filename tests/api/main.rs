@@ -21,6 +21,7 @@ mod memory;
 mod misuse;
 mod model;
 mod ordering;
+mod printf;
 mod process;
 mod replay;
 mod scenarios;

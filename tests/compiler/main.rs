@@ -3,6 +3,7 @@
 
 #[path = "../shared/commands.rs"]
 mod commands;
+mod darktable;
 mod language;
 mod maths;
 mod overloads;

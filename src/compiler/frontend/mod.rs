@@ -6,6 +6,7 @@
 mod cfg;
 mod clang;
 mod features;
+mod format;
 mod headers;
 mod import;
 mod includes;

@@ -163,7 +163,7 @@ impl<'a> Runner<'a> {
                 None => args.set(index, Arg::untyped(buffer))?,
             };
         }
-        let launched = self.context.queue().launch(&kernel, grid(case)?, args)?;
+        let launched = self.context.queue().quiet().launch(&kernel, grid(case)?, args)?;
         launched.with_timeout(self.timeout).wait()?;
         case.outputs
             .iter()

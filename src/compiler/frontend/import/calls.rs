@@ -30,6 +30,9 @@ impl<'a> Importer<'a, '_> {
         if callee.is_defined() {
             return self.call_whole(call, callee, operands);
         }
+        if symbol == "printf" {
+            return self.printf(call, operands);
+        }
         let name = demangle(&symbol).map_or(&*symbol, |(name, _)| name);
         let is_ours = self.calls.last().is_some_and(|caller| {
             self.modules.builtins.function(&caller.function.name()) == Some(caller.function)

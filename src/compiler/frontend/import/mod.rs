@@ -13,6 +13,7 @@ mod images;
 mod intrinsics;
 mod memory;
 mod operations;
+mod printf;
 mod variables;
 
 use rustc_hash::FxHashMap;
@@ -110,7 +111,9 @@ pub fn kernel<'a>(
         arguments.push(importer.argument(function, position, param, slot)?);
     }
     importer.inline(function, arguments)?;
-    Ok(importer.new.finish())
+    let mut kernel = importer.new.finish();
+    printf::describe(&mut kernel);
+    Ok(kernel)
 }
 
 impl<'a> Importer<'a, '_> {

@@ -84,9 +84,13 @@ impl<'a> Origins<'a> {
 pub fn resolve_pointers(kernel: &Kernel) -> Kernel {
     let origins = Origins::of(kernel);
     let mut reachable = origins.addressed();
+    let printing = block::Slots::of_role(&kernel.signature, block::Role::Printing);
     let is_named = |id: &RegionId| {
         kernel.region(*id).space == Space::Global
-            && kernel.region(*id).slot.is_some_and(|slot| slot != block::STATUS)
+            && kernel
+                .region(*id)
+                .slot
+                .is_some_and(|slot| slot != block::STATUS && Some(slot) != printing)
             && kernel.image_kind(*id).is_none()
     };
     reachable.extend((0..kernel.regions.len() as u32).map(RegionId).filter(is_named));

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 /// makes those that it is not given, and takes the nearest legal one to any that it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Choice {
+    /// Whether a kernel is laid over another grid, where one seems to suit it better.
+    Regrid(bool),
     /// CPU: the lanes of a vector; 1 is scalar code.
     Lanes(u32),
     /// The work-items along each axis that one lane or GPU thread runs.
@@ -24,6 +26,8 @@ pub enum Choice {
     Tally(bool),
     /// CPU: whether instructions are ordered to hide latency, rather than to spare registers.
     Interleave(bool),
+    /// CPU: whether scattered lanes use the gather and scatter instructions, or one access each.
+    Gather(bool),
     /// Whether a loop that items leave at different times runs without masks until the first does.
     InStep(bool),
     /// NVIDIA: the registers that a thread may use.

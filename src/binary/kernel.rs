@@ -51,6 +51,37 @@ pub struct Tiling {
     /// The work-items along each axis that one GPU thread or lane runs. A dispatched group has
     /// its size divided by this many threads; the division is exact.
     pub items_per_thread: [u32; 3],
+    /// Set, with `group`, if those groups cover another grid than the user's.
+    #[serde(default)]
+    pub regrid: Option<Regrid>,
+}
+
+/// Another grid with the same work-items, in which neighbours along x suit the kernel better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Regrid {
+    /// This axis and x change places.
+    Swapped(u8),
+    /// A grid of one axis, with no offset, is cut into rows of this length.
+    Rows(u32),
+}
+
+impl Regrid {
+    /// The size of the new grid, given the user's.
+    pub fn size(self, mut size: [u32; 3]) -> [u32; 3] {
+        match self {
+            Self::Swapped(axis) => size.swap(0, axis.into()),
+            Self::Rows(row) => size = [row, size[0].div_ceil(row), 1],
+        }
+        size
+    }
+
+    /// The user's global id for an item of the new grid.
+    pub fn user_id(self, id: [u32; 3]) -> [u32; 3] {
+        match self {
+            Self::Swapped(_) => self.size(id),
+            Self::Rows(row) => [id[1].wrapping_mul(row).wrapping_add(id[0]), 0, 0],
+        }
+    }
 }
 
 /// The device-specific part of a kernel's description.
@@ -61,7 +92,8 @@ pub enum Layout {
     ///
     /// `arena` is the calling worker's own, aligned to 128. It holds `workspace_bytes` for the
     /// code's private arrays and spills, and then the local memory. Local memory must be zeroed
-    /// before a worker's first call of each launch; the workspace need not be.
+    /// before a worker's first call of each launch; the workspace need not be. The worker must
+    /// run `sfence` after its last call.
     Cpu {
         /// The size of the workspace, a multiple of 128.
         workspace_bytes: u64,

@@ -17,6 +17,6 @@ pub use choice::Choice;
 pub use facts::Facts;
 pub use genx::GenLayout;
 pub use image::ImageKind;
-pub use kernel::{CompiledKernel, Layout, Site, SiteKind, Tiling};
+pub use kernel::{CompiledKernel, Layout, Regrid, Site, SiteKind, Tiling};
 pub use signature::{DataType, Param, ParamKind, Scalar, Shape, Signature};
 pub use target::Target;

@@ -102,7 +102,9 @@ impl Launch {
     pub fn pieces(&self) -> SmallVec<[Piece; 1]> {
         match self.kernel.compiled.tiling.group {
             Some(size) => {
-                let count = Range3 { group: size, ..self.range }.group_count();
+                let (regrid, global) = (self.kernel.compiled.tiling.regrid, self.range.global);
+                let global = regrid.map_or(global, |regrid| regrid.size(global));
+                let count = Range3 { group: size, global, ..self.range }.group_count();
                 smallvec![Piece { first: [0; 3], count, size }]
             }
             None => self.range.pieces(),

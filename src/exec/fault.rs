@@ -152,8 +152,9 @@ impl Evidence {
 
     /// Explains what the kernel reported.
     pub fn explain(&self, check: FailedCheck) -> Cause {
-        let CompiledKernel { signature, sites, .. } = &self.kernel.compiled;
+        let CompiledKernel { signature, sites, tiling, .. } = &self.kernel.compiled;
         let FailedCheck { site, offset, item } = check;
+        let item = tiling.regrid.map_or(item, |regrid| regrid.user_id(item));
         let Some(site) = sites.get(site as usize) else {
             let reason = format!("kernel `{}` reported unknown site {site}", signature.name);
             return Cause::Device(DeviceError::Failed(reason));

@@ -46,7 +46,7 @@ impl Switches {
                 return Err(format!(
                     "unknown switch `{word}` in {}; the switches are simd8, simd16, simd32, spill, \
                      hasty, pack, lanesN, tileXxY, groupXxY, unrollN, adjacent, apart, stream, prefetch, \
-                     tally, no-tally, in-step, untuned, generic and specialised",
+                     tally, no-tally, gather, no-gather, in-step, untuned, generic and specialised",
                     Self::VARIABLE
                 ));
             }
@@ -72,6 +72,7 @@ fn choice(word: &str) -> Option<Choice> {
         ("stream", []) => Choice::Stream(true),
         ("prefetch", []) => Choice::Prefetch(true),
         ("tally" | "no-tally", []) => Choice::Tally(name == "tally"),
+        ("gather" | "no-gather", []) => Choice::Gather(name == "gather"),
         ("in-step", []) => Choice::InStep(true),
         _ => return None,
     })

@@ -6,15 +6,19 @@ mod llvm;
 mod ptx;
 mod tiles;
 
+use self::llvm::Machine;
+use self::tiles::Chosen;
+use super::lanes::passes::{better_grid, find_global_ids};
 use super::lanes::{self, Kernel, Plan, Space};
 use super::{CompileError, Settings};
-use crate::binary::{CompiledKernel, Facts, Layout, Target, Tiling};
+use crate::binary::{Choice, CompiledKernel, Facts, Layout, Regrid, Target, Tiling};
 
 /// One variant of a kernel, as far as the lane IR takes it.
 #[derive(Debug)]
 pub struct Variant<'a> {
     pub kernel: Kernel,
     plan: Plan,
+    regrid: Option<Regrid>,
     target: Target,
     facts: &'a Facts,
     settings: &'a Settings,
@@ -28,14 +32,32 @@ impl<'a> Variant<'a> {
         facts: &'a Facts,
         settings: &'a Settings,
     ) -> Result<Self, CompileError> {
-        let specialised = lanes::specialise(source, facts);
-        let plan = match target {
+        let specialised = find_global_ids(lanes::specialise(source, facts));
+        let (is_gen, chosen) =
+            (matches!(target, Target::Gen9 | Target::Gen12Lp), Chosen::of(&settings.choices));
+        let (regrid, specialised) =
+            match (!is_gen && chosen.regrid != Some(false)).then(|| better_grid(&specialised)) {
+                Some(Some((regrid, laid_out))) => (Some(regrid), laid_out),
+                _ => (None, specialised),
+            };
+        let mut plan = match target {
             Target::Gen9 | Target::Gen12Lp => genx::plan(&specialised),
             Target::Nvidia => ptx::plan(&specialised, settings),
             _ => cpu::plan(&specialised, target, &settings.choices),
         };
+        if regrid.is_some() && settings.choices.is_empty() {
+            plan.untried.insert(0, Choice::Regrid(false));
+        }
         let kernel = lanes::prepare(&specialised, &plan, target, !settings.unchecked)?;
-        Ok(Self { kernel, plan, target, facts, settings, steps: lanes::most_steps(&specialised) })
+        Ok(Self {
+            kernel,
+            plan,
+            regrid,
+            target,
+            facts,
+            settings,
+            steps: lanes::most_steps(&specialised),
+        })
     }
 
     pub fn compile(self) -> Result<CompiledKernel, CompileError> {
@@ -67,7 +89,7 @@ impl<'a> Variant<'a> {
             checked: !self.settings.unchecked,
             steps: self.steps,
             local_bytes,
-            tiling: Tiling { group: self.plan.group, items_per_thread },
+            tiling: Tiling { group: self.plan.group, items_per_thread, regrid: self.regrid },
             layout,
             untried: self.plan.untried,
         })
@@ -85,7 +107,16 @@ impl<'a> Variant<'a> {
     fn through_llvm(&self, as_text: bool) -> Result<Vec<u8>, CompileError> {
         let (machine, ir) = match self.target {
             Target::Nvidia => (ptx::MACHINE, ptx::lower(&self.kernel, &self.plan)),
-            target => (cpu::machine(target), cpu::lower(&self.kernel, target, &self.plan)),
+            target => {
+                let joins_scalars = cpu::has_short_vectors(&self.kernel, &self.plan);
+                let ir = cpu::lower(
+                    &self.kernel,
+                    target,
+                    &self.plan,
+                    &Chosen::of(&self.settings.choices),
+                );
+                (Machine { joins_scalars, ..cpu::machine(target) }, ir)
+            }
         };
         machine.generate(&ir, as_text, self.settings.hasty).map_err(|reason| {
             if cpu::is_frame_too_large(&reason) {

@@ -12,6 +12,7 @@ const MAX_TRIED_SIZE: usize = 6000;
 /// The last [`Choice`] of each kind.
 #[derive(Debug, Default)]
 pub struct Chosen {
+    pub regrid: Option<bool>,
     pub lanes: Option<u32>,
     pub tile: Option<[u32; 3]>,
     pub adjacent: Option<bool>,
@@ -21,6 +22,7 @@ pub struct Chosen {
     pub prefetch: Option<bool>,
     pub tally: Option<bool>,
     pub interleave: Option<bool>,
+    pub gather: Option<bool>,
     pub in_step: Option<bool>,
     pub registers: Option<u32>,
 }
@@ -30,6 +32,7 @@ impl Chosen {
         let mut chosen = Self::default();
         for &choice in choices {
             match choice {
+                Choice::Regrid(regrid) => chosen.regrid = Some(regrid),
                 Choice::Lanes(lanes) => chosen.lanes = Some(lanes),
                 Choice::Tile(tile) => chosen.tile = Some(tile),
                 Choice::Adjacent(adjacent) => chosen.adjacent = Some(adjacent),
@@ -39,6 +42,7 @@ impl Chosen {
                 Choice::Prefetch(prefetch) => chosen.prefetch = Some(prefetch),
                 Choice::Tally(tally) => chosen.tally = Some(tally),
                 Choice::Interleave(interleave) => chosen.interleave = Some(interleave),
+                Choice::Gather(gather) => chosen.gather = Some(gather),
                 Choice::InStep(in_step) => chosen.in_step = Some(in_step),
                 Choice::Registers(registers) => chosen.registers = Some(registers),
             }

@@ -199,6 +199,17 @@ impl Op {
         }
     }
 
+    /// What this unsigned division or remainder divides by, given its constant second operand.
+    pub fn divisor(self, constant: i64) -> Option<i64> {
+        match self {
+            Self::DivUnsigned | Self::RemUnsigned => Some(constant),
+            Self::ShrUnsigned => 1i64.checked_shl(constant.try_into().ok()?),
+            Self::And => constant.checked_add(1).filter(|modulus| modulus.count_ones() == 1),
+            _ => None,
+        }
+        .filter(|&divisor| divisor > 0)
+    }
+
     pub const fn is_commutative(self) -> bool {
         use Op::*;
         matches!(

@@ -73,6 +73,8 @@ pub struct Profile {
     /// Whether it has private arrays or collectives of floats, which only a CPU can pack.
     pub has_item_state: bool,
     pub has_scan: bool,
+    /// Whether it loads short vectors, such as `float4`, from scattered places.
+    pub has_short_vectors: bool,
 }
 
 impl Profile {
@@ -210,6 +212,7 @@ impl Profiler<'_> {
             (profile.strided, profile.row_bytes) =
                 (profile.strided + elements, profile.row_bytes.max(bytes));
         }
+        profile.has_short_vectors |= access.count() > 2 && access.width >= 4 && stride.is_none();
         profile.has_item_state |= is_private;
     }
 

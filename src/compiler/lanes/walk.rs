@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Access, AccessKind, Block, Kernel, RegionId, Space, Stmt, Value};
+use super::{Access, AccessKind, Block, Kernel, Op, RegionId, Space, Stmt, Value};
 
 /// What a memory access costs, in the units of [`Op::cost`](super::Op::cost).
 const ACCESS_COST: usize = 2;
@@ -171,5 +171,14 @@ impl Kernel {
             is_argument && !publishes && others.iter().all(|access| access.region != id)
         });
         outputs
+    }
+
+    /// An integer as another one times a constant, wrapping.
+    pub fn as_multiple(&self, value: Value) -> Option<(Value, i64)> {
+        match self.op(value)? {
+            (Op::Mul, &[a, b]) if self.ty(a).is_integer() => Some((a, self.signed_constant(b)?)),
+            (Op::Shl, &[a, b]) => Some((a, 1 << self.constant(b).filter(|&count| count < 31)?)),
+            _ => None,
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Running a launch's groups on the threads that drive it.
 #![allow(unsafe_code)]
 
+use std::arch::x86_64::_mm_sfence;
 use std::cell::Cell;
 use std::ops::Range;
 use std::ptr;
@@ -78,6 +79,8 @@ impl Run {
                 first = end;
             }
         }
+        // SAFETY: every x86-64 processor has SSE. The kernel's stores may have gone past the cache.
+        unsafe { _mm_sfence() };
         if arena.bytes() <= LARGEST_KEPT_ARENA {
             // A thread that is ending has nowhere to keep it.
             let _ = ARENA.try_with(|kept| kept.set(Some(arena)));

@@ -125,7 +125,7 @@ pub(super) fn compiled(generation: Generation) -> CompiledKernel {
         checked: false,
         steps: None,
         local_bytes: 0,
-        tiling: Tiling { group: None, items_per_thread: [1; 3] },
+        tiling: Tiling { group: None, items_per_thread: [1; 3], regrid: None },
         untried: Vec::new(),
         layout: Layout::Gen(layout),
     }

@@ -66,9 +66,9 @@ impl Cpu<'_> {
     }
 
     fn every_lane(&mut self, access: &Access, data: &[Reg]) -> Vec<Reg> {
-        let index = self.vector(access.index);
-        (0..self.lanes).fold(self.zeros(access), |results, lane| {
-            self.one_lane(access, &index, data, &Ty::I32.constant(lane.into()), &results)
+        let indices = self.lane_indices(access.index).into_iter().zip(0..);
+        indices.fold(self.zeros(access), |results, (index, lane)| {
+            self.one_lane(access, &index, data, &Ty::I32.constant(lane), &results)
         })
     }
 

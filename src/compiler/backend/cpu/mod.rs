@@ -18,10 +18,11 @@ pub use plan::plan;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::llvm::{Edge, Lowering, Machine, Reg, Ty, Writer};
+use super::tiles::Chosen;
 use crate::binary::{CompiledKernel, Target};
 use crate::compiler::lanes::passes::Tally;
 use crate::compiler::lanes::{
-    Kernel, Op, Plan, RegionId, Scope, Space, Step, Stmt, Type, Value, Variance,
+    Access, Kernel, Op, Plan, RegionId, Scope, Space, Step, Stmt, Type, Value, Variance,
 };
 
 /// The alignment of the workspace, and so of the local memory after it.
@@ -29,6 +30,8 @@ const ARENA_ALIGN: u64 = 128;
 /// A kernel also runs on the thread that waits for it, which usually has a stack of 2 MiB.
 pub const MAX_FRAME_BYTES: u32 = 1 << 20;
 
+/// The search for scalars to join takes time that grows faster than the code.
+const MAX_JOINED_SIZE: usize = 2000;
 /// LLVM orders instructions by their latency only when it tunes for a core that does not reorder.
 const IN_ORDER: &str = r#""tune-cpu"="bonnell""#;
 
@@ -38,7 +41,7 @@ pub fn machine(target: Target) -> Machine {
         Target::X86V3 => ("x86-64-v3", "+fast-gather"),
         _ => ("x86-64", ""),
     };
-    Machine { triple: "x86_64-unknown-linux-gnu", processor, features }
+    Machine { triple: "x86_64-unknown-linux-gnu", processor, features, joins_scalars: false }
 }
 
 /// The lanes of 32 bits in a vector register.
@@ -50,12 +53,20 @@ const fn vector_lanes(target: Target) -> u32 {
     }
 }
 
+/// Whether scalar code works on short vectors, such as `float4`, that one register could hold.
+pub fn has_short_vectors(kernel: &Kernel, plan: &Plan) -> bool {
+    let is_short_vector = |access: &&Access| access.count() > 1 && access.writes();
+    plan.lanes == Some(1)
+        && kernel.body.size(kernel) <= MAX_JOINED_SIZE
+        && kernel.body.accesses().iter().any(is_short_vector)
+}
+
 pub fn workspace_bytes(kernel: &Kernel) -> u64 {
     kernel.space_bytes(Space::Workspace).next_multiple_of(ARENA_ALIGN)
 }
 
 /// The LLVM IR of a function that runs a row of groups.
-pub fn lower(kernel: &Kernel, target: Target, plan: &Plan) -> String {
+pub fn lower(kernel: &Kernel, target: Target, plan: &Plan, chosen: &Chosen) -> String {
     let mut cpu = Cpu {
         kernel,
         target,
@@ -74,6 +85,7 @@ pub fn lower(kernel: &Kernel, target: Target, plan: &Plan) -> String {
         prefetched: FxHashSet::default(),
         tallies: plan.tallies.clone(),
         exits: Vec::new(),
+        gathers: chosen.gather,
     };
     cpu.out.line(scattered::SPARE_MEMORY.to_owned());
     cpu.find_bases();
@@ -99,16 +111,12 @@ pub fn lower(kernel: &Kernel, target: Target, plan: &Plan) -> String {
     cpu.close_tallies(&tallied);
     cpu.record_fault();
 
-    let mut out = cpu.out;
-    if !cpu.streamed.is_empty() {
-        out.call(None, "x86.sse.sfence", &[]);
-    }
     let heading = format!(
         "define void @{}(ptr %block, ptr %arena, i32 %x_begin, i32 %x_end, i32 %y, i32 %z)",
         CompiledKernel::ENTRY
     );
     let schedule = if plan.interleave { IN_ORDER } else { "" };
-    out.finish(&heading, &format!("{} {schedule}", attributes()))
+    cpu.out.finish(&heading, &format!("{} {schedule}", attributes()))
 }
 
 fn attributes() -> String {
@@ -140,6 +148,8 @@ struct Cpu<'a> {
     /// Each region, index and cache line that is prefetched already.
     prefetched: FxHashSet<(RegionId, Value, i32)>,
     tallies: Vec<Tally>,
+    /// See [`Choice::Gather`](crate::binary::Choice::Gather).
+    gathers: Option<bool>,
     /// The blocks in which a check has failed, with the fault's details.
     exits: Vec<Edge>,
 }

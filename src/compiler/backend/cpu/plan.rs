@@ -108,6 +108,8 @@ impl Planner<'_> {
         let offers = [
             other_lanes.filter(|_| chosen.tile.is_none()).map(Choice::Lanes),
             is_open(chosen.tally, cells > 0).then_some(Choice::Tally(!is_tallied)),
+            is_open(chosen.gather, profile.scattered > 0.0 && lanes > 1)
+                .then_some(Choice::Gather(self.width < 16)),
             is_open(chosen.stream, streams).then_some(Choice::Stream(!plan.stream)),
             is_open(chosen.prefetch, profile.argument_bytes > CORE_CACHE_BYTES)
                 .then_some(Choice::Prefetch(!plan.prefetch)),
@@ -145,7 +147,8 @@ impl Planner<'_> {
         let scalar = self.work([1; 3]);
         let vector = scalar / f64::from(widest) + SCATTERED_COST * profile.scattered;
         let (best, other) = if vector > scalar { (1, widest) } else { (widest, 1) };
-        let is_doubtful = DOUBTFUL_FACTOR * (vector + profile.serial) > scalar;
+        let is_doubtful =
+            DOUBTFUL_FACTOR * (vector + profile.serial) > scalar || profile.has_short_vectors;
         (best, is_doubtful.then_some(other))
     }
 

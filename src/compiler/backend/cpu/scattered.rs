@@ -3,10 +3,14 @@
 use super::Cpu;
 use crate::binary::Target;
 use crate::compiler::backend::llvm::{Reg, Ty};
-use crate::compiler::lanes::{Access, Step};
+use crate::compiler::lanes::{Access, Step, Value};
 
-/// Where the lanes that are masked off load from and store to, so that none needs a branch.
-pub(super) const SPARE_MEMORY: &str = "%zeros = alloca [32 x i8]\nstore [32 x i8] zeroinitializer, ptr %zeros\n%unwanted = alloca [32 x i8]";
+/// Where the lanes that are masked off load from and store to, so that none needs a branch, and
+/// where a vector of indices is taken apart.
+pub(super) const SPARE_MEMORY: &str = "%zeros = alloca [32 x i8]
+store [32 x i8] zeroinitializer, ptr %zeros
+%unwanted = alloca [32 x i8]
+%indices = alloca [128 x i8], align 64";
 
 impl Cpu<'_> {
     pub(super) fn scattered(
@@ -16,10 +20,10 @@ impl Cpu<'_> {
         mask: Option<&Reg>,
     ) -> Vec<Reg> {
         let has_instruction = access.width >= 4
-            && match self.target {
-                Target::X86V4 => true,
-                // AVX2's gather is no quicker than single loads, unless it saves masking them.
-                Target::X86V3 => mask.is_some() && !access.writes(),
+            && match (self.target, self.gathers) {
+                (Target::X86V4, gathers) => gathers != Some(false),
+                // AVX2's gather is seldom quicker than single loads, unless it saves masking them.
+                (Target::X86V3, gathers) => gathers.unwrap_or(mask.is_some()) && !access.writes(),
                 _ => false,
             };
         let is_strided = matches!(self.variance.step(access.index, 0), Step::Exact(_));
@@ -59,8 +63,8 @@ impl Cpu<'_> {
         let stored = if access.writes() { self.rows(data) } else { Vec::new() };
         let mask = mask.map(|mask| self.bits(mask));
         let mut loaded = Vec::new();
-        for lane in 0..self.lanes {
-            let pointer = self.lane_pointer(access, lane, mask.as_ref());
+        for (index, lane) in self.lane_indices(access.index).iter().zip(0..) {
+            let pointer = self.lane_pointer(access, index, lane, mask.as_ref());
             match stored.get(lane as usize) {
                 Some(value) => self.out.line(format!("store {value}, {pointer}, align 1")),
                 None => loaded.push(self.out.emit(row, &format!("load {row}, {pointer}, align 1"))),
@@ -69,9 +73,29 @@ impl Cpu<'_> {
         if access.writes() { Vec::new() } else { self.columns(loaded) }
     }
 
-    fn lane_pointer(&mut self, access: &Access, lane: u32, mask_bits: Option<&Reg>) -> String {
-        let index = self.lane_of(access.index, &Ty::I32.constant(lane.into()));
-        let pointer = self.pointer(access, &index, 0);
+    /// Each lane's index. Those in a vector go through memory, as loads are cheaper than shuffles.
+    pub(super) fn lane_indices(&mut self, index: Value) -> Vec<Reg> {
+        let (held, lanes) = (self.held(index), 0..u64::from(self.lanes));
+        if held.ty.lanes == 1 {
+            return lanes.map(|lane| self.lane_of(index, &Ty::I32.constant(lane))).collect();
+        }
+        self.out.line(format!("store volatile {held}, ptr %indices, align 64"));
+        let ty = held.ty.with_lanes(1);
+        let load = |lane: u64| {
+            let place = self.offset("ptr %indices", (lane * u64::from(ty.bits / 8)) as i64);
+            self.out.emit(ty, &format!("load volatile {ty}, {place}"))
+        };
+        lanes.map(load).collect()
+    }
+
+    fn lane_pointer(
+        &mut self,
+        access: &Access,
+        index: &Reg,
+        lane: u32,
+        mask_bits: Option<&Reg>,
+    ) -> String {
+        let pointer = self.pointer(access, index, 0);
         let Some(bits) = mask_bits else { return pointer };
         let bit = self.out.binary("and", bits, &bits.ty.constant(1 << lane));
         let (is_wanted, spare) = (

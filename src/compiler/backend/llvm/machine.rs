@@ -7,10 +7,12 @@ use std::{ptr, slice};
 
 use llvm_sys::analysis::{LLVMVerifierFailureAction::LLVMReturnStatusAction, LLVMVerifyModule};
 use llvm_sys::core::*;
+use llvm_sys::error::LLVMConsumeError;
 use llvm_sys::ir_reader::LLVMParseIRInContext2;
 use llvm_sys::prelude::{LLVMBool, LLVMModuleRef};
 use llvm_sys::target::*;
 use llvm_sys::target_machine::*;
+use llvm_sys::transforms::pass_builder::*;
 
 use crate::compiler::libllvm::{Context, call, take_message};
 
@@ -23,6 +25,9 @@ pub struct Machine {
     pub triple: &'static str,
     pub processor: &'static str,
     pub features: &'static str,
+    /// Whether like operations on scalars are first joined into ones on vectors. This is the one
+    /// pass of LLVM's optimiser that we use, and the code has its checks by now.
+    pub joins_scalars: bool,
 }
 
 impl Machine {
@@ -35,7 +40,7 @@ impl Machine {
         let generator = Generator::new(self, effort)?;
         let (layout, triple) = (generator.layout(), self.triple);
         let text = format!("target datalayout = \"{layout}\"\ntarget triple = \"{triple}\"\n{ir}");
-        let output = generator.run(&context, &text, as_text)?;
+        let output = generator.run(&context, &text, as_text, self.joins_scalars)?;
         context.complaint().map_or(Ok(output), Err)
     }
 }
@@ -75,7 +80,13 @@ impl Generator {
         }
     }
 
-    fn run(&self, context: &Context, text: &str, as_text: bool) -> Result<Vec<u8>, String> {
+    fn run(
+        &self,
+        context: &Context,
+        text: &str,
+        as_text: bool,
+        joins_scalars: bool,
+    ) -> Result<Vec<u8>, String> {
         use LLVMCodeGenFileType::{LLVMAssemblyFile, LLVMObjectFile};
         let kind = if as_text { LLVMAssemblyFile } else { LLVMObjectFile };
         let (module, mut output) = (parse(context, text)?, ptr::null_mut());
@@ -83,6 +94,15 @@ impl Generator {
         unsafe {
             // A code generator that is given bad IR ends the process.
             checked(|why| call!(LLVMVerifyModule(module, LLVMReturnStatusAction, why)))?;
+            if joins_scalars {
+                let options = call!(LLVMCreatePassBuilderOptions());
+                let error =
+                    call!(LLVMRunPasses(module, c"slp-vectorizer".as_ptr(), self.0, options));
+                call!(LLVMDisposePassBuilderOptions(options));
+                if !error.is_null() {
+                    call!(LLVMConsumeError(error));
+                }
+            }
             checked(|why| {
                 call!(LLVMTargetMachineEmitToMemoryBuffer(self.0, module, kind, why, &mut output))
             })?;

@@ -12,8 +12,12 @@ use crate::compiler::lanes::{
     Access, AccessKind, Kernel, Op, Plan, Space, Stmt, SubGroup, SubGroupKind, Type, Value,
 };
 
-pub const MACHINE: Machine =
-    Machine { triple: "nvptx64-nvidia-cuda", processor: "sm_70", features: "+ptx70" };
+pub const MACHINE: Machine = Machine {
+    triple: "nvptx64-nvidia-cuda",
+    processor: "sm_70",
+    features: "+ptx70",
+    joins_scalars: false,
+};
 
 /// The most blocks along y or z in one CUDA launch; a longer grid is cut into pieces.
 const MAX_GRID_SIDE: u32 = 65535;

@@ -280,6 +280,9 @@ impl Builder {
             }
             _ => {}
         }
+        if let Some(simpler) = op.divisor(constant).and_then(|by| self.divide_rows(op, a, by)) {
+            return Some(simpler);
+        }
         let Some((inner, &[x, y])) = self.kernel.op(a) else { return None };
         let earlier = self.kernel.signed_constant(y)?;
         match (inner, op) {
@@ -303,6 +306,27 @@ impl Builder {
             }
             _ => None,
         }
+    }
+
+    /// The quotient or remainder of `row * width + column` by a multiple of the width.
+    fn divide_rows(&mut self, op: Op, sum: Value, divisor: i64) -> Option<Value> {
+        let (Op::Add, &[a, b]) = self.kernel.op(sum)? else { return None };
+        let (row, width, column) = [(a, b), (b, a)].into_iter().find_map(|(start, column)| {
+            let (row, width) = self.kernel.as_multiple(start)?;
+            let (rows, columns) = (self.range(row), self.range(column));
+            let end = (i128::from(rows.hi) + 1) * i128::from(width);
+            let fits = rows.lo >= 0
+                && columns.lo >= 0
+                && columns.hi < width
+                && end <= Range::full(self.ty(sum)).hi.into();
+            (fits && divisor % width == 0).then_some((row, width, column))
+        })?;
+        if matches!(op, Op::DivUnsigned | Op::ShrUnsigned) {
+            return Some(self.binary_int(Op::DivUnsigned, row, divisor / width));
+        }
+        let row = self.binary_int(Op::RemUnsigned, row, divisor / width);
+        let width = self.int(self.ty(sum), width);
+        Some(self.multiply_add(row, width, column))
     }
 
     fn fold_by_range(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Option<Value> {

@@ -82,7 +82,8 @@ fn regroup(kernel: &mut Kernel, group: [u32; 3]) {
     }
 }
 
-struct GlobalIds([Value; 3]);
+/// Replaces each global id.
+pub(super) struct GlobalIds(pub [Value; 3]);
 
 impl Pass for GlobalIds {
     fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {

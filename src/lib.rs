@@ -46,13 +46,14 @@
 //! | set arguments by name | [`Args`] |
 //! | launch, copy, fill and free | [`Queue`], [`Grid`], [`Rect`] |
 //! | wait, time, cancel or set a deadline | [`Event`] |
+//! | run with no LLVM | [`Bundle`], [`include_bundle!`], and `Bundler` in a build script |
 //! | find out what went wrong | [`Error`], [`Fault`] |
 //!
 //! # Features
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `compiler` (default) | building OpenCL C, which needs clang, libclc and LLVM 22 |
+//! | `compiler` (default) | building OpenCL C, which needs the packages `clang-22` and `libclc-22` |
 //! | `sim` | the simulated GPUs `sim-gen9` and `sim-gen12` |
 //! | `cli` | the `cruller` command, with both of the above |
 #![cfg_attr(
@@ -91,3 +92,7 @@ pub use half::f16;
 pub mod signature {
     pub use crate::binary::{DataType, ImageKind, Param, ParamKind, Scalar, Shape, Signature};
 }
+
+#[cfg(all(doctest, feature = "compiler"))]
+#[doc = include_str!("../README.md")]
+struct Readme;

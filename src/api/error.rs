@@ -13,6 +13,12 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Anything that can go wrong. The message of each says all that is known.
 ///
 /// `Debug` prints the message too, so that it reads well from `unwrap` and from `main`.
+///
+/// ```
+/// let error = cruller::Context::open("abacus").unwrap_err();
+/// assert!(matches!(error, cruller::Error::UnknownDevice { .. }));
+/// assert!(error.to_string().starts_with("there is no device called `abacus`"));
+/// ```
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -12,7 +12,7 @@ use crate::binary::{Choice, CompiledKernel, Facts, Signature, Target};
 use backend::Variant;
 pub use error::CompileError;
 pub use frontend::{Includes, Translation, translate};
-pub use libllvm::load as load_llvm;
+pub use libllvm::{is_loaded as is_llvm_loaded, load as load_llvm};
 use quotes::Quotes;
 pub use toolchain::identity;
 
@@ -61,6 +61,14 @@ pub struct Settings {
 }
 
 /// A text form of a compiled kernel.
+///
+/// ```
+/// use cruller::{Compilation, Listing, Target};
+///
+/// let compilation = Compilation::new("kernel void k() {}", Target::Nvidia)?;
+/// assert!(compilation.listing("k", Listing::Assembly)?.contains(".entry"));
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Listing {
     /// The lane IR that the back end receives.

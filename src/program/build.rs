@@ -4,12 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
-use super::cache::{Cache, Compiled, ProgramKey};
+use super::cache::{Compiled, Slot};
 use super::factory::Factory;
 use super::guard::guarded;
 use super::{Built, Recipe};
 use crate::binary::{CompiledKernel, Facts};
-use crate::compiler::{CompileError, Module, Settings};
+use crate::compiler::{CompileError, Module, Settings, Translation};
 use crate::device::{Device, DeviceError};
 use crate::exec::trace_build;
 
@@ -31,21 +31,15 @@ pub fn build(device: Arc<dyn Device>, recipe: &Recipe) -> Result<Built, BuildErr
 
 fn load_generic(device: Arc<dyn Device>, recipe: &Recipe) -> Result<Built, BuildError> {
     let target = device.info().target;
-    let cache = Cache::of(recipe).map(|cache| (cache, ProgramKey::new(recipe, target)));
-    let module = OnceLock::new();
-    let (compiled, shelf) = match cache.map(|(cache, key)| cache.fetch(&key).map_err(|c| (c, key)))
-    {
-        Some(Ok((compiled, shelf))) => (compiled, Some(shelf)),
-        missed => {
-            let (translation, parsed) = recipe.parse(target)?;
-            let parsed = module.get_or_init(|| parsed);
-            let (kernels, refused) = compile_generic(parsed, &recipe.switches.settings)?;
-            let (warnings, bitcode) = (translation.warnings, translation.bitcode);
+    let slot = Slot::of(recipe, target);
+    let (compiled, shelf, module) = match slot.as_ref().and_then(Slot::fetch) {
+        Some((compiled, shelf)) => (compiled, Some(shelf), OnceLock::new()),
+        None => {
+            let (Translation { bitcode, warnings, includes }, module) = recipe.parse(target)?;
+            let (kernels, refused) = compile_generic(&module, &recipe.switches.settings)?;
             let compiled = Compiled { kernels, refused, warnings, bitcode };
-            let store =
-                |(cache, key): (Cache, _)| cache.store(&key, &translation.includes, &compiled);
-            let shelf = missed.and_then(Result::err).and_then(store);
-            (compiled, shelf)
+            let shelf = slot.and_then(|slot| slot.store(&includes, &compiled));
+            (compiled, shelf, module.into())
         }
     };
     let Compiled { kernels, refused, mut warnings, bitcode } = compiled;

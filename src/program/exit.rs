@@ -10,11 +10,15 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use crate::compiler::is_llvm_loaded;
+
 /// How long `exit` waits for the compiler, before it ends the process without the older handlers.
 const PATIENCE: Duration = Duration::from_millis(500);
 /// LLVM makes some globals on first use, so the handler is registered anew around each of this many
 /// calls. A handler cannot be removed, hence the limit.
 const MAX_REGISTRATIONS: usize = 1024;
+/// Loading many cached kernels must not use them all up before LLVM is there.
+const MAX_EARLY_REGISTRATIONS: usize = 64;
 
 static GATE: Mutex<Gate> = Mutex::new(Gate { inside: 0, registrations: 0, exiting: false });
 static LEFT: Condvar = Condvar::new();
@@ -59,7 +63,8 @@ impl Drop for Compiling {
 
 impl Gate {
     fn register(&mut self) {
-        if !self.exiting && self.registrations < MAX_REGISTRATIONS {
+        let limit = if is_llvm_loaded() { MAX_REGISTRATIONS } else { MAX_EARLY_REGISTRATIONS };
+        if !self.exiting && self.registrations < limit {
             self.registrations += 1;
             // SAFETY: the handler is a plain function that ignores its argument.
             unsafe { on_exit(hold_exit, ptr::null_mut()) };

@@ -1,20 +1,24 @@
 //! Making any variant of any kernel in one program, from the cache or the compiler.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::cache::Shelf;
 use super::guard::guarded;
 use super::history::{History, Standing};
 use super::variants::Policy;
-use super::{BuildError, Variants, recipe};
+use super::{BuildError, Variants};
 use crate::binary::{Choice, CompiledKernel, Facts};
-use crate::compiler::{CompileError, Module, Settings};
+use crate::compiler::{self, CompileError, Module, Settings};
 use crate::device::{Device, Executable};
 use crate::exec::trace_build;
 
 /// So many of a kernel's latest variants are loaded with it, to be ready for the first launch.
 const PRELOADED: usize = 2;
+
+/// An exit waits for LLVM to load, so after a cached build a program must last this long to ask for it.
+const BRIEF_PROGRAM: Duration = Duration::from_millis(20);
 
 /// What one program's variants are made from.
 pub struct Factory {
@@ -68,11 +72,15 @@ impl Factory {
         if let Some(variant) = self.fetch(name, facts, choices) {
             return self.load(variant);
         }
-        let (module, mut settings) = (self.module(name)?, self.settings.clone());
+        if self.module.get().is_none() {
+            thread::sleep(BRIEF_PROGRAM);
+            guarded(name, compiler::load_llvm)?;
+        }
+        let mut settings = self.settings.clone();
         settings.choices.extend(choices);
         // An exit waits for the guard, so even a short program leaves its variant for the next run.
         let variant = guarded(name, || {
-            let start = Instant::now();
+            let (module, start) = (self.module()?, Instant::now());
             let index = module.signatures().position(|signature| signature.name == name);
             let index = index.expect("the generic variant came from it");
             let variant = module.compile(index, facts, &settings)?;
@@ -82,12 +90,12 @@ impl Factory {
         self.load(variant)
     }
 
-    fn module(&self, subject: &str) -> Result<&Module, CompileError> {
+    fn module(&self) -> Result<&Module, CompileError> {
         if let Some(module) = self.module.get() {
             return Ok(module);
         }
         // Two threads may both import: one that waited here could hold up the other's jobs.
-        let module = recipe::import(subject, &self.bitcode, self.device.info().target)?;
+        let module = Module::import(&self.bitcode, self.device.info().target)?;
         Ok(self.module.get_or_init(|| module))
     }
 

@@ -13,7 +13,8 @@ pub fn on_compiler_thread<T: Send>(
     threads::run(|| guarded(subject, call)).map_err(CompileError::Toolchain)?
 }
 
-/// Calls the compiler on this thread.
+/// Calls the compiler on this thread. Loading LLVM registers its destructors, so it takes a call of
+/// its own: only a later call's exit handler runs before them.
 pub fn guarded<T, E: From<CompileError>>(
     subject: &str,
     call: impl FnOnce() -> Result<T, E>,

@@ -33,25 +33,14 @@ impl Recipe {
         }
     }
 
-    /// Every part of [`Self::source`] that the preprocessor reads.
-    pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.source().texts()
-    }
-
     /// Runs the front end. It needs a compiler thread.
     pub fn parse(&self, target: Target) -> Result<(Translation, Module), CompileError> {
         let clang = || guarded(&self.name, || compiler::translate(self.source(), target));
         let translate = || trace_build("clang", &self.name, clang);
-        // LLVM loads while clang runs. If that fails, import says so.
-        let translation = rayon::join(translate, || guarded(&self.name, compiler::load_llvm)).0?;
-        let module = import(&self.name, &translation.bitcode, target)?;
+        let (translation, loaded) =
+            rayon::join(translate, || guarded(&self.name, compiler::load_llvm));
+        let translation = translation.and_then(|translation| loaded.map(|()| translation))?;
+        let module = guarded(&self.name, || Module::import(&translation.bitcode, target))?;
         Ok((translation, module))
     }
-}
-
-/// The second half of the front end. `subject` names what is compiled.
-pub fn import(subject: &str, bitcode: &[u8], target: Target) -> Result<Module, CompileError> {
-    // Loading registers LLVM's destructors, so it has a guard of its own, older than the next.
-    guarded(subject, compiler::load_llvm)?;
-    trace_build("import", subject, || guarded(subject, || Module::import(bitcode, target)))
 }

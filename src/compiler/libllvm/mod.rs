@@ -26,6 +26,11 @@ pub fn load() -> Result<(), CompileError> {
     LIBRARY.as_ref().map(drop).map_err(Clone::clone)
 }
 
+/// Whether [`load`] has been called, and has returned.
+pub fn is_loaded() -> bool {
+    LazyLock::get(&LIBRARY).is_some()
+}
+
 /// Calls the function that `llvm-sys` declares under this name. It is as unsafe as that function.
 macro_rules! call {
     (@inferred $argument:expr) => { _ };

@@ -11,6 +11,7 @@ use std::env;
 use std::fmt::Debug;
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -87,46 +88,17 @@ impl Shelf {
 }
 
 /// The open cache.
-pub struct Cache(Folder);
+#[derive(Clone)]
+pub struct Cache(Arc<Folder>);
 
 impl Cache {
     /// Opens the folder that the environment chooses. It is `None` if the cache is off.
     pub fn open() -> Result<Option<(Self, PathBuf)>, String> {
         let Some(path) = root()?.map(|root| root.join(ENTRIES)) else { return Ok(None) };
         match Folder::open(&path, MAX_BYTES) {
-            Ok(folder) => Ok(Some((Self(folder), path))),
+            Ok(folder) => Ok(Some((Self(folder.into()), path))),
             Err(error) => Err(format!("cannot keep kernels in {}: {error}", path.display())),
         }
-    }
-
-    /// The cache, if `recipe` may use it.
-    pub fn of(recipe: &Recipe) -> Option<Self> {
-        if !recipe.cached || !recipe.texts().all(is_repeatable) {
-            return None;
-        }
-        Self::open().inspect_err(|why| tracing::warn!("{why}")).ok()?.map(|(cache, _)| cache)
-    }
-
-    /// What an earlier build stored, if this one would do the same; or else the cache again.
-    pub fn fetch(self, key: &ProgramKey) -> Result<(Compiled, Shelf), Self> {
-        match self.get::<(u64, Headers, Compiled)>(&key.0) {
-            Some((label, headers, compiled)) if headers.are_unchanged() => {
-                Ok((compiled, Shelf { cache: self, label }))
-            }
-            _ => Err(self),
-        }
-    }
-
-    /// Stores the outcome of the build that made `key`, unless its headers may have been changing.
-    pub fn store(
-        self,
-        key: &ProgramKey,
-        includes: &Includes,
-        compiled: &Compiled,
-    ) -> Option<Shelf> {
-        let label = RandomState::new().hash_one(std::process::id());
-        self.put(&key.0, &(label, Headers::record(includes, key.1)?, compiled));
-        Some(Shelf { cache: self, label })
     }
 
     fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
@@ -142,13 +114,37 @@ impl Cache {
     }
 }
 
-/// Everything but its headers that shapes a program's code, and when the build began.
-pub struct ProgramKey(String, Moment);
+/// Where one build's outcome is, or will be.
+pub struct Slot {
+    cache: Cache,
+    /// Everything but its headers that shapes the code.
+    key: String,
+    start: Moment,
+}
 
-impl ProgramKey {
-    pub fn new(recipe: &Recipe, target: Target) -> Self {
-        let shaping = (compiler::identity(), target, recipe.source(), &recipe.switches.settings);
-        Self(format!("{shaping:?}"), Moment::now())
+impl Slot {
+    /// The slot of a build that is about to start, if it may use the cache.
+    pub fn of(recipe: &Recipe, target: Target) -> Option<Self> {
+        let source = recipe.source();
+        if !recipe.cached || !source.texts().all(is_repeatable) {
+            return None;
+        }
+        let (cache, _) = Cache::open().inspect_err(|why| tracing::warn!("{why}")).ok()??;
+        let shaping = (compiler::identity(), target, source, &recipe.switches.settings);
+        Some(Self { cache, key: format!("{shaping:?}"), start: Moment::now() })
+    }
+
+    /// What an earlier build stored, if this one would do the same.
+    pub fn fetch(&self) -> Option<(Compiled, Shelf)> {
+        let (label, headers, compiled): (_, Headers, _) = self.cache.get(&self.key)?;
+        headers.are_unchanged().then(|| (compiled, Shelf { cache: self.cache.clone(), label }))
+    }
+
+    /// Stores the outcome, unless the headers may have changed since the start.
+    pub fn store(self, includes: &Includes, compiled: &Compiled) -> Option<Shelf> {
+        let label = RandomState::new().hash_one(std::process::id());
+        self.cache.put(&self.key, &(label, Headers::record(includes, self.start)?, compiled));
+        Some(Shelf { cache: self.cache, label })
     }
 }
 

@@ -3,7 +3,9 @@
 use std::time::Instant;
 
 use anyhow::{Context as _, Result};
-use cruller::{Arg, Context, Counts, DeviceKind, Grid, Kernel, Local, Queue, Source, Svm};
+use cruller::{
+    Arg, Bundle, Bundler, Context, Counts, DeviceKind, Grid, Kernel, Local, Queue, Source, Svm,
+};
 use serde::Serialize;
 
 use super::Options;
@@ -38,7 +40,7 @@ pub fn milliseconds_since(start: Instant) -> f64 {
 pub fn measure(context: &Context, workload: &Workload, options: &Options) -> Result<Timing> {
     let source = options.prepare(Source::from_file(&workload.source)?.options(&workload.options));
     let start = Instant::now();
-    let kernel = build(context, source, options.unchecked)?.dynamic_kernel(&workload.kernel)?;
+    let kernel = build(context, source, options)?.dynamic_kernel(&workload.kernel)?;
     let build_ms = milliseconds_since(start);
 
     let simulated = context.info().kind == DeviceKind::Simulator;
@@ -81,8 +83,16 @@ pub fn measure(context: &Context, workload: &Workload, options: &Options) -> Res
 }
 
 #[allow(unsafe_code)]
-fn build(context: &Context, source: Source, unchecked: bool) -> cruller::Result<cruller::Program> {
-    if unchecked {
+fn build(
+    context: &Context,
+    source: Source,
+    options: &Options,
+) -> cruller::Result<cruller::Program> {
+    if options.bundled {
+        let (bytes, _) = Bundler::new(source).targets([context.info().target]).build()?;
+        // SAFETY: the compiler has just made these bytes, with its checks.
+        context.load(&unsafe { Bundle::from_bytes(bytes) }).wait()
+    } else if options.unchecked {
         // SAFETY: by passing `--unchecked` the user vouches for the workload's accesses.
         unsafe { context.build_unchecked(source) }.wait()
     } else {

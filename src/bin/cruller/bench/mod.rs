@@ -40,6 +40,9 @@ pub struct Options {
     /// Use the disk cache, so that a second run times builds from it
     #[arg(long)]
     cached: bool,
+    /// Time the code that a bundle has
+    #[arg(long, conflicts_with_all = ["cached", "unchecked"])]
+    bundled: bool,
     /// The most timed launches of a workload
     #[arg(long, default_value_t = 20)]
     repeats: usize,

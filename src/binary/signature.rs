@@ -9,6 +9,16 @@ use super::block::Role;
 use super::printing::Printing;
 
 /// A kernel's name and parameters.
+///
+/// ```
+/// # #[cfg(feature = "compiler")] {
+/// let source = "kernel void scale(global float *data, float by) { *data *= by; }";
+/// let program = cruller::Context::new()?.build(source).wait()?;
+/// let signature = program.signatures().next().unwrap();
+/// assert_eq!(signature.to_string(), "scale(global float *data, float by)");
+/// # }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signature {
     /// The kernel's name.
@@ -47,6 +57,15 @@ impl Signature {
 }
 
 /// One kernel parameter.
+///
+/// ```
+/// # #[cfg(feature = "compiler")] {
+/// let program = cruller::Context::new()?.build("kernel void k(uint4 mask) {}").wait()?;
+/// let param = &program.signatures().next().unwrap().params[0];
+/// assert_eq!((param.name.as_str(), param.data.size), ("mask", 16));
+/// # }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Param {
     /// The name in the source.
@@ -58,6 +77,17 @@ pub struct Param {
 }
 
 /// How a parameter is passed.
+///
+/// ```
+/// # #[cfg(feature = "compiler")] {
+/// use cruller::signature::ParamKind;
+///
+/// let source = "kernel void k(global int *from, global int *to) { *to = *from; }";
+/// let kernel = cruller::Context::new()?.build(source).wait()?.dynamic_kernel("k")?;
+/// assert_eq!(kernel.signature().params[0].kind, ParamKind::Buffer { written: false });
+/// # }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ParamKind {
     /// By value.
@@ -74,6 +104,13 @@ pub enum ParamKind {
 }
 
 /// The layout of an OpenCL C type.
+///
+/// ```
+/// use cruller::{Data, vector::Float3};
+///
+/// let data = Float3::data_type();
+/// assert_eq!((data.name.as_str(), data.size), ("float3", 16));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DataType {
     /// The type as OpenCL C spells it, such as `float4` or `Ray`.
@@ -89,6 +126,13 @@ pub struct DataType {
 }
 
 /// What a [`DataType`] is made of.
+///
+/// ```
+/// use cruller::signature::{Scalar, Shape};
+/// use cruller::{Data, vector::Int2};
+///
+/// assert_eq!(Int2::data_type().shape, Shape::Vector(Scalar::I32, 2));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shape {
     /// A scalar (width 1) or a vector. A 3-vector has the size of a 4-vector.
@@ -106,6 +150,12 @@ pub enum Shape {
 }
 
 /// An OpenCL C scalar type.
+///
+/// ```
+/// use cruller::signature::Scalar;
+///
+/// assert_eq!((Scalar::U16.name(), Scalar::U16.size()), ("ushort", 2));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the names are Rust's own")]
 pub enum Scalar {

@@ -8,7 +8,7 @@ mod tiles;
 
 use self::llvm::Machine;
 use self::tiles::Chosen;
-use super::lanes::passes::{better_grid, find_global_ids};
+use super::lanes::passes::{better_grid, without_groups};
 use super::lanes::{self, Kernel, Plan, Space};
 use super::{CompileError, Settings};
 use crate::binary::{Choice, CompiledKernel, Facts, Layout, Regrid, Target, Tiling};
@@ -32,7 +32,8 @@ impl<'a> Variant<'a> {
         facts: &'a Facts,
         settings: &'a Settings,
     ) -> Result<Self, CompileError> {
-        let specialised = find_global_ids(lanes::specialise(source, facts));
+        let specialised =
+            without_groups(source, facts).unwrap_or_else(|| lanes::specialise(source, facts));
         let (is_gen, chosen) =
             (matches!(target, Target::Gen9 | Target::Gen12Lp), Chosen::of(&settings.choices));
         let (regrid, specialised) =

@@ -5,7 +5,7 @@
 //! compare each place with its size, and report a fault by an access that cannot be a texel's.
 
 use super::faults::{Fault, report};
-use crate::binary::SiteKind;
+use crate::binary::{Facts, SiteKind};
 use crate::compiler::lanes::{
     Access, Block, Builder, Compare, Def, Kernel, Op, Pass, RegionId, Rewriter, Stmt, Type, Value,
     Values,
@@ -13,6 +13,9 @@ use crate::compiler::lanes::{
 
 /// One branch reports this many checks; more would keep too many indices alive.
 const FAULTS_PER_REPORT: usize = 12;
+/// The most that a 64-bit index's scale grows to, and how deep its terms are looked for.
+const MAX_SCALE: u32 = 16;
+const INDEX_DEPTH: u32 = 5;
 
 /// Guards the kernel. Unless `checked`, only accesses that are always wrong are caught.
 ///
@@ -86,13 +89,61 @@ impl Guard {
             } else {
                 SiteKind::LoadOutOfBounds
             };
-            let holds = in_bounds(new, access);
+            let narrow = narrowed(new, access);
+            let holds = in_bounds(new, narrow.as_ref().unwrap_or(access));
             require(new, access, holds, kind);
+            if let Some(Access { index, scale, .. }) =
+                narrow.filter(|it| new.alignment(it) >= it.width)
+            {
+                (access.index, access.scale) = (index, scale);
+            }
         }
         if self.checked && new.alignment(access) < access.width {
             let holds = aligned(new, access);
             require(new, access, holds, SiteKind::Misaligned);
         }
+    }
+}
+
+/// The access with a 32-bit index, if that is in bounds just where its own 64-bit one is, and is
+/// then the same place. `pointer + i` makes such indices, and vectors of them are slow.
+fn narrowed(new: &mut Builder, access: &Access) -> Option<Access> {
+    let range = new.range(access.index);
+    let shift = range.zeros.min((MAX_SCALE / access.scale).max(1).ilog2());
+    let (lo, hi) = (range.lo >> shift, range.hi >> shift);
+    // Every index in bounds lies within 2^29 of zero, so these can wrap to none of them.
+    let is_near = lo > -(1 << 32) + (1 << 29) && hi < (1 << 32) - (1 << 29);
+    let size = new.kernel.region(access.region).size.unwrap_or(Facts::SMALL_BYTES);
+    let reach = size + u64::from(access.displacement.unsigned_abs());
+    let is_short =
+        new.kernel.is_small(access.region) && reach / u64::from(access.scale << shift) < 1 << 29;
+    if new.ty(access.index) != Type::I64 || !is_near || !is_short {
+        return None;
+    }
+    let index = quotient(new, access.index, shift, INDEX_DEPTH)?;
+    Some(Access { index, scale: access.scale << shift, ..access.clone() })
+}
+
+/// The low word of `value >> shift`, if every term of the sum has that many trailing zeros.
+fn quotient(new: &mut Builder, value: Value, shift: u32, depth: u32) -> Option<Value> {
+    let (depth, divides) = (depth.checked_sub(1)?, |number: i64| number.trailing_zeros() >= shift);
+    if let Some(constant) = new.kernel.signed_constant(value) {
+        return divides(constant).then(|| new.int(Type::I32, constant >> shift));
+    }
+    if let Some((part, factor)) = new.kernel.as_multiple(value).filter(|it| divides(it.1)) {
+        let part = new.convert(part, Type::I32);
+        return Some(new.binary_int(Op::Mul, part, factor >> shift));
+    }
+    match new.kernel.op(value)? {
+        (op @ (Op::Add | Op::Sub), &[a, b]) => {
+            let (a, b) = (quotient(new, a, shift, depth)?, quotient(new, b, shift, depth)?);
+            Some(new.binary(op, a, b))
+        }
+        (op @ (Op::Convert | Op::ConvertUnsigned), &[a]) if new.ty(a) == Type::I32 => {
+            let op = if op == Op::Convert { Op::Shr } else { Op::ShrUnsigned };
+            (new.range(a).zeros >= shift).then(|| new.binary_int(op, a, shift.into()))
+        }
+        _ => None,
     }
 }
 

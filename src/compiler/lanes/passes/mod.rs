@@ -45,7 +45,7 @@ pub use ordered_collectives::lower_ordered_collectives;
 pub use pack::{Packing, pack};
 pub use pointers::{resolve_pointers, synthetic_address};
 pub use poll::insert_polls;
-pub use regrid::{better_grid, find_global_ids};
+pub use regrid::{better_grid, without_groups};
 pub use serialise::serialise;
 pub use simplify::{simplify, simplify_source};
 pub use sink::sink;

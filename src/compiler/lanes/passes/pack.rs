@@ -321,7 +321,7 @@ impl Packer<'_> {
             let (taken, masks): (Vec<Value>, Vec<Value>) =
                 (0..active.masks.len()).map(narrow).unzip();
             let (side, cold) = (old.side(truth), old.cold && truth);
-            let may_skip = cold || self.is_worth_skipping(side);
+            let may_skip = !self.branches_alone(side) && (cold || self.is_worth_skipping(side));
             let needed = if may_skip { self.any(&masks) } else { Value::TRUE };
             let active = Active { masks, some: may_skip };
             results = self.branch(needed, cold, |packer, runs| {
@@ -337,6 +337,17 @@ impl Packer<'_> {
             });
         }
         self.scatter(&old.results, &slots, &results);
+    }
+
+    /// Whether a side only notes faults in scalar code for a CPU. A branch for each part's note is
+    /// then cheaper than combining their conditions.
+    fn branches_alone(&self, side: &Block) -> bool {
+        let is_note = |stmt: &Stmt| match stmt {
+            Stmt::Access(access) => access.is_fault_note(),
+            _ => matches!(stmt, Stmt::Let(_)),
+        };
+        let is_scalar = self.packing.lanes && self.new.kernel.group == Some([1; 3]);
+        is_scalar && !side.accesses().is_empty() && side.stmts.iter().all(is_note)
     }
 
     fn is_worth_skipping(&self, side: &Block) -> bool {

@@ -2,9 +2,9 @@
 //! neighbours along x touch neighbours in memory.
 
 use super::specialise::GlobalIds;
-use super::{observes_groups, simplify};
-use crate::binary::Regrid;
+use super::{observes_groups, simplify, specialise};
 use crate::binary::block::{ENQUEUED_SIZE, GLOBAL_OFFSET, GLOBAL_SIZE, axis_word};
+use crate::binary::{Facts, Regrid};
 use crate::compiler::lanes::{
     Compare, Kernel, Op, Pass, Profile, Rewriter, Stmt, Type, Value, Values, rewrite,
 };
@@ -14,33 +14,36 @@ const MIN_ROW: u32 = 16;
 /// Another axis must have no more than this share of x's scattered accesses.
 const BETTER_SHARE: f64 = 0.75;
 
-/// Turns `group id * group size + local id` into the global id, which it is if the grid has no offset.
-pub fn find_global_ids(kernel: Kernel) -> Kernel {
-    let has_one = kernel.body.any(&mut |stmt| spelled_out_id(&kernel, stmt).is_some());
-    if has_one { rewrite(&kernel, &mut SpelledOut) } else { kernel }
-}
-
-struct SpelledOut;
-
-impl Pass for SpelledOut {
-    fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
-        let Some(axis) = spelled_out_id(cx.old, stmt) else { return cx.copy(self, stmt) };
-        let id = cx.new.op(Op::GlobalId(axis), Type::I32, &[]);
-        cx.set_all(stmt.results(), &[id]);
+/// The variant with no group or local id left, if the kernel uses them only to spell out
+/// `group id * group size + local id`.
+pub fn without_groups(source: &Kernel, facts: &Facts) -> Option<Kernel> {
+    let is_local_id = |stmt: &Stmt| matches!(stmt, Stmt::Let(value) if matches!(source.op(*value), Some((Op::LocalId(_), _))));
+    let sides =
+        facts.triple(ENQUEUED_SIZE).filter(|_| facts.triple(GLOBAL_OFFSET) == Some([0; 3]))?;
+    if source.body.synchronises() || !source.body.any(&mut |stmt| is_local_id(stmt)) {
+        return None;
     }
+    let kernel = simplify(&rewrite(&specialise(source, facts), &mut FromGlobalId(sides)));
+    (!observes_groups(&kernel)).then_some(kernel)
 }
 
-fn spelled_out_id(kernel: &Kernel, stmt: &Stmt) -> Option<u8> {
-    let Stmt::Let(value) = stmt else { return None };
-    let (Op::Add, &[a, b]) = kernel.op(*value)? else { return None };
-    [(a, b), (b, a)].into_iter().find_map(|(start, local)| {
-        let (Op::LocalId(axis), _) = kernel.op(local)? else { return None };
-        let (group, factor) = kernel.as_multiple(start)?;
-        let word = |field: u32| kernel.facts.word(axis_word(field, axis.into()));
-        let is_whole =
-            word(ENQUEUED_SIZE).map(i64::from) == Some(factor) && word(GLOBAL_OFFSET) == Some(0);
-        (is_whole && kernel.op(group)?.0 == Op::GroupId(axis)).then_some(axis)
-    })
+/// Writes each local id as a difference, which cancels where the global id is spelled out.
+struct FromGlobalId([u32; 3]);
+
+impl Pass for FromGlobalId {
+    fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
+        match stmt {
+            Stmt::Let(value) if let Some((Op::LocalId(axis), _)) = cx.old.op(*value) => {
+                let (new, side) = (&mut cx.new, self.0[usize::from(axis)]);
+                let (id, group) =
+                    (new.op(Op::GlobalId(axis), Type::I32, &[]), new.group_id(axis.into()));
+                let start = new.binary_int(Op::Mul, group, side.into());
+                let local = new.binary(Op::Sub, id, start);
+                cx.set(*value, local);
+            }
+            _ => cx.copy(self, stmt),
+        }
+    }
 }
 
 /// The grid that seems to suit the kernel better than the user's, if any does.

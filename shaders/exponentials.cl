@@ -47,18 +47,25 @@ float each_erf_float(float x)
     return size < 1 ? x * erf_series(x * x) : copysign(1 - native_exp2(erfc_series(min(size, 4.0f))), x);
 }
 
+// A guess from the bits, and two steps of Newton's method, for x from 1/2 to 4.
+static float inverse_cube_root(float x)
+{
+    float root = as_float(0x54A21D2A - (int)((int)as_uint(x) * (1.0f / 3)));
+    for (int step = 0; step < 2; step++)
+        root *= (x * root) * (root * root) * (-1.0f / 3) + 4.0f / 3;
+    return root;
+}
+
 float each_cbrt_float(float x)
 {
     float exponent;
     const float mantissa = split(fabs(x), 1.0f, &exponent);
     const float rounded = exponent * (1.0f / 3) + ROUNDER, rest = exponent - 3 * (rounded - ROUNDER);
     const float cube = mantissa * (rest < 0 ? 0.5f : 1 + rest);
-    // A guess from the bits, and two steps of Halley's method.
-    float root = as_float(as_uint(cube) / 3 + 0x2A51067F);
-    for (int step = 0; step < 2; step++) {
-        const float error = fma(root * root, root, -cube);
-        root -= root * error / (3 * cube + 2 * error);
-    }
+    // A guess at the inverse root, good to 4 digits or more, and a step of Newton's method on the root.
+    const float inverse = lane_is_gpu() ? lane_native_exp2(lane_native_log2(cube) * (-1.0f / 3)) : inverse_cube_root(cube);
+    const float square = inverse * inverse, guess = cube * square;
+    const float root = fma(fma(-guess * guess, guess, cube), square * (1.0f / 3), guess);
     const float size = as_float(as_uint(root) + (as_uint(rounded) << 23));
     return is_positive_and_finite(fabs(x)) ? copysign(size, x) : x;
 }

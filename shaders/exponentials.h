@@ -19,13 +19,16 @@ static OVERLOAD T limit(T x, T low, T high)
 
 static OVERLOAD bool is_positive_and_finite(T x) { return AS_BITS(x) - 1 < AS_BITS((T)INFINITY) - 1; }
 
-// e^r * 2^n, for r within half of ln 2 from zero, and n + BIASED_ROUNDER in `rounded`.
-static OVERLOAD T scaled_exp(T r, T rounded)
+// x * 2^n, for n + BIASED_ROUNDER in `rounded`.
+static OVERLOAD T scaled(T x, T rounded)
 {
     // Two factors reach both subnormal and infinite results.
     const Bits halved = AS_BITS(rounded) << (FRACTION_BITS - 1), first = halved & AS_BITS((T)INFINITY);
-    return ((exp_series(r) * r + 1) * r + 1) * AS_T(first) * AS_T(halved + halved - first);
+    return x * AS_T(first) * AS_T(halved + halved - first);
 }
+
+// The same for e^r, where r is within half of ln 2 from zero.
+static OVERLOAD T scaled_exp(T r, T rounded) { return scaled((exp_series(r) * r + 1) * r + 1, rounded); }
 
 T EACH(exp)(T x)
 {
@@ -110,7 +113,8 @@ static OVERLOAD T ordinary_power(T x, T y)
 
     const T product = limit(y * logarithm, LEAST_POWER, MOST_POWER), rounded = product + BIASED_ROUNDER;
     const T product_low = limit(y * logarithm_low + fma(y, logarithm, -product), (T)-0.001, (T)0.001);
-    return scaled_exp((product - (rounded - BIASED_ROUNDER) + product_low) * (T)M_LN2, rounded);
+    const T fraction = product - (rounded - BIASED_ROUNDER) + product_low;
+    return IS_FLOAT && lane_is_gpu() ? scaled((T)lane_native_exp2(fraction), rounded) : scaled_exp(fraction * (T)M_LN2, rounded);
 }
 
 static OVERLOAD bool is_ordinary_power(T x, T y) { return is_positive_and_finite(x) & (fabs(y) < (T)INFINITY); }

@@ -62,6 +62,9 @@ pub fn plan(kernel: &Kernel, settings: &Settings) -> Plan {
     if parts[0] > 1 && !profile.has_scan && chosen.adjacent.is_none() {
         untried.push(Choice::Adjacent(!plan.adjacent));
     }
+    if count(parts) > 1 && chosen.tile.is_none() {
+        untried.push(Choice::Tile([1; 3]));
+    }
     untried.extend(tiles.near(parts));
     if is_free {
         untried.extend(shapes[1..].iter().map(|&shape| Choice::Group(shape)));
@@ -100,7 +103,7 @@ fn tiles(kernel: &Kernel, profile: &Profile, is_free: bool, is_forced: bool) -> 
         // Narrowing a group's rows would spread a warp over more of them, and over fewer banks.
         (false, _) => 1,
     };
-    let most_parts = match (profile.walks_rows(0), profile.has_loop) {
+    let most_parts = match (profile.walks_rows(0) || profile.mostly_gathers(), profile.has_loop) {
         (true, _) => 1,
         (_, false) => 4,
         (_, true) => 16,

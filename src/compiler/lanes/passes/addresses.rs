@@ -55,6 +55,14 @@ impl Sum {
     }
 }
 
+/// `a - b` modulo 2^32, if all but a constant cancels.
+pub(super) fn constant_difference(kernel: &Kernel, a: Value, b: Value) -> Option<i32> {
+    let mut sum = Sum::default();
+    sum.add(kernel, a, 1, SEARCH_DEPTH);
+    sum.add(kernel, b, -1, SEARCH_DEPTH);
+    sum.terms.iter().all(|&(_, factor)| factor == 0).then_some(sum.constant)
+}
+
 impl Pass for Addresses {
     fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
         let Stmt::Access(old) = stmt else { return cx.copy(self, stmt) };

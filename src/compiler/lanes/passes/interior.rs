@@ -1,9 +1,10 @@
 //! Gives the groups away from the grid's edges a copy of the kernel of their own, in which tests
 //! and clamps against those edges fold away.
 
+use super::rebase::Rebase;
 use crate::binary::block::{GROUP_COUNT, axis_word};
 use crate::compiler::lanes::{
-    Builder, Compare, Kernel, Op, Pass, Rewriter, Stmt, Unchanged, Value,
+    Builder, Compare, Kernel, Op, Pass, Rewriter, Scope, Stmt, Value, Variance,
 };
 
 /// A larger kernel is not worth compiling twice.
@@ -12,6 +13,8 @@ const MAX_SIZE: usize = 3000;
 const EDGE_SHARE: u32 = 8;
 /// What losing a branch is worth, in the units of size: it also takes masks with it.
 const BRANCH_SIZE: usize = 24;
+/// The same for a loop that items leave at different times, which can then be unrolled.
+const DIVERGENT_LOOP_SIZE: usize = 48;
 
 /// For each axis, how many groups at either end are not interior.
 type Margins = [u32; 3];
@@ -28,7 +31,7 @@ pub fn split_interior(kernel: &Kernel, is_masked: bool) -> Kernel {
                 std::array::from_fn(|other| if other == axis { margin } else { 0 }),
             );
             cx.new.assume(inside, true);
-            weight(&cx.run(&mut Unchanged))
+            weight(&cx.run(&mut Rebase))
         };
         let widest = group_count(kernel, axis) / EDGE_SHARE;
         if let Some(best) = (widest > 0).then(|| weight_with(widest)).filter(|&best| best < whole) {
@@ -41,7 +44,7 @@ pub fn split_interior(kernel: &Kernel, is_masked: bool) -> Kernel {
     }
     let mut cx = Rewriter::new(kernel);
     let inside = is_interior(&mut cx.new, margins);
-    cx.branch(inside, false, |cx, _| Unchanged.block(cx, &kernel.body));
+    cx.branch(inside, false, |cx, _| Rebase.block(cx, &kernel.body));
     let split = cx.new.finish();
     let saved = (2 * whole + BRANCH_SIZE).saturating_sub(weight(&split));
     if 10 * saved >= whole || is_masked && 2 * saved >= BRANCH_SIZE {
@@ -56,9 +59,16 @@ fn group_count(kernel: &Kernel, axis: usize) -> u32 {
 }
 
 fn weight(kernel: &Kernel) -> usize {
-    let mut branches = 0;
-    kernel.body.walk(&mut |stmt| branches += usize::from(matches!(stmt, Stmt::If(_))));
-    kernel.body.size(kernel) + BRANCH_SIZE * branches
+    let variance = kernel.body.has_loop().then(|| Variance::of(kernel, Scope::Thread));
+    let mut weight = kernel.body.size(kernel);
+    kernel.body.walk(&mut |stmt| match (stmt, &variance) {
+        (Stmt::If(_), _) => weight += BRANCH_SIZE,
+        (Stmt::Loop(repeat), Some(variance)) if variance.exit_axes(repeat) != 0 => {
+            weight += DIVERGENT_LOOP_SIZE
+        }
+        _ => {}
+    });
+    weight
 }
 
 fn is_interior(new: &mut Builder, margins: Margins) -> Value {

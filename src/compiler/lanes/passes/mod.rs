@@ -18,6 +18,7 @@ mod pack;
 mod pointers;
 mod poll;
 mod promote;
+mod rebase;
 mod regrid;
 mod selects;
 mod serialise;

@@ -3,6 +3,7 @@
 
 use super::otherwise::join_opposites;
 use super::promote::{self, promote};
+use super::rebase::rebase;
 use super::selects::{select_elements, selectable};
 use crate::binary::block;
 use crate::compiler::lanes::induction::certain_exit;
@@ -96,7 +97,7 @@ impl Pass for Simplify {
 
     fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
         let done = match stmt {
-            Stmt::Loop(repeat) => self.unroll(cx, repeat),
+            Stmt::Loop(repeat) => self.unroll(cx, repeat).or_else(|| rebase(self, cx, repeat)),
             Stmt::If(branch) => self.join(cx, branch),
             Stmt::Access(access) => read_table(cx, access),
             _ => None,

@@ -33,13 +33,28 @@ kernel void run(global uint *data, constant uint *key)
 }}
 """
 
-MIX = """void mix(uint *s, int a, int b, int c, int d, uint k)
+FUNCTIONS = """void mix(uint *s, int a, int b, int c, int d, uint k)
 {
     s[a] += s[b] + k; s[d] = rotate(s[d] ^ s[a], 16u);
     s[c] += s[d]; s[b] = rotate(s[b] ^ s[c], 12u);
     s[a] += s[b]; s[d] = rotate(s[d] ^ s[a], 8u);
     s[c] += s[d]; s[b] = rotate(s[b] ^ s[c], 7u);
-}"""
+}
+
+constant uint BOX[256] = {%s};
+
+uint look_up(uint a, uint b, uint c, uint d)
+{
+    return BOX[a & 255] ^ rotate(BOX[b >> 8 & 255], 8u) ^ rotate(BOX[c >> 16 & 255], 16u) ^ BOX[d >> 24];
+}
+
+uint expand(const uint *s, uint k)
+{
+    uint w[64];
+    for (int i = 0; i < 64; i++)
+        w[i] = k = k * 33 + s[i %% 4];
+    return w[k >> 26];
+}""" % ", ".join(f"{word * 2654435761 % 2**32}u" for word in range(256))
 
 
 def straight(rng):
@@ -63,7 +78,16 @@ def branchy(rng):
     ), 25
 
 
-KINDS = {"straight": straight, "branchy": branchy}
+def tables(rng):
+    """Look-ups in a constant table and an argument, and now and then a call with an array of its own."""
+    words = lambda count: ", ".join(f"s[{word}]" for word in rng.sample(range(WORDS), count))
+    steps = "".join(f"{words(1)} ^= look_up({words(4)}) + key[{rng.randrange(4096)}]; " for _ in range(4))
+    if rng.random() < 0.125:
+        return steps + f"{words(1)} += expand(s, {words(1)});", 4 * 18 + 10
+    return steps, 4 * 18
+
+
+KINDS = {"straight": straight, "branchy": branchy, "tables": tables}
 
 
 def generate(kind, size):
@@ -72,7 +96,7 @@ def generate(kind, size):
         line, operators = KINDS[kind](rng)
         lines.append("    " + line)
         total += operators
-    return KERNEL.format(functions=MIX, words=WORDS, table=TABLE_WORDS, body="\n".join(lines))
+    return KERNEL.format(functions=FUNCTIONS, words=WORDS, table=TABLE_WORDS, body="\n".join(lines))
 
 
 def measure(cruller, path, target):

@@ -3,6 +3,7 @@
 #include "atomics.cl"
 #include "exponentials.cl"
 #include "floats.cl"
+#include "gamma.cl"
 #include "half_builtins.cl"
 #include "halves.cl"
 #include "image_blocks.cl"

@@ -1,11 +1,12 @@
 // What the builtins in this folder share.
 //
 // A call to a builtin `name` whose first argument is, or is a vector of or a pointer to, `type`
-// becomes a call to `each_name_type` for each element. Scalar arguments, and those for a
-// parameter that is a vector, are repeated, address
-// spaces do not matter, surplus arguments are dropped and missing ones are zero. An `N` in the name
-// stands for any digits. A builtin with no such function is looked up by its full name here. Failing
-// that, one that takes `half` is called for `float`, and any other is libclc's.
+// becomes a call to `each_name_type` for each element. An `N` in that name stands for any digits.
+// Scalar arguments, and those for a parameter that is a vector, are repeated. Address spaces do not
+// matter, surplus arguments are dropped and missing ones are zero.
+//
+// An overload here with the call's full signature comes first, and hides clang's others from the
+// code after it. Failing both, a builtin on `half` is called on `float`, and any other is libclc's.
 //
 // A call to `libclc_name` from here goes to libclc's own `name`.
 

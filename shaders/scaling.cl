@@ -1,6 +1,16 @@
-// `ldexp` and the rounded remainders, which libclc gets wrong on subnormal numbers, and `tgamma`
-// where it has a pole or overflows.
+// `ldexp` and the remainders, which libclc gets wrong on subnormal numbers.
 #include "prelude.h"
+
+// With one store, so that an item reads back its own even if others use the same variable.
+#define LOCAL_QUOTIENTS(T, N) \
+    OVERLOAD T##N remquo(T##N, T##N, int##N *); \
+    OVERLOAD T##N remquo(T##N x, T##N y, local int##N *to) \
+    { \
+        int##N quotients; \
+        const T##N rests = remquo(x, y, &quotients); \
+        *to = quotients; \
+        return rests; \
+    }
 
 #define SCALING(T, Bits, DIGITS, MAX_EXP) \
     static T two_to_##T(int n) { return as_##T((Bits)(n + MAX_EXP - 1) << (DIGITS - 1)); } \
@@ -14,6 +24,26 @@
             n -= step; \
         } \
         return x * two_to_##T(clamp(n, bottom, top)); \
+    } \
+    /* Exact, if the quotient is so short that any device's division has it to within a third. */ \
+    static T reduced_##T(T size, T unit) \
+    { \
+        const T rest = fma(-rint(size / unit), unit, size); \
+        return size < unit ? size : rest < 0 ? rest + unit : rest; \
+    } \
+    T each_fmod_##T(T x, T y) \
+    { \
+        const T stride = two_to_##T(DIGITS - 4); \
+        T rest = fabs(x), unit = fabs(y); \
+        const bool has_answer = rest < INFINITY && unit > 0; \
+        if (__builtin_expect(has_answer && unit * stride < rest, 0)) { \
+            int strides = 0; \
+            for (; strides < 2 * MAX_EXP && unit * stride < rest; strides++) \
+                unit *= stride; \
+            for (; strides > 0; strides--, unit *= 1 / stride) \
+                rest = reduced_##T(rest, unit); \
+        } \
+        return has_answer ? copysign(reduced_##T(rest, unit), x) : NAN; \
     } \
     /* OpenCL asks for seven bits of the quotient. Each subtraction is exact. */ \
     static T rounded_remainder_##T(T x, T y, int *quotient) \
@@ -32,12 +62,11 @@
         return (rounds_up ? rest - unit : rest) * copysign((T)1, x); \
     } \
     T each_remquo_##T(T x, T y, int *quotient) { return rounded_remainder_##T(x, y, quotient + lane_element()); } \
+    LOCAL_QUOTIENTS(T, 2) LOCAL_QUOTIENTS(T, 3) LOCAL_QUOTIENTS(T, 4) LOCAL_QUOTIENTS(T, 8) LOCAL_QUOTIENTS(T, 16) \
     T each_remainder_##T(T x, T y) \
     { \
         int quotient; \
         return rounded_remainder_##T(x, y, &quotient); \
-    } \
-    OVERLOAD T libclc_tgamma(T); \
-    T each_tgamma_##T(T x) { return fabs(x) < two_to_##T(-DIGITS - 1) ? 1 / x : libclc_tgamma(x); }
+    }
 SCALING(float, uint, FLT_MANT_DIG, FLT_MAX_EXP)
 SCALING(double, ulong, DBL_MANT_DIG, DBL_MAX_EXP)

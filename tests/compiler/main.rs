@@ -1,6 +1,7 @@
 //! The front end and the lane passes, through every device.
 #![deny(unsafe_code)]
 
+mod builtins;
 #[path = "../shared/commands.rs"]
 mod commands;
 mod darktable;

@@ -1,101 +1,224 @@
-//! The `float` builtins that we supply are as accurate as OpenCL demands, over the whole range.
+//! The maths builtins are as accurate as OpenCL demands, on `half`, `float` and `double`.
+//!
+//! The reference is this machine's `f64`, so for `double` the limits include its own error.
 
-use cruller::Context;
+use std::f64::consts::{FRAC_PI_2, PI};
 
-use crate::support::{DEVICES, Launch};
+use bytemuck::Pod;
+use cruller::{Arg, Context, Source, f16};
 
-/// A builtin, the true function, and the error allowed in ulp.
-type Function = (&'static str, fn(f64) -> f64, f64);
+/// An expression in `x` and `y`, its true value, and the error allowed in ulp.
+type Function = (&'static str, fn(f64, f64) -> f64, f64);
 
-const FUNCTIONS: [Function; 14] = [
-    ("gamma", |x| x.powf(2.2f32.into()), 16.0),
-    ("steep", |x| x.powf(-251.0), 16.0),
-    ("from_base", |x| f64::from(1.41f32).powf(x), 16.0),
-    ("from_small_base", |x| f64::from(0.9999f32).powf(x), 16.0),
-    ("sin", f64::sin, 4.0),
-    ("cos", f64::cos, 4.0),
-    ("exp", f64::exp, 3.0),
-    ("exp2", f64::exp2, 3.0),
-    ("log", f64::ln, 3.0),
-    ("log2", f64::log2, 3.0),
-    ("sqrt", f64::sqrt, 3.0),
-    ("rsqrt", |x| x.sqrt().recip(), 2.0),
-    ("round", f64::round, 0.0),
-    ("through_half", |x| cruller::f16::from_f64(x).to_f64(), 0.0),
+const ROUNDED: f64 = 0.5;
+
+#[rustfmt::skip]
+const FUNCTIONS: [Function; 75] = [
+    ("x + y", |x, y| x + y, ROUNDED), ("x - y", |x, y| x - y, ROUNDED), ("x * y", |x, y| x * y, ROUNDED),
+    ("x / y", |x, y| x / y, 2.5), ("fma(x, y, x)", |x, y| x.mul_add(y, x), ROUNDED),
+    ("sqrt(x)", |x, _| x.sqrt(), 3.0), ("rsqrt(x)", |x, _| x.sqrt().recip(), 2.0),
+    ("cbrt(x)", |x, _| x.cbrt(), 2.0), ("hypot(x, y)", f64::hypot, 4.0),
+    ("sin(x)", |x, _| x.sin(), 4.0), ("cos(x)", |x, _| x.cos(), 4.0), ("tan(x)", |x, _| x.tan(), 5.0),
+    ("(sincos(x, &y), y)", |x, _| x.cos(), 4.0),
+    ("sinpi(x)", |x, _| sinpi(x), 4.0), ("cospi(x)", |x, _| cospi(x), 4.0),
+    ("fabs(tanpi(x))", |x, _| (sinpi(x) / cospi(x)).abs(), 6.0),
+    ("asin(x)", |x, _| x.asin(), 4.0), ("acos(x)", |x, _| x.acos(), 4.0), ("atan(x)", |x, _| x.atan(), 5.0),
+    ("asinpi(x)", |x, _| x.asin() / PI, 5.0), ("acospi(x)", |x, _| x.acos() / PI, 5.0),
+    ("atanpi(x)", |x, _| x.atan() / PI, 5.0),
+    ("atan2(x, y)", f64::atan2, 6.0), ("atan2pi(x, y)", |x, y| x.atan2(y) / PI, 6.0),
+    ("sinh(x)", |x, _| x.sinh(), 4.0), ("cosh(x)", |x, _| x.cosh(), 4.0), ("tanh(x)", |x, _| x.tanh(), 5.0),
+    ("asinh(x)", |x, _| libm::asinh(x), 4.0), ("acosh(x)", |x, _| if x < 1.0 { f64::NAN } else { libm::acosh(x) }, 4.0),
+    ("atanh(x)", |x, _| libm::atanh(x), 5.0),
+    ("exp(x)", |x, _| x.exp(), 3.0), ("exp2(x)", |x, _| x.exp2(), 3.0), ("exp10(x)", |x, _| 10f64.powf(x), 3.0),
+    ("expm1(x)", |x, _| x.exp_m1(), 3.0),
+    ("log(x)", |x, _| x.ln(), 3.0), ("log2(x)", |x, _| x.log2(), 3.0), ("log10(x)", |x, _| x.log10(), 3.0),
+    ("log1p(x)", |x, _| x.ln_1p(), 2.0),
+    ("pow(x, y)", f64::powf, 16.0), ("pow(x, (T)2.25f)", |x, _| x.powf(2.25), 16.0),
+    ("pow(x, (T)-251)", |x, _| x.powf(-251.0), 16.0), ("pow((T)1.40625f, x)", |x, _| 1.40625f64.powf(x), 16.0),
+    ("powr((T)0x1.ffcp-1f, x)", |x, _| (2047.0 / 2048f64).powf(x), 16.0), ("powr(x, y)", powr, 16.0),
+    ("pown(x, -7)", |x, _| x.powf(-7.0), 16.0), ("rootn(x, 3)", |x, _| x.cbrt(), 16.0),
+    ("erf(x)", |x, _| libm::erf(x), 16.0), ("erfc(x)", |x, _| libm::erfc(x), 16.0),
+    ("tgamma(x)", |x, _| libm::tgamma(x), 16.0),
+    ("floor(x)", |x, _| x.floor(), 0.0), ("ceil(x)", |x, _| x.ceil(), 0.0), ("trunc(x)", |x, _| x.trunc(), 0.0),
+    ("round(x)", |x, _| x.round(), 0.0), ("rint(x)", |x, _| x.round_ties_even(), 0.0),
+    ("fmod(x, y)", |x, y| x % y, 0.0), ("remainder(x, y)", libm::remainder, 0.0),
+    ("remquo(x, y, &n)", libm::remainder, 0.0),
+    ("fdim(x, y)", libm::fdim, ROUNDED), ("fmin(x, y)", f64::min, 0.0), ("fmax(x, y)", f64::max, 0.0),
+    ("maxmag(x, y)", |x, y| if x.abs() > y.abs() { x } else if y.abs() > x.abs() { y } else { x.max(y) }, 0.0),
+    ("copysign(x, y)", f64::copysign, 0.0), ("ldexp(x, -9)", |x, _| x / 512.0, ROUNDED),
+    ("frexp(x, &n)", |x, _| libm::frexp(x).0, 0.0), ("(frexp(x, &n), n)", |x, _| libm::frexp(x).1.into(), 0.0),
+    ("logb(x)", |x, _| if x.is_finite() && x != 0.0 { libm::ilogb(x).into() } else { x.abs().ln() }, 0.0),
+    ("modf(x, &y)", |x, _| libm::modf(x).0, 0.0), ("(modf(x, &y), y)", |x, _| x.trunc(), 0.0),
+    ("fract(x, &y)", |x, _| if x.is_infinite() { 0.0 } else { x - x.floor() }, 1.0),
+    ("nextafter(nextafter(x, y), x)", |x, y| if y.is_nan() { y } else { x }, 0.0),
+    ("degrees(x)", |x, _| x.to_degrees(), 2.0), ("radians(x)", |x, _| x.to_radians(), 2.0),
+    ("convert_half(x)", |x, _| f16::near(x).wide(), 0.0),
+    ("convert_half_rtp(x)", |x, _| half_above(x), 0.0), ("convert_half_rtz(x)", |x, _| half_above(-x.abs()).copysign(x), 0.0),
 ];
 
-fn inputs() -> Vec<u32> {
-    let special = [
-        0.0,
-        -0.0,
-        1.0,
-        0.5,
-        2.5,
-        88.72,
-        88.73,
-        -103.9,
-        127.9,
-        128.0,
-        -149.0,
-        65519.9,
-        65520.0,
-        f32::MAX,
-        f32::INFINITY,
-        f32::NEG_INFINITY,
-        f32::NAN,
-    ];
-    let moderate = (0..4000).map(|step| (step as f32 - 2000.0) * 0.0771);
-    let near_one = (0..4000).map(|step| 0.6 + step as f32 * 0.000_213);
-    let near_zeros =
-        (0..4000).map(|step| (f64::from(step * 11) * std::f64::consts::FRAC_PI_2) as f32);
-    let everywhere = (0..8000u32).map(|step| step.wrapping_mul(0x9E37_79B9));
-    special
-        .into_iter()
-        .chain(moderate)
-        .chain(near_one)
-        .chain(near_zeros)
-        .map(f32::to_bits)
-        .chain(everywhere)
-        .collect()
+fn sinpi(x: f64) -> f64 {
+    let turn = libm::remainder(x, 2.0);
+    (PI * turn.abs().min(1.0 - turn.abs())).sin().copysign(turn)
 }
 
-fn check(device: &str) {
-    let (ctx, inputs) = (Context::open(device).unwrap(), inputs());
-    for (name, exact, allowed) in FUNCTIONS {
-        let source = format!(
-            "float gamma(float x) {{ return pow(x, 2.2f); }}
-             float steep(float x) {{ return pow(x, -251); }}
-             float from_base(float x) {{ return pow(1.41f, x); }}
-             float from_small_base(float x) {{ return powr(0.9999f, x); }}
-             float through_half(float x) {{ ushort bits; vstore_half(x, 0, (half *)&bits); return vload_half(0, (half *)&bits); }}
-             kernel void run(global float *x) {{ x[get_global_id(0)] = {name}(x[get_global_id(0)]); }}"
-        );
-        let results =
-            Launch::of(&source, inputs.len() as u32, &[&inputs]).run(&ctx, "generic").unwrap();
-        for (&input, &result) in inputs.iter().zip(&results[0]) {
-            let (x, actual) = (f32::from_bits(input), f32::from_bits(result));
-            let expected = exact(x.into());
-            let nearest = (expected as f32).abs().min(f32::MAX.next_down());
-            let error =
-                (f64::from(actual) - expected).abs() / f64::from(nearest.next_up() - nearest);
-            let is_right = error <= allowed
-                || actual == expected as f32
-                || (actual.is_nan() && expected.is_nan());
-            assert!(
-                is_right,
-                "{device}: {name}({x:e}) is {actual:e}, {error} ulp from {expected:e}"
-            );
+fn cospi(x: f64) -> f64 {
+    let turn = libm::remainder(x, 2.0).abs();
+    if turn < 0.25 { (PI * turn).cos() } else { sinpi(0.5 - turn) }
+}
+
+fn powr(x: f64, y: f64) -> f64 {
+    if (y * x.ln()).is_nan() { f64::NAN } else { x.abs().powf(y) }
+}
+
+/// The least `half` that is not below `x`.
+fn half_above(x: f64) -> f64 {
+    let nearest = f16::near(x);
+    let step = if nearest.is_sign_negative() { -1 } else { 1 };
+    let above = f16::from_bits(nearest.to_bits().wrapping_add_signed(step));
+    if nearest.wide() < x { above } else { nearest }.wide()
+}
+
+trait Real: Pod + Send + Sync {
+    const NAME: &str;
+    const DIGITS: i32;
+    /// Those of the smallest and the largest normal number.
+    const EXPONENTS: [i32; 2];
+    fn near(value: f64) -> Self;
+    fn wide(self) -> f64;
+}
+
+macro_rules! real {
+    ($type:ty, $name:literal, $near:expr) => {
+        impl Real for $type {
+            const NAME: &str = $name;
+            const DIGITS: i32 = <$type>::MANTISSA_DIGITS as i32;
+            const EXPONENTS: [i32; 2] = [<$type>::MIN_EXP - 1, <$type>::MAX_EXP - 1];
+            fn near(value: f64) -> Self {
+                $near(value)
+            }
+            fn wide(self) -> f64 {
+                self.into()
+            }
         }
+    };
+}
+real!(f16, "half", |value: f64| {
+    let unit = ulp::<f16>(value);
+    f16::from_f64((value / unit).round_ties_even() * unit)
+});
+real!(f32, "float", |value| value as f32);
+real!(f64, "double", |value| value);
+
+fn ulp<T: Real>(value: f64) -> f64 {
+    libm::ldexp(1.0, libm::ilogb(value).clamp(T::EXPONENTS[0], T::EXPONENTS[1]) + 1 - T::DIGITS)
+}
+
+/// Every pair of special values, and then `count` pairs of each of five kinds.
+fn inputs<T: Real>(count: u32) -> [Vec<T>; 2] {
+    let [least, top] = T::EXPONENTS.map(|exponent| libm::ldexp(1.0, exponent));
+    let most = top + (top - ulp::<T>(top));
+    let sizes = [0.0, ulp::<T>(0.0), least, 0.5, 1.0, 2.0, 3.0, most, f64::INFINITY];
+    let special: Vec<f64> =
+        sizes.iter().flat_map(|&size| [size, -size]).chain([f64::NAN]).collect();
+    let edges = [2.5, 88.72, 88.73, -103.9, 127.9, 128.0, -149.0, 709.7, -745.0, 65519.9, 65520.0];
+    let pairs = special.iter().chain(&edges).flat_map(|&x| special.iter().map(move |&y| (x, y)));
+    let mut state = 1u64;
+    let mut unit = move || {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 11) as f64 / (1u64 << 53) as f64
+    };
+    let [lowest, highest] = [T::EXPONENTS[0] - T::DIGITS, T::EXPONENTS[1] + 1].map(f64::from);
+    let mut draw = |kind: u32| match kind {
+        0 => 308.0 * unit() - 154.0,
+        1 => 0.6 + 0.85 * unit(),
+        2 => 16.0 * unit() - 8.0,
+        3 => (44_000.0 * unit()).round() * FRAC_PI_2,
+        _ => (lowest + (highest - lowest) * unit()).exp2().copysign(unit() - 0.5),
+    };
+    let drawn = (0..5 * count).map(|index| (draw(index % 5), draw(index / 5 % 5)));
+    let (xs, ys) = pairs.chain(drawn).map(|(x, y)| (T::near(x), T::near(y))).unzip();
+    [xs, ys]
+}
+
+/// The error in ulp. Past the largest number, an infinity stands for the next power of two.
+fn error<T: Real>(actual: f64, exact: f64) -> f64 {
+    let beyond = libm::ldexp(1.0, T::EXPONENTS[1] + 1).min(f64::MAX);
+    match (actual, exact) {
+        _ if actual == T::near(exact).wide() || (actual.is_nan() && exact.is_nan()) => 0.0,
+        _ if actual.is_nan() || !exact.is_finite() => f64::INFINITY,
+        _ => (actual.clamp(-beyond, beyond) - exact).abs() / ulp::<T>(exact),
     }
 }
 
+/// Describes the worst result of each function that is out of its limit.
+fn complaints<T: Real + cruller::Data>(ctx: &Context, count: u32) -> Vec<String> {
+    let kernel = |(number, (expression, ..)): (usize, &Function)| {
+        format!(
+            "kernel void f{number}(global T *out, global const T *xs, global const T *ys) {{
+                 int i = get_global_id(0), n; T x = xs[i], y = ys[i]; out[i] = {expression}; }}\n"
+        )
+    };
+    let source = Source::new(FUNCTIONS.iter().enumerate().map(kernel).collect::<String>());
+    let program =
+        ctx.build(source.options(&format!("-DT={}", T::NAME)).debug("generic")).wait().unwrap();
+    let [xs, ys] = inputs::<T>(count);
+    let [mut out, x, y] = [&xs, &xs, &ys].map(|values| ctx.svm_from(values).unwrap());
+    let complaint = |(number, &(expression, exact, allowed)): (usize, &Function)| {
+        let allowed = match (T::NAME, expression) {
+            ("double", "x / y" | "sqrt(x)") => ROUNDED,
+            ("half", _) => allowed.min(1.0),
+            _ => allowed,
+        };
+        let kernel = program.dynamic_kernel(&format!("f{number}")).unwrap();
+        let mut args = kernel.args();
+        for (position, argument) in
+            [Arg::untyped(&mut out), Arg::untyped(&x), Arg::untyped(&y)].into_iter().enumerate()
+        {
+            args.set(position, argument).unwrap();
+        }
+        ctx.queue().launch(&kernel, xs.len(), args).unwrap();
+        let cases =
+            out.read().wait().unwrap().iter().zip(xs.iter().zip(&ys)).map(|(actual, (x, y))| {
+                let (actual, exact) = (actual.wide(), exact(x.wide(), y.wide()));
+                (error::<T>(actual, exact), x.wide(), y.wide(), actual, exact)
+            });
+        let (error, x, y, actual, exact) = cases.max_by(|a, b| a.0.total_cmp(&b.0))?;
+        (error > allowed).then(|| {
+            format!(
+                "{} {expression} at {x:e}, {y:e} is {actual:e}, {error:.3e} ulp from {exact:e}",
+                T::NAME
+            )
+        })
+    };
+    FUNCTIONS.iter().enumerate().filter_map(complaint).collect()
+}
+
+fn check(device: &str, count: u32) {
+    let ctx = Context::open(device).unwrap();
+    let mut all = [complaints::<f16>(&ctx, count), complaints::<f32>(&ctx, count)].concat();
+    if ctx.info().target.has_double() {
+        all.extend(complaints::<f64>(&ctx, count));
+    }
+    assert!(all.is_empty(), "on {device}:\n{}", all.join("\n"));
+}
+
 #[test]
-fn on_every_device() {
-    DEVICES.into_iter().for_each(check);
+fn on_the_cpu() {
+    check("cpu", 4000);
+}
+
+#[test]
+fn on_gen9() {
+    check("sim-gen9", 200);
+}
+
+#[test]
+fn on_gen12() {
+    check("sim-gen12", 200);
 }
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn on_nvidia() {
-    check("nvidia");
+    check("nvidia", 20_000);
 }

@@ -102,6 +102,12 @@ fn what_vendors_let_pass_builds() {
 }
 
 #[test]
+fn calls_share_their_arrays_when_together_they_would_not_fit() {
+    let before = "int pick(int at) { int t[1000]; t[at] = at + 1; return t[at / 2 * 2 + at % 2]; }";
+    assert_eq!(result(before, &"*out = pick(*out);".repeat(40), |source| source), 40);
+}
+
+#[test]
 fn macros_say_what_is_true() {
     let holds = |test: &str, target, version| {
         let probe =

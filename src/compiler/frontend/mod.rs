@@ -43,7 +43,7 @@ pub fn import(bitcode: &[u8], target: Target) -> Result<Imported, CompileError> 
     let bodies = Bodies::default();
     let import = |function| import::kernel(&modules, &bodies, function, target);
     let imported: Vec<_> = modules.user.kernels().into_iter().map(import).collect();
-    let settled = imported.into_par_iter().map(|kernel| lanes::settle(&kernel?, target));
+    let settled = imported.into_par_iter().map(|kernel| lanes::settle(kernel?, target));
     let (kernels, refused) = CompileError::set_aside(settled.collect(), Vec::new())?;
     Ok(Imported { kernels, refused, quotes: modules.quotes.take() })
 }

@@ -1,4 +1,4 @@
-//! The order of the passes.
+//! The order of the passes. Each result replaces the last, which frees it: a huge kernel takes 100 MB.
 
 use super::passes::{self, Packing, Tally, Unrolling};
 use super::{Kernel, Space, Stmt, Type, verify};
@@ -63,12 +63,12 @@ fn after(pass: &str, kernel: Kernel) -> Kernel {
 }
 
 /// What is done to an imported kernel once, for all its variants.
-pub fn settle(imported: &Kernel, target: Target) -> Result<Kernel, CompileError> {
-    let kernel = after("import", imported.clone());
-    let mut kernel = after("simplify", passes::simplify_source(&kernel));
+pub fn settle(imported: Kernel, target: Target) -> Result<Kernel, CompileError> {
+    let mut kernel = after("import", imported);
+    kernel = after("simplify", passes::simplify_source(&kernel));
     passes::add_arenas(&mut kernel);
-    let kernel = after("resolve pointers", passes::resolve_pointers(&kernel));
-    let mut kernel = after("simplify", passes::simplify_source(&kernel));
+    kernel = after("resolve pointers", passes::resolve_pointers(&kernel));
+    kernel = after("simplify", passes::simplify_source(&kernel));
     passes::note_written_buffers(&mut kernel);
     let is_double = |stmt: &Stmt| {
         stmt.results()
@@ -95,28 +95,27 @@ pub fn prepare(
     checked: bool,
 ) -> Result<Kernel, CompileError> {
     check_memory(kernel, target)?;
-    let kernel = after("global ids", passes::lower_global_ids(kernel, plan.group));
-    let kernel = after("simplify", passes::simplify(&kernel));
+    let mut kernel = after("global ids", passes::lower_global_ids(kernel, plan.group));
+    kernel = after("simplify", passes::simplify(&kernel));
     let uninitialised = passes::arrays_to_clear(&kernel, !target.is_cpu());
-    let kernel =
+    kernel =
         after("interior", passes::split_interior(&kernel, target.is_cpu() || plan.parts != [1; 3]));
-    let kernel =
-        if checked { after("hoist bounds", passes::hoist_bounds(&kernel)) } else { kernel };
-    let kernel = after("unroll", passes::simplify(&passes::unroll_partly(&kernel, plan.unrolling)));
-    let kernel = after("poll", passes::insert_polls(&kernel, target));
-    let kernel = after("guard", passes::guard(&kernel, checked, target.is_cpu()));
+    kernel = if checked { after("hoist bounds", passes::hoist_bounds(&kernel)) } else { kernel };
+    kernel = after("unroll", passes::simplify(&passes::unroll_partly(&kernel, plan.unrolling)));
+    kernel = after("poll", passes::insert_polls(&kernel, target));
+    kernel = after("guard", passes::guard(&kernel, checked, target.is_cpu()));
     let has_lanes = plan.lanes.is_some_and(|lanes| lanes > 1);
-    let kernel = if has_lanes { after("join stores", passes::join_stores(kernel)) } else { kernel };
-    let kernel = match kernel.body.sub_group_size() {
+    kernel = if has_lanes { after("join stores", passes::join_stores(kernel)) } else { kernel };
+    kernel = match kernel.body.sub_group_size() {
         Some(size) => {
             let converged = passes::converge_sub_groups(&kernel, size, target);
             after("sub-groups", passes::lower_sub_groups(&converged, target))
         }
         None => kernel,
     };
-    let kernel = after("converge", passes::converge(&kernel));
-    let kernel = after("clear", passes::clear_arrays(&kernel, &uninitialised));
-    let mut kernel = after("addresses", passes::canonicalise_addresses(&kernel));
+    kernel = after("converge", passes::converge(&kernel));
+    kernel = after("clear", passes::clear_arrays(&kernel, &uninitialised));
+    kernel = after("addresses", passes::canonicalise_addresses(&kernel));
     if let Some(lanes) = plan.lanes {
         let tile = [lanes * plan.parts[0], plan.parts[1], plan.parts[2]];
         kernel = after("collectives", passes::lower_ordered_collectives(&kernel));
@@ -140,7 +139,7 @@ pub fn prepare(
     if target == Target::Nvidia && kernel.body.has_collective() {
         kernel = after("collectives", passes::simplify(&passes::lower_warp_collectives(&kernel)));
     }
-    let mut kernel = after("rotate", passes::rotate_loops(&kernel, has_lanes));
+    kernel = after("rotate", passes::rotate_loops(&kernel, has_lanes));
     passes::merge_accesses(&mut kernel);
     passes::sink(&mut kernel);
     passes::lay_out_memory(&mut kernel);

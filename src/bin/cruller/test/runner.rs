@@ -58,8 +58,8 @@ impl<'a> Runner<'a> {
             source = source.option_words([format!("-cl-std=CL{}.{}", version / 10, version % 10)]);
         }
         if std::env::var_os("CRULLER_DEBUG").is_none() {
-            // A kernel runs too few times here to gain from the variants that it would ask for.
-            source = source.debug("generic");
+            // A kernel runs too few times here to pay for more variants or a larger tile.
+            source = source.debug("generic,tile1x1");
         }
         let built = self.context.build(source.options(&header.build_options)).wait();
         match built {

@@ -39,6 +39,7 @@ pub trait Lowering: Sized {
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
+        self.writer().end_long_block();
         match stmt {
             Stmt::If(branch) => {
                 let condition = self.get(branch.condition);

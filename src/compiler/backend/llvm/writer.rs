@@ -108,6 +108,8 @@ pub struct Writer {
     names: u32,
     /// The label of the block being written.
     block: String,
+    /// The number of lines before it.
+    block_start: usize,
 }
 
 impl Writer {
@@ -234,7 +236,17 @@ impl Writer {
 
     pub fn start(&mut self, label: &str) {
         self.line(format!("{label}:"));
-        self.block = label.to_owned();
+        (self.block, self.block_start) = (label.to_owned(), self.lines.len());
+    }
+
+    /// Goes on in a new block if this one is long, as LLVM's time for one grows faster than it.
+    pub fn end_long_block(&mut self) {
+        const MAX_LINES: usize = 4000;
+        if self.lines.len() - self.block_start > MAX_LINES {
+            let next = self.label();
+            self.jump(&next);
+            self.start(&next);
+        }
     }
 
     /// `values` as they leave the current block.

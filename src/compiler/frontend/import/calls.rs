@@ -71,11 +71,13 @@ impl<'a> Importer<'a, '_> {
 
     fn own_builtin(&self, symbol: &str) -> Option<Callee<'a>> {
         let builtins = &self.modules.builtins;
-        let each = demangle(symbol).and_then(|(name, scalar)| {
-            let named = |name: &str| builtins.function(&format!("each_{name}_{scalar}"));
-            named(name).or_else(|| named(&without_width(name)?))
-        });
-        each.map(Callee::Each).or_else(|| builtins.function(symbol).map(Callee::Whole))
+        let each = || {
+            demangle(symbol).and_then(|(name, scalar)| {
+                let named = |name: &str| builtins.function(&format!("each_{name}_{scalar}"));
+                named(name).or_else(|| named(&without_width(name)?))
+            })
+        };
+        builtins.function(symbol).map(Callee::Whole).or_else(|| each().map(Callee::Each))
     }
 
     fn in_libclc(&self, symbol: &str) -> Result<Callee<'a>> {
@@ -153,7 +155,7 @@ impl<'a> Importer<'a, '_> {
                 return self.refuse_types(function);
             }
             if let Some(ty) = function.param_by_value(position) {
-                let copy = self.private(&param.name(), ty)?;
+                let copy = self.per_call(param, ty)?;
                 let size = self.new.constant(Type::I64, self.layout.size(ty));
                 let align = function.param_alignment(position);
                 self.fill(&copy, Contents::From(argument), size, align);

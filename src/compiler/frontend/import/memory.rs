@@ -10,6 +10,8 @@ use crate::compiler::lanes::{
 
 /// The alignment of every array that we place, which is enough for any access.
 pub(super) const ARRAY_ALIGN: u32 = 16;
+/// Up to here, each inlined call has variables of its own, which are likelier to reach registers.
+const UNSHARED_BYTES: u64 = 16 << 10;
 /// A longer copy or fill becomes a loop.
 const MAX_INLINE_COPY: u64 = 1024;
 
@@ -48,7 +50,7 @@ impl<'a> Importer<'a, '_> {
     }
 
     /// A pointer to a new private variable.
-    pub(super) fn private(&mut self, name: &str, ty: Ty<'a>) -> Result<Values> {
+    fn private(&mut self, name: &str, ty: Ty<'a>) -> Result<Values> {
         let (size, limit) = (self.layout.size(ty), Target::MAX_PRIVATE_BYTES);
         if size > limit.into() {
             return self.refuse(format_args!(
@@ -60,9 +62,22 @@ impl<'a> Importer<'a, '_> {
         Ok(self.start_of(region))
     }
 
+    /// A pointer to the variable that `declaration` makes in one call of its function. No two such
+    /// calls overlap, so once memory runs short they share a variable.
+    pub(super) fn per_call(&mut self, declaration: Item<'a>, ty: Ty<'a>) -> Result<Values> {
+        if self.private_bytes > UNSHARED_BYTES
+            && let Some(&region) = self.variables.get(&declaration)
+        {
+            return Ok(self.start_of(region));
+        }
+        self.variables.insert(declaration, RegionId(self.new.kernel.regions.len() as u32));
+        self.private_bytes += self.layout.size(ty);
+        self.private(declaration.name().trim_end_matches(".addr"), ty)
+    }
+
     pub(super) fn variable(&mut self, alloca: Item<'a>, count: Item<'a>) -> Result<Values> {
         match (alloca.pointee(), count.integer()) {
-            (Some(ty), Some(1)) => self.private(alloca.name().trim_end_matches(".addr"), ty),
+            (Some(ty), Some(1)) => self.per_call(alloca, ty),
             _ => self
                 .refuse("`alloca` and arrays of a size not known when compiling are not supported"),
         }

@@ -50,6 +50,8 @@ struct Importer<'a, 'c> {
     /// The last line of the user's source that was seen.
     location: Location,
     instructions: usize,
+    /// The size of the functions' variables so far.
+    private_bytes: u64,
     sub_group_size: u32,
     /// Whether `float` division and roots must be correctly rounded.
     rounds_exactly: bool,
@@ -99,6 +101,7 @@ pub fn kernel<'a>(
         declared: FxHashMap::default(),
         location: Location::default(),
         instructions: 0,
+        private_bytes: 0,
         sub_group_size: sub_group_size(function, target).map_err(refuse)?,
         rounds_exactly: modules.user.function(EXACT_ROUNDING_MARK).is_some(),
         element: (0, 1),

@@ -7,6 +7,8 @@ use crate::compiler::lanes::{
 };
 
 const MAX_ELEMENTS: usize = 4;
+/// Accesses are joined only within runs of this many statements, as each is compared with the rest.
+const WINDOW: usize = 4096;
 
 /// What accesses must share to be joined.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -39,6 +41,9 @@ fn merge_block(kernel: &Kernel, block: &mut Block) {
     let mut closed = Vec::new();
     for (position, stmt) in block.stmts.iter_mut().enumerate() {
         stmt.blocks_mut().for_each(|inner| merge_block(kernel, inner));
+        if position.is_multiple_of(WINDOW) {
+            closed.extend(open.drain().map(|(_, members)| members));
+        }
         match stmt {
             Stmt::Let(_) => {}
             Stmt::Access(access) => {

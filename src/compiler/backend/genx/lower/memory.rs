@@ -2,8 +2,8 @@
 
 use super::wide;
 use crate::compiler::lanes::{
-    Access, AccessKind, Builder, Compare, Kernel, Location, LoopNotes, Op, RegionId, Rewriter,
-    Space, Type, Value, Values,
+    Access, AccessKind, Builder, Combine, Compare, Kernel, Location, LoopNotes, Op, RegionId,
+    Rewriter, Space, Type, Value, Values,
 };
 
 /// The most dwords in one message.
@@ -13,12 +13,14 @@ fn is_atomic(access: &Access) -> bool {
     !matches!(access.kind, AccessKind::Load | AccessKind::Store)
 }
 
-/// Local memory has no 64-bit atomics.
+/// Local memory has no 64-bit atomics. Sums whose old value nobody reads can do without.
 fn needs_lock(kernel: &Kernel, access: &Access) -> bool {
-    is_atomic(access) && access.width == 8 && kernel.region(access.region).space == Space::Local
+    let is_local = kernel.region(access.region).space == Space::Local;
+    let is_blind_sum = access.kind == AccessKind::Atomic(Combine::Add) && access.results.is_empty();
+    is_local && is_atomic(access) && access.width == 8 && !is_blind_sum
 }
 
-/// Starts the kernel by making a free lock, if it needs one.
+/// Starts the kernel by making a free lock, if it needs one. All such atomics then take it.
 pub fn create_lock(cx: &mut Rewriter<'_>) -> Option<RegionId> {
     cx.old.body.accesses().into_iter().find(|access| needs_lock(cx.old, access))?;
     let b = &mut cx.new;
@@ -46,10 +48,29 @@ fn wide_atomic(b: &mut Builder, mut access: Access, ty: Type, lock: Option<Regio
     let count = access.results.len();
     let old = match (b.kernel.region(access.region).space, lock) {
         (Space::Local, Some(lock)) => Values::from_elem(under_lock(b, &access, lock), count),
+        (Space::Local, None) => add_in_halves(b, &access),
         (Space::Private, _) => Values::from_elem(load_and_store(b, &access, access.mask), count),
         _ => b.access(access, Type::I64, count),
     };
     old.into_iter().map(|old| b.bitcast(old, ty)).collect()
+}
+
+/// Adds the low dword, and then the high one with the carry. It has no result.
+fn add_in_halves(b: &mut Builder, access: &Access) -> Values {
+    let add = |b: &mut Builder, offset: i32, term: Value, results: usize| {
+        let (displacement, data) = (access.displacement + offset, Values::from_elem(term, 1));
+        b.access(
+            Access { displacement, data, width: 4, align: 4, ..access.clone() },
+            Type::I32,
+            results,
+        )
+    };
+    let [low, high] = wide::halves(b, access.data[0]);
+    let before = add(b, 0, low, 1)[0];
+    let after = b.binary(Op::Add, before, low);
+    let (carries, raised) = (b.cmp(Compare::Below, after, before), b.binary_int(Op::Add, high, 1));
+    let high = b.select(carries, raised, high);
+    add(b, 4, high, 0)
 }
 
 /// Loads or stores the bytes of `access` as `I32` units of `width` bytes.

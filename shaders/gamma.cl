@@ -1,0 +1,46 @@
+// `tgamma`, which libclc gets far from right, and the tail of `erfc`, which it flushes to zero.
+#include "prelude.h"
+
+// From here on, Stirling's series reaches a `double`'s precision.
+#define STIRLING_START 10
+
+// Past `LARGEST`, every result has overflowed or vanished.
+#define GAMMA(T, DIGITS, LARGEST) \
+    static T stirling_##T(T z) \
+    { \
+        const T r = 1 / z, s = r * r; \
+        const T far = (((T)(-3617.0 / 122400) * s + (T)(1.0 / 156)) * s - (T)(691.0 / 360360)) * s + (T)(1.0 / 1188); \
+        return r * ((((far * s - (T)(1.0 / 1680)) * s + (T)(1.0 / 1260)) * s - (T)(1.0 / 360)) * s + (T)(1.0 / 12)); \
+    } \
+    T each_tgamma_##T(T x) \
+    { \
+        const T size = fabs(x) > LARGEST ? LARGEST : fabs(x); \
+        if (size < (T)1 / (2L << DIGITS)) \
+            return 1 / x; \
+        /* The function of `size` is that of `z`, over `product`. It is `root * rest`, as those do not overflow. */ \
+        T product = 1, steps = 0; \
+        for (int step = 0; step < STIRLING_START; step++) { \
+            const bool is_short = size + step < STIRLING_START; \
+            product = is_short ? fma(product, size, product * step) : product; \
+            steps += is_short; \
+        } \
+        const T z = size + steps, lost = size - (z - steps), root = pow(z, z / 2 - (T)0.25); \
+        const T rest = root * exp(-z) * (T)2.5066282746310005024 * exp(stirling_##T(z) + lost * log(z)); \
+        if (x > 0) \
+            return x == floor(x) ? rint(rest / product * root) : rest / product * root; \
+        return x == floor(x) ? NAN : (T)M_PI * product / (size * sinpi(x) * rest) / root; \
+    }
+GAMMA(float, FLT_MANT_DIG, 45)
+GAMMA(double, DBL_MANT_DIG, 200)
+
+OVERLOAD float libclc_erfc(float);
+
+float each_erfc_float(float x)
+{
+    if (__builtin_expect(x > 9 && x < 11, 0)) {
+        const float square = x * x, s = 0.5f / square;
+        const float series = 1 - s * (1 - 3 * s * (1 - 5 * s * (1 - 7 * s)));
+        return exp(-square) * (series * (1 - fma(x, x, -square)) * M_2_SQRTPI_F / (2 * x));
+    }
+    return libclc_erfc(x);
+}

@@ -1,6 +1,8 @@
 //! The general clean-up: unrolls short loops, joins nested `if`s, reads constant tables, and puts
 //! private arrays in registers, until nothing more changes.
 
+use rustc_hash::FxHashSet;
+
 use super::otherwise::join_opposites;
 use super::promote::{self, promote};
 use super::rebase::rebase;
@@ -8,7 +10,7 @@ use super::selects::{select_elements, selectable};
 use crate::binary::block;
 use crate::compiler::lanes::induction::certain_exit;
 use crate::compiler::lanes::{
-    Access, AccessKind, Block, Branch, If, Kernel, Loop, Pass, RegionId, Rewriter, Scope, Stmt,
+    Access, AccessKind, Block, Branch, If, Kernel, Loop, Op, Pass, RegionId, Rewriter, Scope, Stmt,
     Value, Values, Variance, little_endian,
 };
 
@@ -16,6 +18,8 @@ use crate::compiler::lanes::{
 const UNROLL_SIZE: usize = 512;
 /// The same, if the source asks for it or it frees a private array from memory.
 const EAGER_UNROLL_SIZE: usize = 24_000;
+/// The same for the rounds of a tree, in each of which the strides then become constants.
+const TREE_UNROLL_SIZE: usize = 4000;
 const MAX_UNROLL_TRIPS: usize = 512;
 /// Nothing is unrolled into a kernel that has this many values already.
 const MAX_VALUES: usize = 100_000;
@@ -76,6 +80,18 @@ fn almost_promotable(kernel: &Kernel) -> Vec<RegionId> {
     regions
 }
 
+/// Whether a loop doubles or halves a stride between barriers, and has no loop inside.
+fn is_tree(kernel: &Kernel, repeat: &Loop) -> bool {
+    let scales = |(&param, &next): (&Value, &Value)| {
+        let is_shift = |op: Op| matches!(op, Op::Shl | Op::Shr | Op::ShrUnsigned | Op::Div);
+        kernel.ty(param).is_integer()
+            && kernel.op(next).is_some_and(|(op, from)| is_shift(op) && from[0] == param)
+    };
+    repeat.params.iter().zip(&repeat.body.yields).any(scales)
+        && repeat.body.synchronises()
+        && !repeat.body.has_loop()
+}
+
 struct Simplify {
     almost_promotable: Vec<RegionId>,
     changed: bool,
@@ -114,14 +130,12 @@ impl Pass for Simplify {
 
 impl Simplify {
     fn unroll(&mut self, cx: &mut Rewriter<'_>, old: &Loop) -> Option<Values> {
-        let frees_array = |access: &&Access| {
-            self.almost_promotable.contains(&access.region)
-                && cx.old.constant(access.index).is_none()
-        };
         let budget = if cx.new.kernel.values.len() > MAX_VALUES {
             0
-        } else if old.notes.unroll || old.body.accesses().iter().any(frees_array) {
+        } else if old.notes.unroll || self.frees_array(cx.old, old) {
             EAGER_UNROLL_SIZE
+        } else if cx.old.group.is_some() && is_tree(cx.old, old) {
+            TREE_UNROLL_SIZE
         } else if old.body.has_loop() {
             0
         } else {
@@ -138,6 +152,37 @@ impl Simplify {
         }
         let initial = cx.get_all(&old.initial);
         Some(self.unrolled(cx, old, initial, last))
+    }
+
+    /// Whether the loop's parameters decide where it accesses an array that could be in registers.
+    fn frees_array(&self, kernel: &Kernel, old: &Loop) -> bool {
+        let mut accesses = old.body.accesses();
+        accesses.retain(|access| self.almost_promotable.contains(&access.region));
+        if accesses.is_empty() {
+            return false;
+        }
+        let mut decided: FxHashSet<Value> = old.params.iter().copied().collect();
+        old.body.walk(&mut |stmt| {
+            let mut is_decided = false;
+            match stmt {
+                Stmt::Let(_) => {
+                    stmt.for_each_use(kernel, &mut |used| is_decided |= decided.contains(&used))
+                }
+                Stmt::Loop(inner) => {
+                    let limits = inner
+                        .breaks()
+                        .filter_map(|exit| kernel.op(exit.condition))
+                        .flat_map(|it| it.1);
+                    is_decided =
+                        inner.initial.iter().chain(limits).any(|used| decided.contains(used));
+                    decided.extend(inner.params.iter().filter(|_| is_decided));
+                }
+                Stmt::If(_) => is_decided = true,
+                _ => {}
+            }
+            decided.extend(stmt.results().iter().filter(|_| is_decided));
+        });
+        accesses.iter().any(|access| decided.contains(&access.index))
     }
 
     /// Emits each trip in turn. A break that may or may not be taken becomes an `if` whose other

@@ -12,6 +12,7 @@ mod piglit;
 mod programs;
 mod random;
 mod refusals;
+mod rewrites;
 mod sub_groups;
 mod suites;
 mod support;

@@ -204,6 +204,11 @@ impl Ptx<'_> {
     }
 
     fn access(&mut self, access: &Access) -> Vec<Reg> {
+        // The only notes left are those of a launch that has stopped.
+        if access.is_fault_note() {
+            self.out.call(None, "nvvm.exit", &[]);
+            return Vec::new();
+        }
         if !matches!(access.kind, AccessKind::Load | AccessKind::Store) {
             let (pointer, data) =
                 (self.pointer(access), self.get_all_as(&access.data, &access.data));

@@ -49,7 +49,8 @@ fn note(new: &mut Builder, fault: &Fault) {
     new.access(note, Type::I32, 0);
 }
 
-/// A note that records nothing, as the launch has stopped already, and so only ends a CPU's call.
+/// A note that records nothing, as the launch has stopped already, and so only ends a CPU's call
+/// or an NVIDIA thread.
 pub(super) fn note_stop(new: &mut Builder, stopped: Value) {
     let data = [status::STOPPED, 0, 0, 0, 0, 0, 0].map(|word| new.word(word))[..].into();
     let note = Access { data, mask: stopped, ..state_access(new, AccessKind::Exchange) };
@@ -62,6 +63,10 @@ pub fn record_faults(kernel: Kernel) -> Kernel {
     if kernel.sites.is_empty() { kernel } else { rewrite(&kernel, &mut Record) }
 }
 
+fn is_stop(kernel: &Kernel, note: &Access) -> bool {
+    kernel.constant(note.data[0]) == Some(status::STOPPED.into())
+}
+
 struct Record;
 
 impl Pass for Record {
@@ -69,7 +74,7 @@ impl Pass for Record {
         let mut notes = Vec::new();
         for stmt in &block.stmts {
             match stmt {
-                Stmt::Access(access) if access.is_fault_note() => {
+                Stmt::Access(access) if access.is_fault_note() && !is_stop(cx.old, access) => {
                     notes.push(Found { holds: cx.get(access.mask), data: cx.get_all(&access.data) })
                 }
                 Stmt::Let(_) => cx.copy(self, stmt),

@@ -17,7 +17,8 @@ const STEPS_PER_POLL: u64 = 1 << 14;
 
 pub fn insert_polls(kernel: &Kernel, target: Target) -> Kernel {
     let variance = Variance::of(kernel, Scope::Group);
-    let mut pass = Poll { variance, converged: true, leaves: target.is_cpu() };
+    let leaves = target.is_cpu() || target == Target::Nvidia && !kernel.body.synchronises();
+    let mut pass = Poll { variance, converged: true, leaves };
     let mut cx = Rewriter::new(kernel);
     let stopped = match polls_on_entry(kernel, target) {
         true => is_stopped(&mut cx.new, kernel.body.synchronises()),
@@ -74,7 +75,7 @@ struct Poll {
     variance: Variance,
     /// Whether the whole group is known to be here together.
     converged: bool,
-    /// Whether a note ends the whole call, as on a CPU.
+    /// Whether a stop can end a CPU's call or a GPU's thread on the spot.
     leaves: bool,
 }
 
@@ -100,7 +101,7 @@ impl Pass for Poll {
 
 impl Poll {
     /// Polls at the end of the body, and adds the answer to the next trip's first break, so that
-    /// the loop's results are those of some exit. A CPU just leaves.
+    /// the loop's results are those of some exit. Or else it just leaves.
     fn polled(&mut self, cx: &mut Rewriter<'_>, old: &Loop) {
         let period =
             (STEPS_PER_POLL / unpolled_steps(cx.old, &old.body)).max(1).next_power_of_two();

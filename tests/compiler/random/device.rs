@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cruller::signature::{ParamKind, Signature};
+use cruller::signature::{Param, ParamKind, Signature};
 use cruller::{Arg, Compilation, Context, Fault, FaultKind, Local, Null, Program, SameAs, Source};
 use fastrand::Rng;
 
@@ -11,19 +11,25 @@ use super::generator::{Kernel, Launch, PRELUDE};
 
 /// No random kernel comes near this, even on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(120);
-/// One kernel in this many also gets a second launch, and the variant that serves both.
-const NARROWED_ONE_IN: u64 = 4;
+const BAD_SOURCE: &str = "bad source";
 
 /// How a device and the interpreter differ.
 #[derive(Clone, Debug)]
 pub struct Mismatch {
-    /// The sort of difference, which reducing the kernel keeps.
-    pub sort: &'static str,
+    /// The kind of difference.
+    pub what: &'static str,
     pub details: String,
 }
 
-fn mismatch(sort: &'static str, details: impl ToString) -> Mismatch {
-    Mismatch { sort, details: details.to_string() }
+impl Mismatch {
+    /// Whether a shorter kernel shows the same failure, and has not just been broken.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.what == other.what && self.what != BAD_SOURCE
+    }
+}
+
+fn mismatch(what: &'static str, details: impl ToString) -> Mismatch {
+    Mismatch { what, details: details.to_string() }
 }
 
 /// Kernels built for a device and for the interpreter.
@@ -53,7 +59,7 @@ impl Device {
         let source = Source::new(source(kernels)).uncached();
         let reference =
             Compilation::new(source.clone().options("-w -D INTERPRETED"), self.ctx.info().target);
-        let reference = reference.map_err(|error| mismatch(front_end_sort(&error), error))?;
+        let reference = reference.map_err(|error| mismatch(front_end_failure(&error), error))?;
         let program = self.ctx.build(source.options("-w").debug(switches)).wait();
         Ok(Built { program: program.map_err(|error| mismatch("no code", error))?, reference })
     }
@@ -63,7 +69,7 @@ impl Device {
         let compiled = built.program.dynamic_kernel(&kernel.name());
         let compiled = compiled.map_err(|error| mismatch("no code", error))?;
         let mut rng = Rng::with_seed(!kernel.seed);
-        for number in 0..1 + usize::from(kernel.seed.is_multiple_of(NARROWED_ONE_IN)) {
+        for number in 0..kernel.shape.launches(kernel.seed) {
             let launch = kernel.shape.launch(compiled.signature(), &mut rng);
             let side = if rng.bool() { Side::Front } else { Side::Back };
             let mut expected = launch.arguments.clone();
@@ -75,10 +81,10 @@ impl Device {
                     compare_faults(fault, &faults)?;
                     self.compare_memory(compiled.signature(), &expected, faults.is_empty())
                 });
-                compared.map_err(|Mismatch { sort, details }| {
+                compared.map_err(|Mismatch { what, details }| {
                     let launch = describe(compiled.signature(), &launch);
                     mismatch(
-                        sort,
+                        what,
                         format!(
                             "{details}\nlaunch {number}, {variant} variant, {side:?}: {launch}"
                         ),
@@ -145,8 +151,8 @@ impl Device {
     }
 }
 
-fn front_end_sort(error: &cruller::Error) -> &'static str {
-    if error.to_string().contains("error:") { "bad source" } else { "no lane IR" }
+fn front_end_failure(error: &cruller::Error) -> &'static str {
+    if error.to_string().contains("error:") { BAD_SOURCE } else { "no lane IR" }
 }
 
 pub fn compare_bytes(name: &str, actual: &[u8], expected: &[u8]) -> Result<(), Mismatch> {
@@ -166,8 +172,8 @@ fn compare_faults(actual: Option<Fault>, expected: &[Fault]) -> Result<(), Misma
     };
     actual.name = actual.name.map(|name| name.replace("again", "out"));
     let Some(own) = expected.iter().find(|fault| fault.work_item == actual.work_item) else {
-        let sort = if expected.is_empty() { "false fault" } else { "wrong item" };
-        return Err(mismatch(sort, actual));
+        let what = if expected.is_empty() { "false fault" } else { "wrong item" };
+        return Err(mismatch(what, actual));
     };
     if actual.kind == FaultKind::WildPointer {
         actual.byte_offset = own.byte_offset;
@@ -181,13 +187,12 @@ fn compare_faults(actual: Option<Fault>, expected: &[Fault]) -> Result<(), Misma
 
 pub fn describe(signature: &Signature, launch: &Launch) -> String {
     let Launch { global, group, offset, arguments } = launch;
-    let argument =
-        |(param, bytes): (&cruller::signature::Param, &Vec<u8>)| match bytes[..].try_into() {
-            Ok(word) if param.kind == ParamKind::Value => {
-                format!("{} = {}", param.name, u32::from_le_bytes(word))
-            }
-            _ => format!("{}[{}]", param.name, bytes.len() / param.data.size as usize),
-        };
+    let argument = |(param, bytes): (&Param, &Vec<u8>)| match bytes[..].try_into() {
+        Ok(word) if param.kind == ParamKind::Value => {
+            format!("{} = {}", param.name, u32::from_le_bytes(word))
+        }
+        _ => format!("{}[{}]", param.name, bytes.len() / param.data.size as usize),
+    };
     let arguments: Vec<String> = signature.params.iter().zip(arguments).map(argument).collect();
     format!("{global:?} from {offset:?} in {group:?}; {}", arguments.join(", "))
 }

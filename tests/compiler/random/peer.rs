@@ -10,7 +10,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use super::device::{compare_bytes, describe, source};
-use super::generator::{Dialect, Kernel};
+use super::generator::{Dialect, Kernel, Sort};
 use crate::commands::succeed;
 
 const POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
@@ -21,7 +21,7 @@ pub fn differences(seeds: Range<u64>) -> Vec<String> {
     let icd = env::var("CRULLER_PEER").unwrap_or(POCL.into());
     assert!(fs::exists(&icd).unwrap(), "there is no {icd}: install pocl-opencl-icd");
     let dialect =
-        Dialect { double: true, portable: true, nested_barriers: icd != POCL, buggy: false };
+        Dialect { double: true, portable: true, nested_barriers: icd != POCL, sort: Sort::Sound };
     let kernels: Vec<Kernel> = seeds.map(|seed| Kernel::new(seed, dialect)).collect();
     let text = source(&kernels);
     let interpreted = Source::new(&text).options(&format!("{OPTIONS} -D INTERPRETED"));
@@ -53,16 +53,16 @@ pub fn differences(seeds: Range<u64>) -> Vec<String> {
     let results: Vec<Vec<Option<Vec<u8>>>> = serde_json::from_str(&succeed(&mut peer)).unwrap();
     assert_eq!(results.len(), cases.len());
 
-    let difference = |((kernel, signature, launch), results): (
-        &(&Kernel, &cruller::signature::Signature, super::generator::Launch),
-        Vec<Option<Vec<u8>>>,
-    )| {
+    let mut reports = Vec::new();
+    for ((kernel, signature, launch), results) in cases.iter().zip(results) {
         let mut ours = launch.arguments.clone();
         assert_eq!(reference.interpret(&kernel.name(), launch.grid(), &mut ours).unwrap(), []);
         let mut buffers = signature.params.iter().zip(&ours).zip(results);
         let found = buffers
-            .find_map(|((param, ours), theirs)| compare_bytes(&param.name, ours, &theirs?).err())?;
-        Some(format!("{}\n{}\n{}", found.details, describe(signature, launch), kernel.text()))
-    };
-    cases.iter().zip(results).filter_map(difference).collect()
+            .find_map(|((param, ours), theirs)| compare_bytes(&param.name, ours, &theirs?).err());
+        let launch = describe(signature, launch);
+        reports
+            .extend(found.map(|found| format!("{}\n{launch}\n{}", found.details, kernel.text())));
+    }
+    reports
 }

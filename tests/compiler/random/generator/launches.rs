@@ -4,7 +4,7 @@ use cruller::Grid;
 use cruller::signature::{Param, Scalar, Shape as DataShape, Signature};
 use fastrand::Rng;
 
-use super::{Dialect, Grouping};
+use super::{Dialect, Grouping, Sort};
 
 const MAX_GROUP_ITEMS: usize = 256;
 const TOTALS: usize = 8;
@@ -70,6 +70,11 @@ impl Shape {
         }
     }
 
+    /// How many different launches the kernel is worth. A second asks for a variant that serves both.
+    pub fn launches(&self, seed: u64) -> usize {
+        if self.dialect.sort != Sort::Tiny && seed.is_multiple_of(4) { 2 } else { 1 }
+    }
+
     pub fn launch(&self, signature: &Signature, rng: &mut Rng) -> Launch {
         let groups = GROUPS[self.axes - 1];
         let group = groups[rng.usize(..groups.len())];
@@ -103,7 +108,7 @@ impl Shape {
             (2, true) => [150, 20, 1],
             _ => [34, 6, 4],
         };
-        if self.dialect.buggy && rng.u32(..4) > 0 {
+        if self.dialect.is_buggy() && rng.u32(..4) > 0 {
             most = [most[0].min(70), most[1].min(5), most[2].min(2)];
         }
         [0, 1, 2].map(|axis| {
@@ -133,7 +138,7 @@ impl Shape {
             "shared" => group_items,
             _ => cells,
         };
-        let elements = match rng.u32(..if self.dialect.buggy { 48 } else { 1 }) {
+        let elements = match rng.u32(..if self.dialect.is_buggy() { 48 } else { 1 }) {
             1 | 2 => elements.saturating_sub(1),
             3 => elements / rng.usize(2..100),
             _ => elements,

@@ -25,15 +25,37 @@ pub const PRELUDE: &str = include_str!("prelude.h");
 const TABLE: u32 = 13;
 
 /// What kernels may use.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Dialect {
     pub double: bool,
     /// Nothing that OpenCL C 1.2 lacks or leaves undefined, so that a peer gives the same bits.
     pub portable: bool,
     /// Barriers in branches and loops, some of which PoCL 3.1 gets wrong.
     pub nested_barriers: bool,
+    pub sort: Sort,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sort {
+    /// No launch has a fault.
+    Sound,
     /// Small, and with slips.
-    pub buggy: bool,
+    Buggy,
+    /// The same, with one statement or little more.
+    Tiny,
+}
+
+impl Sort {
+    pub fn named(name: &str) -> Self {
+        let is_named = |sort: &Self| format!("{sort:?}").eq_ignore_ascii_case(name);
+        [Self::Sound, Self::Buggy, Self::Tiny].into_iter().find(is_named).expect("no such sort")
+    }
+}
+
+impl Dialect {
+    fn is_buggy(self) -> bool {
+        self.sort != Sort::Sound
+    }
 }
 
 /// How much a kernel knows of its work-group.
@@ -57,8 +79,14 @@ pub struct Kernel {
 impl Kernel {
     pub fn new(seed: u64, dialect: Dialect) -> Self {
         let mut writer = Writer::new(seed, dialect);
+        let (variables, statements): (u32, &[u32]) = match dialect.sort {
+            Sort::Sound => (writer.rng.u32(2..7), &[2, 4, 8, 16]),
+            Sort::Buggy => (writer.rng.u32(1..3), &[1, 1, 2, 3]),
+            Sort::Tiny => (1, &[1]),
+        };
+        writer.budget = writer.pick(statements);
         let mut declarations = String::new();
-        for number in 0..writer.rng.u32(if dialect.buggy { 1..3 } else { 2..7 }) {
+        for number in 0..variables {
             let ty = if number == 0 { Ty::UINT } else { writer.any_type() };
             declarations += &format!("{ty} v{number} = {};\n", writer.leaf(ty));
             writer.variables.push((format!("v{number}"), ty));
@@ -132,9 +160,7 @@ impl Writer {
         this.sink_index = this.own_index();
         (this.source, this.sink) = (this.any_type(), this.any_type());
         let private = (this.any_type(), this.pick(&[3, 4, 7, 21]));
-        this.private = this.one_in(if dialect.buggy { 4 } else { 2 }).then_some(private);
-        this.budget =
-            if dialect.buggy { this.pick(&[1, 1, 2, 3]) } else { this.pick(&[2, 4, 8, 16]) };
+        this.private = this.one_in(if dialect.is_buggy() { 4 } else { 2 }).then_some(private);
         this
     }
 
@@ -148,7 +174,7 @@ impl Writer {
 
     /// Whether to make a mistake here.
     fn slips(&mut self) -> bool {
-        self.dialect.buggy && self.one_in(3)
+        self.dialect.is_buggy() && self.one_in(if self.dialect.sort == Sort::Tiny { 2 } else { 3 })
     }
 
     fn head(&mut self, seed: u64) -> String {

@@ -91,8 +91,8 @@ impl Writer {
     }
 
     fn value(&mut self, ty: Ty) -> String {
-        let depth = if self.dialect.buggy { 1 } else { self.rng.u32(1..4) };
-        if self.dialect.buggy && self.rng.bool() {
+        let depth = if self.dialect.is_buggy() { 1 } else { self.rng.u32(1..4) };
+        if self.dialect.is_buggy() && self.rng.bool() {
             let (value, from) = self.load();
             return self.convert(&value, from, ty);
         }

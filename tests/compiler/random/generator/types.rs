@@ -75,7 +75,7 @@ impl Writer {
             Scalar::F16 if self.dialect.portable => Scalar::F32,
             scalar => scalar,
         };
-        let is_vector = self.one_in(if self.dialect.buggy { 6 } else { 4 });
+        let is_vector = self.one_in(if self.dialect.is_buggy() { 6 } else { 4 });
         Ty::of(scalar, if is_vector { self.pick(&[2, 2, 3, 3, 4, 4, 4, 8]) } else { 1 })
     }
 

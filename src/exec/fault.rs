@@ -10,6 +10,26 @@ use crate::binary::{CompiledKernel, ParamKind, Signature, Site, SiteKind};
 use crate::device::{Block, DeviceError, Executable, FailedCheck, Launch};
 
 /// The first check that failed in a launch.
+///
+/// ```
+/// # #[cfg(feature = "compiler")] {
+/// use cruller::{Context, FaultKind, InOut};
+///
+/// let ctx = Context::new()?;
+/// let source = "kernel void clear(global int *data) {
+///     data[get_global_id(0)] = 0;
+/// }";
+/// let clear = ctx.build(source).wait()?.kernel::<(InOut<i32>,)>("clear")?;
+/// let error = ctx.queue().launch(&clear, 4, (&mut ctx.svm(3)?,))?.wait().unwrap_err();
+///
+/// let fault = error.fault().unwrap();
+/// assert_eq!(fault.kind, FaultKind::StoreOutOfBounds);
+/// assert_eq!((fault.name.as_deref(), fault.index, fault.len), (Some("data"), Some(3), Some(3)));
+/// assert_eq!((&fault.work_item[..], fault.line), (&[3][..], 2));
+/// assert_eq!(fault.source.as_deref(), Some("data[get_global_id(0)] = 0;"));
+/// # }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Fault {

@@ -46,7 +46,7 @@ impl Switches {
                 return Err(format!(
                     "unknown switch `{word}` in {}; the switches are simd8, simd16, simd32, spill, \
                      hasty, pack, lanesN, tileXxY, groupXxY, unrollN, adjacent, apart, stream, prefetch, \
-                     tally, no-tally, gather, no-gather, in-step, untuned, generic and specialised",
+                     tally, no-tally, gather, no-gather, interleave, in-step, untuned, generic and specialised",
                     Self::VARIABLE
                 ));
             }
@@ -73,6 +73,7 @@ fn choice(word: &str) -> Option<Choice> {
         ("prefetch", []) => Choice::Prefetch(true),
         ("tally" | "no-tally", []) => Choice::Tally(name == "tally"),
         ("gather" | "no-gather", []) => Choice::Gather(name == "gather"),
+        ("interleave", []) => Choice::Interleave(true),
         ("in-step", []) => Choice::InStep(true),
         _ => return None,
     })

@@ -2,7 +2,7 @@
 
 use cruller::Grid;
 
-use crate::support::{Launch, compare, random_bytes};
+use crate::support::{Launch, compare, outputs, random_bytes};
 
 const SHAPES: [[usize; 3]; 8] =
     [[1, 1, 1], [7, 3, 1], [3, 5, 7], [1, 37, 2], [2, 1, 64], [16, 6, 2], [48, 2, 1], [256, 1, 1]];
@@ -126,4 +126,20 @@ fn float_sums_do_not_depend_on_the_width() {
             .map(|mode| crate::support::outputs(device, mode, source, &launches));
         assert!(results.iter().all(|result| *result == results[0]), "on {device}");
     }
+}
+
+/// On Gen12, a group that skips both branches may run them idly beside one that takes them.
+#[test]
+fn collectives_in_a_branch_within_a_branch() {
+    let source = "kernel void nested(global uint *out) {
+        uint depth = get_group_id(0) % 3, value = 1;
+        if (depth > 0) {
+            value = work_group_reduce_add(value);
+            if (depth > 1) value = work_group_reduce_add(value);
+        }
+        out[get_group_id(0)] = value;
+    }";
+    let launch = Launch::new("nested", Grid::new(192 * 8).group(8), &[&[0; 192 * 4]]);
+    let sums = outputs("sim-gen12", "simd8,spill,generic", source, &[launch]);
+    assert_eq!(sums[0], [1u32, 8, 64].map(u32::to_le_bytes).concat().repeat(64));
 }

@@ -13,6 +13,7 @@ const TILED: &str =
     "- - - tile1x1 tile2x1 tile3x1 tile4x1 tile1x2 tile2x2 tile1x4 tile2x6 tile16x16 tile2x1x2
     - - - unroll1 unroll2 unroll16
     - in-step
+    - - interleave
     - - stream
     - tally no-tally";
 const NVIDIA: &str = "pack
@@ -21,6 +22,7 @@ const NVIDIA: &str = "pack
 const CPU: &str = "- - lanes1 lanes4 lanes16
     - - - group4x1 group2x3
     - - prefetch
+    - gather no-gather
     - - - - hasty";
 /// Nearly all of a tiny kernel's time goes to LLVM, so most get little code, made quickly.
 const QUICK: &str = "tile1x1 tile1x1 tile1x1 tile1x1 tile2x1 tile1x2

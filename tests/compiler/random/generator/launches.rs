@@ -16,12 +16,25 @@ const GROUPS: [&[[usize; 3]]; 3] = [
     &[[5, 3, 2], [8, 2, 2], [4, 4, 4], [32, 2, 2], [1, 1, 3]],
 ];
 
+/// How a kernel finds its cell. Only one that ignores its group has any but the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mapping {
+    GlobalIds,
+    /// `x` runs along the grid's second axis, and `y` along its first.
+    Swapped,
+    /// The grid is a line, which division cuts into rows.
+    Flat,
+    /// It makes its own global ids, so its groups must be whole.
+    FromGroups,
+}
+
 /// What a kernel asks of its launches.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     dialect: Dialect,
     pub(super) axes: usize,
     pub(super) grouping: Grouping,
+    pub(super) mapping: Mapping,
     /// It subtracts the grid's offset.
     pub(super) offset: bool,
     /// Items outside the box return at once.
@@ -58,7 +71,14 @@ impl Shape {
             1..=3 => Grouping::Barriers,
             _ => Grouping::None,
         };
+        let mapping = match (grouping, axes, rng.u32(..6)) {
+            (Grouping::None, 2.., 0) => Mapping::Swapped,
+            (Grouping::None, 2, 1 | 2) => Mapping::Flat,
+            (Grouping::None, _, 3) => Mapping::FromGroups,
+            _ => Mapping::GlobalIds,
+        };
         Self {
+            mapping,
             dialect,
             axes,
             grouping,
@@ -70,22 +90,45 @@ impl Shape {
         }
     }
 
+    /// The cell's place along one axis of the box.
+    pub(super) fn coordinate(&self, axis: usize) -> String {
+        let id = |axis: usize| match self.offset {
+            true => format!("(get_global_id({axis}) - get_global_offset({axis}))"),
+            false => format!("get_global_id({axis})"),
+        };
+        match self.mapping {
+            _ if axis >= self.axes => "0".into(),
+            Mapping::Swapped if axis < 2 => id(1 - axis),
+            Mapping::Flat => format!("(int){} {} w", id(0), ["%", "/"][axis]),
+            Mapping::FromGroups => {
+                format!("get_group_id({axis}) * get_local_size({axis}) + get_local_id({axis})")
+            }
+            _ => id(axis),
+        }
+    }
+
     /// How many different launches the kernel is worth. A second asks for a variant that serves both.
     pub fn launches(&self, seed: u64) -> usize {
         if self.dialect.sort != Sort::Tiny && seed.is_multiple_of(4) { 2 } else { 1 }
     }
 
     pub fn launch(&self, signature: &Signature, rng: &mut Rng) -> Launch {
-        let groups = GROUPS[self.axes - 1];
-        let group = groups[rng.usize(..groups.len())];
+        let axes = if self.mapping == Mapping::Flat { 1 } else { self.axes };
+        let needs_whole_groups = self.dialect.portable || self.mapping == Mapping::FromGroups;
+        let groups = GROUPS[axes - 1];
+        let mut group = groups[rng.usize(..groups.len())];
         let mut sides = self.sides(group, rng);
         let whole =
             |sides: [usize; 3]| [0, 1, 2].map(|axis| sides[axis].next_multiple_of(group[axis]));
-        if self.dialect.portable && !self.overhangs {
+        if needs_whole_groups && !self.overhangs {
             sides = whole(sides);
         }
-        let is_padded = self.dialect.portable || (self.overhangs && rng.bool());
-        let global = if is_padded { whole(sides) } else { sides };
+        let is_padded = needs_whole_groups || (self.overhangs && rng.bool());
+        let covered = if axes < self.axes { [sides[0] * sides[1], 1, 1] } else { sides };
+        let mut global = if is_padded { whole(covered) } else { covered };
+        if self.mapping == Mapping::Swapped {
+            [&mut global, &mut group].into_iter().for_each(|sizes| sizes.swap(0, 1));
+        }
         let has_group =
             (self.dialect.portable && self.grouping != Grouping::None) || rng.u32(..4) > 0;
         let group_items = if has_group { group.iter().product() } else { MAX_GROUP_ITEMS };
@@ -93,9 +136,9 @@ impl Shape {
             signature.params.iter().map(|param| self.argument(param, sides, group_items, rng));
         Launch {
             arguments: arguments.collect(),
-            global: global[..self.axes].into(),
-            group: has_group.then(|| group[..self.axes].into()),
-            offset: (0..self.axes).map(|_| if self.offset { rng.usize(..70) } else { 0 }).collect(),
+            global: global[..axes].into(),
+            group: has_group.then(|| group[..axes].into()),
+            offset: (0..axes).map(|_| if self.offset { rng.usize(..70) } else { 0 }).collect(),
         }
     }
 
@@ -104,8 +147,8 @@ impl Shape {
         let mut most = match (self.axes, self.is_wide) {
             (1, false) => [70, 1, 1],
             (1, true) => [1200, 1, 1],
-            (2, false) => [48, 12, 1],
-            (2, true) => [150, 20, 1],
+            (2, false) => [48, 18, 1],
+            (2, true) => [130, 24, 1],
             _ => [34, 6, 4],
         };
         if self.dialect.is_buggy() && rng.u32(..4) > 0 {

@@ -185,12 +185,7 @@ impl Writer {
              local uint *shared, int w, int h, int d, int n, uint m, Record r) {{\n"
         );
         for (axis, name) in ["x", "y", "z"].into_iter().enumerate() {
-            let id = match (axis < shape.axes, shape.offset) {
-                (false, _) => "0".to_owned(),
-                (true, false) => format!("get_global_id({axis})"),
-                (true, true) => format!("get_global_id({axis}) - get_global_offset({axis})"),
-            };
-            head += &format!("const {coordinate} {name} = {id}; ");
+            head += &format!("const {coordinate} {name} = {}; ", shape.coordinate(axis));
         }
         if shape.overhangs {
             head += &format!(

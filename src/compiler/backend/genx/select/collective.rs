@@ -214,6 +214,16 @@ impl Selector<'_> {
         combined
     }
 
+    /// A thread that only keeps its fused partner company has noise for its lane numbers.
+    fn zero_if_idle(&mut self, limit: Src) -> Operand {
+        let limit = limit.at(Span::SCALAR);
+        let Some(guard) = self.any_lane(Value::TRUE) else { return limit };
+        let guarded = self.out.whole(Ty::D, 4);
+        self.out.push(Inst::unmasked(Opcode::Mov, 1, guarded, &[Operand::Imm(Ty::D, 0)]));
+        self.out.push(guard.guard(Inst::unmasked(Opcode::Mov, 1, guarded, &[limit])));
+        guarded.lane(0).into()
+    }
+
     /// The totals of some threads, with the identity for those from `limit` on.
     fn load_totals(
         &mut self,
@@ -243,8 +253,9 @@ impl Selector<'_> {
             self.send_unmasked(load);
             return totals;
         }
+        let limit = self.zero_if_idle(limit);
         let test = Test::new(self.out.take_flag(), false);
-        let sources = [numbers.into(), limit.at(Span::SCALAR)];
+        let sources = [numbers.into(), limit];
         let compare = Inst::unmasked(Opcode::Cmp, lanes, Reg::NULL.typed(Ty::D), &sources);
         self.out.push(Inst { condition: Some(Condition::Lt), flag: test.flag, ..compare });
         self.out.push(combiner.fill(lanes, totals));

@@ -1,7 +1,8 @@
 # Each target first installs the Debian 12 packages that it needs and does not find.
 
 BUILD_PACKAGES = build-essential clang-22 libclc-22
-TEST_PACKAGES = git intel-opencl-icd libigc-tools libdrm-dev ocl-icd-libopencl1 piglit pocl-opencl-icd python3-numpy
+TEST_PACKAGES = git intel-opencl-icd libigc-tools libdrm-dev libopenmpi-dev ocl-icd-libopencl1 \
+	openmpi-bin piglit pocl-opencl-icd python3-numpy
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 
 # The tests run `python3`, which must be the one that python3-numpy is for.
@@ -18,12 +19,12 @@ demo: build-packages
 	cargo run --release --example mandelbrot
 
 test: lint test-packages darktable
-	PATH="$(PYTHON):$$PATH" cargo test --features cli --no-fail-fast
+	PATH="$(PYTHON):$$PATH" cargo test --features cli,mpi-example --no-fail-fast
 	tests/shipping/run
 
 lint: build-packages
 	cargo fmt --check
-	cargo clippy --all-targets --features cli -- -D warnings
+	cargo clippy --all-targets --features cli,mpi-example -- -D warnings
 	cargo clippy --all-targets -- -D warnings
 	cargo clippy --all-targets --no-default-features -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps --features cli

@@ -62,7 +62,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (own, root) =
         (now.slice(WIDTH..(rows + 1) * WIDTH)?.read().wait()?, world.process_at_rank(0));
     if rank == 0 {
-        let mut plate = vec![0.0; WIDTH * HEIGHT];
+        let mut plate = vec![0.0_f32; WIDTH * HEIGHT];
         root.gather_into_root(own, &mut plate[..]);
         let total: f64 = plate.iter().copied().map(f64::from).sum();
         println!("total heat: {total:.1}\nhottest point: {:.3}", plate[WIDTH / 2]);

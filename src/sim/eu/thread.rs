@@ -5,7 +5,7 @@ use super::dataport::Port;
 use super::float::Mode;
 use super::flow::Flow;
 use super::group::{Group, Start};
-use super::instruction::{Action, Alu, Combine, Descriptor, Instruction, Math, Op, Send};
+use super::instruction::{Action, Alu, Branch, Combine, Descriptor, Instruction, Math, Op, Send};
 use super::message::{Envelope, Message};
 use super::operand::Place;
 use super::registers::{GENERAL_BYTES, REGISTER_BYTES, Registers, Special};
@@ -127,30 +127,7 @@ impl Thread {
         match &instruction.action {
             Action::Alu(alu) => self.compute(instruction, alu, on, predicate, group),
             Action::Send(send) => self.send(instruction, send, on & predicate, group),
-            Action::Branch(branch) => {
-                // The partner can only drag this thread into a block that some thread runs.
-                let entered = &group.dispatch.entered[self.flow.next];
-                let fused = gen12 && entered.get() && group.machine.noise.below(FUSED_ODDS) == 0;
-                let following = self.flow.next;
-                let program = group.dispatch.program;
-                self.flow.branch(
-                    program,
-                    (instruction, branch),
-                    predicate,
-                    &mut self.registers,
-                    fused,
-                )?;
-                if self.flow.next == following && !self.flow.is_idle() {
-                    entered.set(true);
-                }
-                if gen12 {
-                    self.track(instruction, Unit::InOrder, false)?;
-                }
-                if self.flow.next != following {
-                    self.scoreboard.drain();
-                }
-                Ok(())
-            }
+            Action::Branch(branch) => self.branch((instruction, branch), predicate, group),
             Action::AwaitBarrier => {
                 if predicate != 0 && (self.awaited_barrier.is_some() || !self.flow.is_idle()) {
                     require!(
@@ -164,6 +141,31 @@ impl Thread {
             Action::Nop if gen12 => self.track(instruction, Unit::InOrder, false),
             Action::Nop | Action::Sync => Ok(()),
         }
+    }
+
+    fn branch(
+        &mut self,
+        (instruction, branch): (&Instruction, &Branch),
+        predicate: u32,
+        group: &mut Group,
+    ) -> Checked {
+        let gen12 = group.machine.part.is_gen12();
+        // The partner can only drag this thread into a block that some thread runs.
+        let entered = &group.dispatch.entered[self.flow.next];
+        let fused = gen12 && entered.get() && group.machine.noise.below(FUSED_ODDS) == 0;
+        let following = self.flow.next;
+        let program = group.dispatch.program;
+        self.flow.branch(program, (instruction, branch), predicate, &mut self.registers, fused)?;
+        if self.flow.next == following && !self.flow.is_idle() {
+            entered.set(true);
+        }
+        if gen12 {
+            self.track(instruction, Unit::InOrder, false)?;
+        }
+        if self.flow.next != following {
+            self.scoreboard.drain();
+        }
+        Ok(())
     }
 
     fn apply_waits(&mut self, instruction: &Instruction, group: &mut Group) {

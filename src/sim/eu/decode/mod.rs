@@ -214,7 +214,6 @@ impl Decoder {
             "smov takes its lanes as an immediate"
         );
         let mut alu = self.alu(Op::Mov)?;
-
         alu.write_mask = self.field((127, 96));
         Ok(alu)
     }

@@ -43,6 +43,7 @@
 //! | link nodes with pointers that kernels follow | [`Arena`], [`SvmPtr`] |
 //! | name a kernel and its parameters | [`Program`], [`Kernel`], [`In`], [`InOut`], [`Local`] |
 //! | pass vectors and structs | [`vector`], [`c_struct!`] |
+//! | pass images and samplers | [`Image`], [`Sampler`] |
 //! | set arguments by name | [`Args`] |
 //! | launch, copy, fill and free | [`Queue`], [`Grid`], [`Rect`] |
 //! | wait, time, cancel or set a deadline | [`Event`] |

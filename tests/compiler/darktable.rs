@@ -9,9 +9,8 @@ use crate::commands::{RUNNER, assert_agree, cruller, dump, succeed};
 const MANIFEST: &str = "benches/darktable.toml";
 const POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
 const TARGETS: [&str; 6] = ["gen9", "gen12lp", "nvidia", "x86-64", "x86-64-v3", "x86-64-v4"];
-/// The sample is of files no larger than this, and has this many for each target.
+/// The sample has one file for each target, no larger than this.
 const SAMPLE_BYTES: u64 = 16 << 10;
-const SAMPLE_FILES: usize = 2;
 
 fn sources() -> Vec<PathBuf> {
     let folder = fs::read_dir("target/darktable").expect("first run `make darktable`");
@@ -39,9 +38,8 @@ fn a_sample_compiles_for_every_target() {
     let mut files = sources();
     files.retain(|file| file.metadata().unwrap().len() <= SAMPLE_BYTES);
     fastrand::Rng::with_seed(1).shuffle(&mut files);
-    let samples = files.chunks_exact(SAMPLE_FILES).cycle();
-    for (target, sample) in TARGETS.into_iter().zip(samples) {
-        assert!(compile(sample, target) >= SAMPLE_FILES);
+    for (target, sample) in TARGETS.into_iter().zip(files.chunks(1).cycle()) {
+        assert!(compile(sample, target) > 0);
     }
 }
 

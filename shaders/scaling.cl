@@ -1,16 +1,18 @@
 // `ldexp` and the remainders, which libclc gets wrong on subnormal numbers.
 #include "prelude.h"
 
-// With one store, so that an item reads back its own even if others use the same variable.
-#define LOCAL_QUOTIENTS(T, N) \
-    OVERLOAD T##N remquo(T##N, T##N, int##N *); \
-    OVERLOAD T##N remquo(T##N x, T##N y, local int##N *to) \
+// With one store, so that an item reads back its own even if others use the same `local` variable.
+#define WHOLE_QUOTIENTS(T, N, space) \
+    OVERLOAD T##N remquo(T##N x, T##N y, space int##N *to) \
     { \
         int##N quotients; \
-        const T##N rests = remquo(x, y, &quotients); \
+        const T##N rests = split_remquo(x, y, &quotients); \
         *to = quotients; \
         return rests; \
     }
+#define QUOTIENTS(T, N) \
+    OVERLOAD T##N split_remquo(T##N, T##N, int##N *); \
+    WHOLE_QUOTIENTS(T, N, generic) WHOLE_QUOTIENTS(T, N, local)
 
 #define SCALING(T, Bits, DIGITS, MAX_EXP) \
     static T two_to_##T(int n) { return as_##T((Bits)(n + MAX_EXP - 1) << (DIGITS - 1)); } \
@@ -62,7 +64,8 @@
         return (rounds_up ? rest - unit : rest) * copysign((T)1, x); \
     } \
     T each_remquo_##T(T x, T y, int *quotient) { return rounded_remainder_##T(x, y, quotient + lane_element()); } \
-    LOCAL_QUOTIENTS(T, 2) LOCAL_QUOTIENTS(T, 3) LOCAL_QUOTIENTS(T, 4) LOCAL_QUOTIENTS(T, 8) LOCAL_QUOTIENTS(T, 16) \
+    T each_split_remquo_##T(T x, T y, int *quotient) { return each_remquo_##T(x, y, quotient); } \
+    QUOTIENTS(T, 2) QUOTIENTS(T, 3) QUOTIENTS(T, 4) QUOTIENTS(T, 8) QUOTIENTS(T, 16) \
     T each_remainder_##T(T x, T y) \
     { \
         int quotient; \

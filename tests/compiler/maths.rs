@@ -159,8 +159,10 @@ fn complaints<T: Real + cruller::Data>(ctx: &Context, count: u32) -> Vec<String>
         )
     };
     let source = Source::new(FUNCTIONS.iter().enumerate().map(kernel).collect::<String>());
-    let program =
-        ctx.build(source.options(&format!("-DT={}", T::NAME)).debug("generic")).wait().unwrap();
+    let program = ctx
+        .build(source.options(&format!("-DT={}", T::NAME)).debug("generic,tile1x1"))
+        .wait()
+        .unwrap();
     let [xs, ys] = inputs::<T>(count);
     let [mut out, x, y] = [&xs, &xs, &ys].map(|values| ctx.svm_from(values).unwrap());
     let complaint = |(number, &(expression, exact, allowed)): (usize, &Function)| {

@@ -37,7 +37,7 @@ ATTRIBUTE kernel void run(global uint *wrong, global uint *sums, global const ui
     CHECK(8, sub_group_shuffle((half)x, size - 1 - lane) == value(first + size - 1 - lane));
     CHECK(9, sub_group_shuffle_xor(x, 1) == ((lane ^ 1) < size ? value(item ^ 1) : 0));
     CHECK(10, sub_group_broadcast((char2)(x, lane), size - 1).y == size - 1);
-    CHECK(11, (intel_sub_group_shuffle_up(-x, x, 1) == (lane ? value(item - 1) : -value(first + SIZE - 1))) | size < SIZE);
+    CHECK(11, (intel_sub_group_shuffle_up(-x, x, 1) == (lane ? value(item - 1) : -value(first + SIZE - 1))) | (size < SIZE));
     CHECK(12, intel_sub_group_block_read2(rows + id).y == id + SIZE + lane);
 
     // Control flow that is uniform within a sub-group alone, and then not even there.

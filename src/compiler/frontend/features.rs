@@ -44,11 +44,12 @@ const COMMON: [&str; 34] = [
 const DOUBLES: [&str; 2] = ["__opencl_c_fp64", "cl_khr_fp64"];
 
 /// Macros that clang leaves to the platform, and one that Intel's functions need before 2.0.
-/// The pragmas allow what some
-/// vendors allow unasked. The line numbers are none of the source's.
+/// The pragmas allow what some vendors allow unasked. The line numbers are none of the source's.
 const PRELUDE: &str = "\
 #line 2000000000 \"<prelude>\"
+#ifndef __OPENCL_VERSION__
 #define __OPENCL_VERSION__ 300
+#endif
 #define __IMAGE_SUPPORT__ 1
 #if __OPENCL_C_VERSION__ < 200
 #define cl_khr_subgroup_extended_types 1

@@ -1,7 +1,7 @@
 //! Calls, to the user's functions and to builtins.
 
+use super::copies::Contents;
 use super::halves::is_half;
-use super::memory::Contents;
 use super::{Importer, Result};
 use crate::compiler::frontend::features;
 use crate::compiler::frontend::library::demangle;

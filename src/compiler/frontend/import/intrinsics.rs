@@ -1,7 +1,7 @@
 //! LLVM's intrinsics.
 
 use super::calls::Callee;
-use super::memory::Contents;
+use super::copies::Contents;
 use super::{Importer, Result};
 use crate::binary::Target;
 use crate::compiler::frontend::llvm::{Item, Kind};

@@ -7,6 +7,7 @@
 mod arithmetic;
 mod calls;
 mod constants;
+mod copies;
 mod flow;
 mod halves;
 mod images;

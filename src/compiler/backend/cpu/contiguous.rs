@@ -129,7 +129,7 @@ impl Cpu<'_> {
             store(self, "align 1");
             return;
         }
-        let align = 1 << (bytes | 4 * vector_lanes(self.target)).trailing_zeros();
+        let align = 1 << (bytes | (4 * vector_lanes(self.target))).trailing_zeros();
         let streaming = format!("align {align}, !nontemporal !{{i32 1}}");
         if self.first_alignment(access) >= align {
             store(self, &streaming);

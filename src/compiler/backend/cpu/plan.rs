@@ -82,7 +82,9 @@ impl Planner<'_> {
         let rows = TALL_GROUP_ROWS.min(self.extent[1].unwrap_or(1) / MANY_TILES);
         let (flat, tall) = ([1; 3], [1, (rows / tile[1]).max(1), 1]);
         let walk = chosen.group.unwrap_or(if profile.shares_columns() { tall } else { flat });
-        let trips = chosen.unroll.unwrap_or(UNROLLED_TRIPS) as usize;
+        // A loop whose length differs between items would mispredict its remainder as well.
+        let usual_trips = if profile.divergent_loops == 0 { UNROLLED_TRIPS } else { 1 };
+        let trips = chosen.unroll.unwrap_or(usual_trips) as usize;
         let mut tallies = tallies(self.kernel, TALLY_BYTES);
         let cells: u32 = tallies.iter().map(|tally| tally.cells).sum();
         let is_tallied = chosen.tally.unwrap_or(cells <= FEW_CELLS);
@@ -125,7 +127,12 @@ impl Planner<'_> {
         plan.untried.extend(offers.into_iter().flatten());
         plan.untried.extend(tiles.near(parts));
         if profile.has_loop {
-            plan.untried.extend([1, 4 * UNROLLED_TRIPS].map(Choice::Unroll));
+            plan.untried.extend(
+                [1, UNROLLED_TRIPS, 4 * UNROLLED_TRIPS]
+                    .into_iter()
+                    .filter(|&it| it != usual_trips)
+                    .map(Choice::Unroll),
+            );
         }
         plan
     }

@@ -81,7 +81,7 @@ mod program;
 pub mod sim;
 
 pub use api::*;
-pub use binary::{SiteKind as FaultKind, Target};
+pub use binary::{SiteKind as FaultKind, Slowdown, SpeedNote, Target};
 pub use bytemuck;
 #[cfg(feature = "compiler")]
 pub use compiler::{CompileError, Listing};

@@ -3,7 +3,7 @@
 use super::kernel::position;
 use super::{Error, Grid, Result, Source};
 use crate::binary::block::{SLOT_SIZE, Slots};
-use crate::binary::{Facts, ParamKind, Signature, Target};
+use crate::binary::{CompiledKernel, Facts, ParamKind, Signature, SpeedNote, Target};
 use crate::compiler::{CompileError, Listing, Module, Settings};
 use crate::device::Block;
 use crate::exec::Fault;
@@ -67,9 +67,18 @@ impl Compilation {
 
     /// A kernel's code: Gen machine code, PTX text or an x86-64 ELF object.
     pub fn code(&self, kernel: &str) -> Result<Vec<u8>> {
+        Ok(self.compile(kernel)?.code)
+    }
+
+    /// The source lines where that code loses speed.
+    pub fn speed_notes(&self, kernel: &str) -> Result<Vec<SpeedNote>> {
+        Ok(self.compile(kernel)?.notes)
+    }
+
+    fn compile(&self, kernel: &str) -> Result<CompiledKernel> {
         let index = self.position(kernel)?;
         let compile = || self.module.compile(index, &Facts::default(), &self.settings);
-        Ok(on_compiler_thread(kernel, compile)?.code)
+        Ok(on_compiler_thread(kernel, compile)?)
     }
 
     /// For tests: runs a kernel on the reference interpreter, and returns each work-item's first

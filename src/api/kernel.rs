@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::variables::Variables;
 use super::{Args, Error, Parameters, Result, Svm, params};
-use crate::binary::Signature;
+use crate::binary::{Signature, SpeedNote};
 use crate::exec::{Engine, Pending};
 use crate::program::{Built, Variants};
 
@@ -163,6 +163,13 @@ impl<P> Kernel<P> {
     /// Whether launches are still being timed to find the fastest form of a variant.
     pub fn is_tuning(&self) -> bool {
         self.variants.is_tuning()
+    }
+
+    /// The source lines where the most specific variant so far loses speed.
+    ///
+    /// To see the steady state, launch first and wait for [`optimised`](Self::optimised).
+    pub fn speed_notes(&self) -> Vec<SpeedNote> {
+        self.variants.most_specific().compiled.notes.clone()
     }
 
     /// How many variants are ready besides the generic one.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Choice, Facts, GenLayout, Signature, Target};
+use super::{Choice, Facts, GenLayout, Signature, SpeedNote, Target};
 
 /// One variant of one kernel, ready for a device to load.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +33,8 @@ pub struct CompiledKernel {
     pub layout: Layout,
     /// The changes to this variant that might make it faster, the likeliest first.
     pub untried: Vec<Choice>,
+    /// Where this variant loses speed.
+    pub notes: Vec<SpeedNote>,
 }
 
 impl CompiledKernel {

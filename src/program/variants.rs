@@ -198,6 +198,14 @@ impl Variants {
             .any(|forms| !forms.lock().is_settled())
     }
 
+    /// The best form of the most specific variant that is ready.
+    pub fn most_specific(&self) -> Arc<Executable> {
+        let champion =
+            |variant: &Arc<Variant>| Some(variant.forms.get()?.lock().champion().clone());
+        let variants = self.requested.lock().list.clone();
+        variants.iter().find_map(champion).unwrap_or_else(|| self.generic.clone())
+    }
+
     /// How many optional variants are ready.
     pub fn ready_count(&self) -> usize {
         self.requested.lock().list.iter().filter(|variant| variant.forms.get().is_some()).count()

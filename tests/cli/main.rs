@@ -6,6 +6,7 @@ mod cache;
 mod compile;
 mod devices;
 mod examples;
+mod notes;
 mod piglit;
 
 use std::fs;

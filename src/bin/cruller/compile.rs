@@ -41,6 +41,8 @@ enum Emit {
     Lanes,
     /// Assembly, or PTX
     Asm,
+    /// The source lines where a kernel loses speed
+    Notes,
     /// One kernel's raw code: Gen instructions, PTX or an ELF object
     Bin,
     /// Every kernel for every target, in one file that runs with no compiler
@@ -169,9 +171,19 @@ impl Options {
         kernel: &str,
         titled: bool,
     ) -> Result<Vec<u8>, Error> {
-        let listing = match self.emit {
-            Some(Emit::Lanes) => Listing::Lanes,
-            Some(Emit::Asm) => Listing::Assembly,
+        let text = match self.emit {
+            Some(Emit::Lanes) => compilation.listing(kernel, Listing::Lanes)?,
+            Some(Emit::Asm) => compilation.listing(kernel, Listing::Assembly)?,
+            Some(Emit::Notes) => compilation
+                .speed_notes(kernel)?
+                .iter()
+                .map(|note| {
+                    format!(
+                        "{note}
+"
+                    )
+                })
+                .collect(),
             Some(Emit::Bin) => return compilation.code(kernel),
             Some(Emit::Bundle) | None => {
                 let bytes = compilation.code(kernel)?.len();
@@ -179,6 +191,6 @@ impl Options {
             }
         };
         let title = if titled { format!("// {kernel}, for {target}\n") } else { String::new() };
-        Ok(format!("{title}{}\n", compilation.listing(kernel, listing)?.trim_end()).into())
+        Ok(format!("{title}{}\n", text.trim_end()).into())
     }
 }

@@ -11,12 +11,13 @@ use self::tiles::Chosen;
 use super::lanes::passes::{better_grid, without_groups};
 use super::lanes::{self, Kernel, Plan, Space};
 use super::{CompileError, Settings};
-use crate::binary::{Choice, CompiledKernel, Facts, Layout, Regrid, Target, Tiling};
+use crate::binary::{Choice, CompiledKernel, Facts, Layout, Regrid, SpeedNote, Target, Tiling};
 
 /// One variant of a kernel, as far as the lane IR takes it.
 #[derive(Debug)]
 pub struct Variant<'a> {
     pub kernel: Kernel,
+    notes: Vec<SpeedNote>,
     plan: Plan,
     regrid: Option<Regrid>,
     target: Target,
@@ -49,9 +50,10 @@ impl<'a> Variant<'a> {
         if regrid.is_some() && settings.choices.is_empty() {
             plan.untried.insert(0, Choice::Regrid(false));
         }
-        let kernel = lanes::prepare(&specialised, &plan, target, !settings.unchecked)?;
+        let (kernel, notes) = lanes::prepare(&specialised, &plan, target, !settings.unchecked)?;
         Ok(Self {
             kernel,
+            notes,
             plan,
             regrid,
             target,
@@ -93,6 +95,7 @@ impl<'a> Variant<'a> {
             tiling: Tiling { group: self.plan.group, items_per_thread, regrid: self.regrid },
             layout,
             untried: self.plan.untried,
+            notes: self.notes,
         })
     }
 

@@ -6,6 +6,7 @@ mod induction;
 mod interpret;
 mod ir;
 pub mod names;
+mod notes;
 mod op;
 #[cfg(test)]
 mod parse;

@@ -1,8 +1,9 @@
 //! The order of the passes. Each result replaces the last, which frees it: a huge kernel takes 100 MB.
 
+use super::notes::speed_notes;
 use super::passes::{self, Packing, Tally, Unrolling};
 use super::{Kernel, Space, Stmt, Type, verify};
-use crate::binary::{Choice, Facts, Target};
+use crate::binary::{Choice, Facts, SpeedNote, Target};
 use crate::compiler::CompileError;
 
 /// How a back end wants a kernel shaped.
@@ -87,13 +88,13 @@ pub fn specialise(kernel: &Kernel, facts: &Facts) -> Kernel {
     after("specialise", passes::simplify(&passes::specialise(kernel, facts)))
 }
 
-/// Makes a specialised kernel safe and ready for a back end.
+/// Makes a specialised kernel safe and ready for a back end, and says where it loses speed.
 pub fn prepare(
     kernel: &Kernel,
     plan: &Plan,
     target: Target,
     checked: bool,
-) -> Result<Kernel, CompileError> {
+) -> Result<(Kernel, Vec<SpeedNote>), CompileError> {
     check_memory(kernel, target)?;
     let mut kernel = after("global ids", passes::lower_global_ids(kernel, plan.group));
     kernel = after("simplify", passes::simplify(&kernel));
@@ -104,6 +105,7 @@ pub fn prepare(
     kernel = after("unroll", passes::simplify(&passes::unroll_partly(&kernel, plan.unrolling)));
     kernel = after("poll", passes::insert_polls(&kernel, target));
     kernel = after("guard", passes::guard(&kernel, checked, target.is_cpu()));
+    let notes = speed_notes(&kernel, target);
     let has_lanes = plan.lanes.is_some_and(|lanes| lanes > 1);
     kernel = if has_lanes { after("join stores", passes::join_stores(kernel)) } else { kernel };
     kernel = match kernel.body.sub_group_size() {
@@ -143,7 +145,7 @@ pub fn prepare(
     passes::merge_accesses(&mut kernel);
     passes::sink(&mut kernel);
     passes::lay_out_memory(&mut kernel);
-    Ok(after("merge, sink and lay out", kernel))
+    Ok((after("merge, sink and lay out", kernel), notes))
 }
 
 fn check_memory(kernel: &Kernel, target: Target) -> Result<(), CompileError> {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     ALL_AXES, Access, AccessKind, Axes, Block, CollectiveKind, Kernel, Loop, Op, Scope, Space,
-    Step, Stmt, Type, Value, Variance,
+    Stmt, Type, Value, Variance,
 };
 
 /// What a loop is taken to run for, if nothing smaller is proved.
@@ -201,13 +201,7 @@ impl Profiler<'_> {
         let axes = access.data.iter().fold(self.variance.axes(access.index), |axes, &value| {
             axes | self.variance.axes(value)
         });
-        let stride = match self.variance.step(access.index, 0) {
-            Step::Exact(step) | Step::Likely(step) => {
-                Some(step.unsigned_abs().saturating_mul(access.scale.into()))
-            }
-            Step::Unknown => None,
-        };
-        let is_dense = stride.is_some_and(|bytes| bytes <= u64::from(4 * access.width));
+        let (stride, is_dense) = (self.variance.stride(access), self.variance.is_dense(access));
         let (profile, elements) = (&mut self.profile, weight * access.count() as f64);
         profile.accesses.add(if is_shareable { axes } else { ALL_AXES }, elements);
         // An atomic is done a lane at a time wherever it points.

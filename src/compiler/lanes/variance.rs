@@ -3,7 +3,9 @@
 //! Only items that reach a definition together are compared: a loop's counter is uniform inside a
 //! loop that items leave at different times, and the loop's results are not.
 
-use super::{AccessKind, Block, CollectiveKind, Kernel, Loop, Op, Space, Stmt, Type, Value};
+use super::{
+    Access, AccessKind, Block, CollectiveKind, Kernel, Loop, Op, Space, Stmt, Type, Value,
+};
 
 /// A set of axes, one bit each, with x lowest.
 pub type Axes = u8;
@@ -94,6 +96,21 @@ impl Variance {
 
     pub fn is_uniform(&self, value: Value) -> bool {
         self.axes(value) == 0
+    }
+
+    /// The bytes between the places that neighbours along x usually access, if that is known.
+    pub fn stride(&self, access: &Access) -> Option<u64> {
+        match self.step(access.index, 0) {
+            Step::Exact(step) | Step::Likely(step) => {
+                Some(step.unsigned_abs().saturating_mul(access.scale.into()))
+            }
+            Step::Unknown => None,
+        }
+    }
+
+    /// Whether they are near enough for wide accesses to serve them.
+    pub fn is_dense(&self, access: &Access) -> bool {
+        self.stride(access).is_some_and(|bytes| bytes <= u64::from(4 * access.width))
     }
 
     /// The axes along which items may leave a loop at different times.

@@ -127,6 +127,7 @@ pub(super) fn compiled(generation: Generation) -> CompiledKernel {
         local_bytes: 0,
         tiling: Tiling { group: None, items_per_thread: [1; 3], regrid: None },
         untried: Vec::new(),
+        notes: Vec::new(),
         layout: Layout::Gen(layout),
     }
 }

@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 use cruller::{
-    Arg, Bundle, Bundler, Context, Counts, DeviceKind, Grid, Kernel, Local, Queue, Source, Svm,
+    Arg, Bundle, Bundler, Context, Counts, DeviceKind, Grid, Kernel, Local, Queue, Source,
+    SpeedNote, Svm,
 };
 use serde::Serialize;
 
@@ -19,6 +20,8 @@ const MAX_WARM_UPS: usize = 80;
 
 #[derive(Serialize)]
 pub struct Timing {
+    #[serde(skip)]
+    pub notes: Vec<SpeedNote>,
     /// The build, plus the first launch's excess over the median.
     pub build_ms: f64,
     pub first_ms: f64,
@@ -71,6 +74,7 @@ pub fn measure(context: &Context, workload: &Workload, options: &Options) -> Res
     times.sort_by(f64::total_cmp);
     let median_ms = f64::midpoint(times[(times.len() - 1) / 2], times[times.len() / 2]);
     Ok(Timing {
+        notes: rig.kernel.speed_notes(),
         build_ms: build_ms + (first_ms - median_ms).max(0.0),
         first_ms,
         median_ms,

@@ -43,6 +43,9 @@ pub struct Options {
     /// Time the code that a bundle has
     #[arg(long, conflicts_with_all = ["cached", "unchecked"])]
     bundled: bool,
+    /// Also print the source lines where each timed variant loses speed
+    #[arg(long)]
+    notes: bool,
     /// The most timed launches of a workload
     #[arg(long, default_value_t = 20)]
     repeats: usize,
@@ -86,7 +89,11 @@ pub fn run(options: &Options, device: Option<&str>) -> Result<bool> {
     for workload in bar.wrap_iter(workloads.into_iter()) {
         bar.set_message(workload.name.clone());
         let (row, result) = match measure::measure(&context, &workload, options) {
-            Ok(timing) => (row(&timing), serde_json::to_value(timing)?),
+            Ok(timing) => {
+                let notes = timing.notes.iter().filter(|_| options.notes);
+                let notes: String = notes.map(|note| format!("\n    {note}")).collect();
+                (row(&timing) + &notes, serde_json::to_value(timing)?)
+            }
             Err(error) => {
                 all_ran = false;
                 (format!("  failed: {error:#}"), json!({ "error": format!("{error:#}") }))

@@ -48,7 +48,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let shifted =
         |row: usize, column: usize| x.slice(s![row..row + SIDE - 2, column..column + SIDE - 2]);
     let ax = 4.0 * &shifted(1, 1) - shifted(0, 1) - shifted(2, 1) - shifted(1, 0) - shifted(1, 2);
-    let error = (ax - b.slice(s![1..-1, 1..-1])).fold(0.0_f32, |most, error| most.max(error.abs()));
+    let error = (ax - b.slice(s![1..SIDE - 1, 1..SIDE - 1]))
+        .fold(0.0_f32, |most, error| most.max(error.abs()));
     println!("steps: {steps}\nlargest residual: {error:.1e}");
     Ok(())
 }

@@ -66,6 +66,13 @@ impl<'a> Runner<'a> {
             Err(error) if header.expect_build_fail && is_rejection(&error) => {
                 Ok(Verdict::Pass("the build failed, as expected".into()))
             }
+            // A file may use `double` without saying so.
+            Err(error)
+                if !self.context.info().target.has_double()
+                    && error.to_string().contains("'double' requires cl_khr_fp64") =>
+            {
+                Ok(Verdict::Skip("the device lacks cl_khr_fp64".into()))
+            }
             Ok(_) if header.expect_build_fail => bail!("the build should have failed"),
             Ok(_) if header.cases.is_empty() => Ok(Verdict::Pass("built; it has no tests".into())),
             _ => Ok(self.run_cases(&built?, &header, obstacles)),

@@ -50,6 +50,7 @@ __INTEL_BLOCKS(uchar, _uc)
 __INTEL_BLOCKS(ulong, _ul)
 __INTEL_BLOCK(ushort, _us, 16)
 __INTEL_BLOCK(uchar, _uc, 16)
+__INTEL_BLOCK(ulong, _ul, 16)
 
 #define intel_sub_group_broadcast sub_group_broadcast
 #define intel_sub_group_reduce_add sub_group_reduce_add

@@ -13,7 +13,12 @@ missing = $(strip $(foreach package,$(1),$(if $(filter installed,$(shell \
 install = $(if $(call missing,$(1)),$(SUDO) apt-get update && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
 	apt-get install --yes --no-install-recommends $(call missing,$(1)))
 
-.PHONY: darktable demo test lint build-packages test-packages
+MANIFEST = tests/workloads/workloads.toml
+ALSO = --also untuned generic unchecked
+VENDORS = $(CURDIR)/target/peers/$(1)/etc/OpenCL/vendors
+PEERS = --peer "Intel=$(call VENDORS,intel)/intel-ocl-cpu.icd" --peer "PoCL=$(call VENDORS,pocl)/pocl.icd"
+
+.PHONY: bench darktable demo test lint build-packages test-packages
 
 demo: build-packages
 	cargo run --release --example mandelbrot
@@ -21,6 +26,17 @@ demo: build-packages
 test: lint test-packages darktable
 	PATH="$(PYTHON):$$PATH" cargo test --features cli,mpi-example --no-fail-fast
 	tests/shipping/run
+
+# The CPU comparison of docs/benchmarks.md. Its peers come from conda-forge, through micromamba.
+bench: build-packages test-packages target/peers/intel target/peers/pocl
+	cargo build --release --features cli
+	"$(PYTHON)/python3" benches/side_by_side.py $(MANIFEST) cpu --device cpu $(PEERS) $(ALSO)
+
+target/peers/intel:
+	micromamba create --yes --prefix "$(CURDIR)/$@" --channel conda-forge intel-opencl-rt
+
+target/peers/pocl:
+	micromamba create --yes --prefix "$(CURDIR)/$@" --channel conda-forge pocl-cpu
 
 lint: build-packages
 	cargo fmt --check

@@ -79,62 +79,78 @@ impl Planner<'_> {
         let tiles = self.tiles(lanes);
         let parts = tiles.pick(chosen.tile);
         let tile = [lanes * parts[0], parts[1], parts[2]];
-        let rows = TALL_GROUP_ROWS.min(self.extent[1].unwrap_or(1) / MANY_TILES);
-        let (flat, tall) = ([1; 3], [1, (rows / tile[1]).max(1), 1]);
-        let walk = chosen.group.unwrap_or(if profile.shares_columns() { tall } else { flat });
-        // A loop whose length differs between items would mispredict its remainder as well.
-        let usual_trips = if profile.divergent_loops == 0 { UNROLLED_TRIPS } else { 1 };
-        let trips = chosen.unroll.unwrap_or(usual_trips) as usize;
+        // The model's bet on each further choice, and whether the other way is worth timing.
+        let mut untried =
+            Vec::from_iter(other_lanes.filter(|_| chosen.tile.is_none()).map(Choice::Lanes));
+        let mut decide =
+            |chosen: Option<bool>, bet: bool, is_open: bool, kind: fn(bool) -> Choice| {
+                untried.extend((chosen.is_none() && is_open).then(|| kind(!bet)));
+                chosen.unwrap_or(bet)
+            };
+
         let mut tallies = tallies(self.kernel, TALLY_BYTES);
         let cells: u32 = tallies.iter().map(|tally| tally.cells).sum();
-        let is_tallied = chosen.tally.unwrap_or(cells <= FEW_CELLS);
+        let is_tallied = decide(chosen.tally, cells <= FEW_CELLS, cells > 0, Choice::Tally);
         tallies.retain(|_| is_tallied);
-        let streams = profile.output_bytes >= STREAMED_BYTES && lanes > 1;
-        let mut plan = Plan {
-            group: self.is_free.then(|| std::array::from_fn(|axis| tile[axis] * walk[axis])),
+        let (has_lanes, scatters) = (lanes > 1, profile.scattered > 0.0);
+        decide(chosen.gather, self.width == 16, has_lanes && scatters, Choice::Gather);
+        let streams = has_lanes && profile.output_bytes >= STREAMED_BYTES;
+        let stream = decide(
+            chosen.stream,
+            streams && profile.axes == 1 && !scatters,
+            streams,
+            Choice::Stream,
+        );
+        let prefetch = decide(
+            chosen.prefetch,
+            false,
+            profile.argument_bytes > CORE_CACHE_BYTES,
+            Choice::Prefetch,
+        );
+        let is_long = has_lanes && profile.size >= INTERLEAVED_SIZE;
+        let interleave = decide(chosen.interleave, false, is_long, Choice::Interleave);
+        let diverges = profile.divergent_loops != 0 && count(tile) > 1;
+        let in_step = decide(chosen.in_step, false, diverges, Choice::InStep);
+
+        let group = self.is_free.then(|| self.group(tile, &mut untried));
+        untried.extend(tiles.near(parts));
+        let plain = Plan::plain(self.unrolling(&mut untried));
+        Plan {
+            group,
             lanes: Some(lanes),
             parts,
-            stream: chosen
-                .stream
-                .unwrap_or(streams && profile.axes == 1 && profile.scattered == 0.0),
-            interleave: chosen.interleave.unwrap_or(false),
-            prefetch: chosen.prefetch.unwrap_or(false),
+            stream,
+            interleave,
+            prefetch,
             tallies,
-            in_step: chosen.in_step.unwrap_or(false),
-            ..Plan::plain(Unrolling { size: UNROLLED_TRIP_SIZE * trips, trips, divergent: false })
-        };
-        let has_columns =
-            self.is_free && tall != flat && (profile.has_loop || profile.scattered > 0.0);
-        let is_open = |choice: Option<bool>, is_relevant: bool| choice.is_none() && is_relevant;
-        let diverges = profile.divergent_loops != 0 && count(tile) > 1;
-        let offers = [
-            other_lanes.filter(|_| chosen.tile.is_none()).map(Choice::Lanes),
-            is_open(chosen.tally, cells > 0).then_some(Choice::Tally(!is_tallied)),
-            is_open(chosen.gather, profile.scattered > 0.0 && lanes > 1)
-                .then_some(Choice::Gather(self.width < 16)),
-            is_open(chosen.stream, streams).then_some(Choice::Stream(!plan.stream)),
-            is_open(chosen.prefetch, profile.argument_bytes > CORE_CACHE_BYTES)
-                .then_some(Choice::Prefetch(!plan.prefetch)),
-            is_open(chosen.interleave, profile.size >= INTERLEAVED_SIZE && lanes > 1)
-                .then_some(Choice::Interleave(true)),
-            is_open(chosen.in_step, diverges).then_some(Choice::InStep(!plan.in_step)),
-            (has_columns && chosen.group.is_none()).then_some(Choice::Group(if walk == flat {
-                tall
-            } else {
-                flat
-            })),
-        ];
-        plan.untried.extend(offers.into_iter().flatten());
-        plan.untried.extend(tiles.near(parts));
-        if profile.has_loop {
-            plan.untried.extend(
-                [1, UNROLLED_TRIPS, 4 * UNROLLED_TRIPS]
-                    .into_iter()
-                    .filter(|&it| it != usual_trips)
-                    .map(Choice::Unroll),
-            );
+            in_step,
+            untried,
+            ..plain
         }
-        plan
+    }
+
+    /// One tile, or a column of them if they share what they load.
+    fn group(&self, tile: [u32; 3], untried: &mut Vec<Choice>) -> [u32; 3] {
+        let Self { profile, chosen, .. } = self;
+        let rows = TALL_GROUP_ROWS.min(self.extent[1].unwrap_or(1) / MANY_TILES);
+        let (flat, tall) = ([1; 3], [1, (rows / tile[1]).max(1), 1]);
+        let (bet, other) = if profile.shares_columns() { (tall, flat) } else { (flat, tall) };
+        if chosen.group.is_none() && tall != flat && (profile.has_loop || profile.scattered > 0.0) {
+            untried.push(Choice::Group(other));
+        }
+        let tiles = chosen.group.unwrap_or(bet);
+        std::array::from_fn(|axis| tile[axis] * tiles[axis])
+    }
+
+    fn unrolling(&self, untried: &mut Vec<Choice>) -> Unrolling {
+        // A loop whose length differs between items would mispredict its remainder as well.
+        let bet = if self.profile.divergent_loops == 0 { UNROLLED_TRIPS } else { 1 };
+        let others = [1, UNROLLED_TRIPS, 4 * UNROLLED_TRIPS].into_iter();
+        untried.extend(
+            others.filter(|&trips| trips != bet && self.profile.has_loop).map(Choice::Unroll),
+        );
+        let trips = self.chosen.unroll.unwrap_or(bet) as usize;
+        Unrolling { size: UNROLLED_TRIP_SIZE * trips, trips, divergent: false }
     }
 
     fn work(&self, parts: [u32; 3]) -> f64 {

@@ -159,6 +159,10 @@ impl Writer {
         this.slot = this.pick(&["SLOTS * ID + K", "K * len + ID", "SLOTS * (len - 1 - ID) + K"]);
         this.sink_index = this.own_index();
         (this.source, this.sink) = (this.any_type(), this.any_type());
+        if dialect.portable && this.sink.width == 3 {
+            // A peer may store a 3-vector's padding.
+            this.sink.width = 4;
+        }
         let private = (this.any_type(), this.pick(&[3, 4, 7, 21]));
         this.private = this.one_in(if dialect.is_buggy() { 4 } else { 2 }).then_some(private);
         this

@@ -165,6 +165,10 @@ impl Writer {
     fn through_pointer(&mut self) -> String {
         let value = self.word();
         match self.rng.u32(..4) {
+            // PoCL 3.1 lets a group's items share a struct argument.
+            0 if self.dialect.portable => {
+                format!("{{ Record s = stir(r, {value}); v0 += s.keys[x % 3] + s.span.x; }}\n")
+            }
             0 => format!("r = stir(r, {value}); v0 += r.keys[x % 3] + (uint)r.wide + r.span.x;\n"),
             1 => format!("{{ uint rest = 1; v0 = divide(v0, {value} & 7, &rest); v0 ^= rest; }}\n"),
             2 if !self.dialect.portable => {

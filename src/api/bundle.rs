@@ -14,7 +14,7 @@ use crate::program;
 /// `cruller compile --emit bundle` and `Bundler` make one, and
 /// [`include_bundle!`](crate::include_bundle) embeds it.
 ///
-/// ```
+/// ```standalone_crate
 /// # #![forbid(unsafe_code)]
 /// use cruller::{Bundle, Context, In, InOut};
 ///

@@ -10,7 +10,7 @@ use super::{Arg, Error, Grid, Result, Svm};
 use crate::binary::block::{ARENAS, Role, SLOT_SIZE};
 use crate::binary::image::ImageDescriptor;
 use crate::binary::{Param, ParamKind};
-use crate::device::{Arbitration, Binding, Block, Executable, Launch};
+use crate::device::{Arbitration, Binding, Block, Executable, Launch, Range3};
 use crate::exec::{Engine, Plan, Region};
 use crate::program::{Observed, Variants};
 
@@ -28,32 +28,53 @@ pub fn plan_launch(
     let range = grid
         .resolve(signature.required_group, target.max_group_items())
         .map_err(|reason| Error::Grid { kernel: signature.name.clone(), reason })?;
-    let mut bound = bind(engine, kernel, arguments)?;
+    // It is large, so it is made where it will stay.
+    let mut launch = Box::new(Launch {
+        kernel: kernel.generic().clone(),
+        range: range.unwrap_or(Range3::ONE_ITEM),
+        block: Block::new(kernel.slots()),
+        buffers: SmallVec::new(),
+        local_bytes: 0,
+        arbitration,
+        stopwatch: None,
+    });
+    let mut regions = SmallVec::new();
+    let Launch { block, buffers, .. } = &mut *launch;
+    let mut bound = Bound { block, buffers, regions: &mut regions };
+    bind(&mut bound, engine, kernel, arguments)?;
     if let Some(memory) = variables {
         for (param, slot) in implicit(kernel, Role::Variables) {
             bound.add_buffer(slot, &memory.as_slice().region(), is_written(param));
         }
     }
-    let Bound { mut block, buffers, regions } = bound;
 
     // The generic variant decides whether local memory fits, so that timing cannot.
-    let limit = target.max_local_bytes();
-    let place_locals = |variant: &Executable, block: &mut Block| {
-        let bytes = variant.place_locals(block);
-        let too_much = || Error::LocalMemory { kernel: signature.name.clone(), bytes, limit };
-        u32::try_from(bytes).ok().filter(|&bytes| bytes <= limit).ok_or_else(too_much)
-    };
-    place_locals(kernel.generic(), &mut block)?;
-    let Some(range) = range else { return Ok(Plan::launch(engine.clone(), None, regions)) };
+    let (bytes, limit) = (kernel.generic().place_locals(block), target.max_local_bytes());
+    if bytes > limit.into() {
+        return Err(Error::LocalMemory { kernel: signature.name.clone(), bytes, limit });
+    }
+    launch.local_bytes = bytes as u32;
+    if let Some(range) = range {
+        launch.block.set_range(&range);
+        let (best, stopwatch) =
+            kernel.select(&Observed::new(&launch.block, &range, &launch.buffers))?;
+        if adopt(&mut launch, best) {
+            launch.stopwatch = stopwatch;
+        }
+    }
+    Ok(Plan::launch(engine.clone(), range.map(|_| launch), regions.drain(..)))
+}
 
-    block.set_range(&range);
-    let (best, stopwatch) = kernel.select(&Observed::new(&block, &range, &buffers))?;
-    let (kernel, local_bytes, stopwatch) = match place_locals(&best, &mut block) {
-        Ok(bytes) => (best, bytes, stopwatch),
-        Err(_) => (kernel.generic().clone(), place_locals(kernel.generic(), &mut block)?, None),
-    };
-    let launch = Launch { kernel, range, block, buffers, local_bytes, arbitration, stopwatch };
-    Ok(Plan::launch(engine.clone(), Some(launch), regions))
+/// Makes `variant` the launch's kernel if its local memory fits, and says whether it does.
+fn adopt(launch: &mut Launch, variant: Arc<Executable>) -> bool {
+    let bytes = variant.place_locals(&mut launch.block);
+    let fits = bytes <= variant.compiled.target.max_local_bytes().into();
+    if fits {
+        (launch.kernel, launch.local_bytes) = (variant, bytes as u32);
+    } else {
+        launch.kernel.place_locals(&mut launch.block);
+    }
+    fits
 }
 
 /// Gives a recorded launch the best variant that is ready now. Says whether that is another.
@@ -63,28 +84,24 @@ pub fn refresh_variant(kernel: &Arc<Variants>, launch: &mut Launch) -> bool {
     let (_trial, Ok((best, _))) = (kernel.select(&observed), kernel.select(&observed)) else {
         return false;
     };
-    let mut block = launch.block.clone();
-    let local_bytes = best.place_locals(&mut block);
-    let fits = local_bytes <= best.compiled.target.max_local_bytes().into();
-    let is_better = fits && !Arc::ptr_eq(&best, &launch.kernel);
-    if is_better {
-        (launch.kernel, launch.block, launch.local_bytes) = (best, block, local_bytes as u32);
-    }
-    is_better
+    !Arc::ptr_eq(&best, &launch.kernel) && adopt(launch, best)
 }
 
-/// Arguments in their places.
-struct Bound {
-    block: Block,
-    buffers: SmallVec<[Binding; 3]>,
-    regions: SmallVec<[(Region, bool); 4]>,
+/// The places for arguments.
+struct Bound<'l> {
+    block: &'l mut Block,
+    buffers: &'l mut SmallVec<[Binding; 3]>,
+    regions: &'l mut SmallVec<[(Region, bool); 4]>,
 }
 
-fn bind(engine: &Arc<Engine>, kernel: &Variants, arguments: &[Arg<'_>]) -> Result<Bound> {
+fn bind(
+    bound: &mut Bound<'_>,
+    engine: &Arc<Engine>,
+    kernel: &Variants,
+    arguments: &[Arg<'_>],
+) -> Result<()> {
     let (signature, slots) = (kernel.signature(), kernel.slots());
     let (arguments, lent) = arguments.split_at(signature.params.len());
-    let mut bound =
-        Bound { block: Block::new(slots), buffers: SmallVec::new(), regions: SmallVec::new() };
     for ((param, &slot), argument) in signature.params.iter().zip(&slots.offsets).zip(arguments) {
         let mut followed = None;
         let argument = settle(param, argument, (arguments, lent), &mut followed)
@@ -111,10 +128,10 @@ fn bind(engine: &Arc<Engine>, kernel: &Variants, arguments: &[Arg<'_>]) -> Resul
     if !lent.is_empty() {
         bound.add_arenas(engine, kernel, lent)?;
     }
-    Ok(bound)
+    Ok(())
 }
 
-impl Bound {
+impl Bound<'_> {
     fn add_buffer(&mut self, slot: u32, region: &Region, written: bool) {
         let span = region.span().clone();
         self.block.set_u64(slot, span.address());

@@ -18,6 +18,9 @@ pub struct Range3 {
 }
 
 impl Range3 {
+    /// The smallest grid.
+    pub const ONE_ITEM: Self = Self { axes: 1, global: [1; 3], offset: [0; 3], group: [1; 3] };
+
     /// The groups along each axis, a ragged last one included.
     pub fn group_count(&self) -> [u32; 3] {
         array::from_fn(|axis| self.global[axis].div_ceil(self.group[axis]))

@@ -126,10 +126,9 @@ pub trait Device: Send + Sync {
 
 /// One operation. Its memory and kernel came from the device that it is given to.
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "boxing would cost each launch an allocation")]
 pub enum Op {
     /// Runs a kernel.
-    Launch(Launch),
+    Launch(Box<Launch>),
     /// Copies between spans that have the same length, are not empty and do not overlap.
     Copy {
         /// What is read.

@@ -58,7 +58,11 @@ impl Share {
         let edge = |part: u64| total / width * part + part.min(total % width);
         let part = |at| Part { next: edge(at).into(), end: edge(at + 1), ..Part::default() };
         let (crew, error) = Default::default();
-        Self { parts: (0..width).map(part).collect(), longest_run, crew, error }
+        let parts = match width {
+            1 => SmallVec::from_buf([part(0)]),
+            _ => SmallVec::from_vec((0..width).map(part).collect()),
+        };
+        Self { parts, longest_run, crew, error }
     }
 
     /// How many threads may join.

@@ -57,6 +57,18 @@ pub fn is_finished(outcome: &Outcome) -> bool {
 }
 
 /// What a simulator executed for one launch, summed over its hardware threads.
+///
+/// ```
+/// # #[cfg(all(feature = "compiler", feature = "sim"))] {
+/// let ctx = cruller::Context::open("sim-gen12")?;
+/// let program = ctx.build("kernel void one(global int *x) { x[0] = 1; }").wait()?;
+/// let one = program.kernel::<(cruller::InOut<i32>,)>("one")?;
+/// let launched = ctx.queue().launch(&one, 1, (&mut ctx.svm(1)?,))?;
+/// launched.wait()?;
+/// assert!(launched.counts().is_some_and(|counts| counts.instructions > counts.sends));
+/// # }
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     /// Instructions, sends included.

@@ -67,6 +67,7 @@ impl Command {
         let mut agenda = Agenda::default();
         command.clone().count_placed(&mut agenda);
         agenda.run();
+        command.watcher.iter().for_each(|watcher| watcher.tend());
         command
     }
 
@@ -104,7 +105,7 @@ impl Command {
         match (stage, state.refusal.clone()) {
             (Stage::Queued(job), Some(failure)) => {
                 drop(state);
-                self.retire(*job, Err(failure), agenda);
+                self.retire(job, Err(failure), agenda);
             }
             (Stage::Queued(job), None) => {
                 drop(state);
@@ -116,9 +117,9 @@ impl Command {
                 drop(state);
                 refusal.inspect(|_| work.stop());
             }
-            (Stage::Ahead(ahead), _) => {
+            (Stage::Ahead(job, outcome), _) => {
                 state.catch_up();
-                self.finish(state, ahead.0, ahead.1, agenda);
+                self.finish(state, job, *outcome, agenda);
             }
             (Stage::Moving, _) => unreachable!("a command is submitted once"),
         }
@@ -133,14 +134,15 @@ impl Command {
         let submitted = Instant::now();
         let work = match job.start() {
             Ok(work) => work,
-            Err(error) => return self.retire(*job, Err(Cause::Device(error).into()), agenda),
+            Err(error) => return self.retire(job, Err(Cause::Device(error).into()), agenda),
         };
-        let offer = (!brief).then(|| (job.drivers_for(self), work.width()));
+        let offer = (!brief).then(|| (job.drivers_for(self), Arc::downgrade(&work), work.width()));
         let mut state = self.state.lock();
         state.timings.submitted = Some(submitted);
+        state.timings.running = brief.then_some(submitted);
         self.hold(state, job, work);
-        if let Some((drivers, width)) = offer {
-            drivers.offer(self.clone(), width);
+        if let Some((drivers, work, width)) = offer {
+            drivers.offer(self.clone(), work, width);
             let state = self.state.lock();
             self.offered.store(true, Release);
             drop(state);
@@ -179,8 +181,7 @@ impl Command {
             state.timings.running.get_or_insert_with(Instant::now);
         }
         drop(state);
-        let outcome = contain(|| span.in_scope(|| work.drive(driver)));
-        outcome.unwrap_or_else(|panic| Some(Err(DeviceError::Failed(panic))))
+        span.in_scope(|| drive(&*work, driver))
     }
 
     /// Takes the outcome of the command's work, unless another thread has brought one first.
@@ -193,9 +194,9 @@ impl Command {
         if state.due {
             drop(state);
             drop(work);
-            self.finish(self.state.lock(), *job, outcome, agenda);
+            self.finish(self.state.lock(), job, outcome, agenda);
         } else {
-            state.stage = Stage::Ahead(Box::new((*job, outcome)));
+            state.stage = Stage::Ahead(job, Box::new(outcome));
             drop(state);
         }
     }
@@ -203,13 +204,15 @@ impl Command {
     fn finish(
         &self,
         mut state: MutexGuard<'_, State>,
-        job: Job,
+        job: Box<Job>,
         outcome: Outcome,
         agenda: &mut Agenda,
     ) {
         let (stop, refusal) = (state.stop.clone(), state.refusal.clone());
         if let (Ok(report), None) = (&outcome, &refusal) {
             (state.timings.on_device, state.counts) = (report.device_time, report.counts);
+            // The thread that was to note this may have been overtaken by the others.
+            state.timings.running = state.timings.running.or(state.timings.submitted);
         }
         drop(state);
         let result = match refusal {
@@ -223,7 +226,7 @@ impl Command {
         self.retire(job, result, agenda);
     }
 
-    fn retire(&self, job: Job, result: Result<(), Failure>, agenda: &mut Agenda) {
+    fn retire(&self, job: Box<Job>, result: Result<(), Failure>, agenda: &mut Agenda) {
         // Memory is let go before the end is announced, and the queue's place after.
         let remains = job.settle(&result);
         let mut state = self.state.lock();
@@ -235,11 +238,15 @@ impl Command {
     }
 }
 
+/// Drives `work`, and turns a panic into its outcome.
+pub fn drive(work: &dyn Work, driver: Driver) -> Option<Outcome> {
+    contain(|| work.drive(driver)).unwrap_or_else(|panic| Some(Err(DeviceError::Failed(panic))))
+}
+
 impl Stage {
     fn job(&self) -> &Job {
         match self {
-            Self::Queued(job) | Self::Started(job, _) => job,
-            Self::Ahead(ahead) => &ahead.0,
+            Self::Queued(job) | Self::Started(job, _) | Self::Ahead(job, _) => job,
             Self::Moving => unreachable!("the job is in no thread's hand"),
         }
     }

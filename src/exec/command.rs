@@ -64,7 +64,7 @@ pub(super) enum Stage {
     Queued(Box<Job>),
     Started(Box<Job>, Arc<dyn Work>),
     /// The device has finished with it, and it is not yet due.
-    Ahead(Box<(Job, Outcome)>),
+    Ahead(Box<Job>, Box<Outcome>),
 }
 
 impl Command {

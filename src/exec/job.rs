@@ -20,7 +20,7 @@ pub struct Job {
     engine: Arc<Engine>,
     action: Action,
     accesses: Accesses,
-    evidence: Option<Evidence>,
+    evidence: Option<Box<Evidence>>,
     /// Set if it calls `printf`.
     transcript: Option<Arc<Transcript>>,
     remains: Remains,
@@ -44,7 +44,9 @@ impl Command {
         let transcript = plan.transcript(false);
         let Plan { engine, action, accesses, .. } = plan;
         let evidence = match &action {
-            Action::One(Op::Launch(launch)) if launch.can_fault() => Some(Evidence::of(launch)),
+            Action::One(Op::Launch(launch)) if launch.can_fault() => {
+                Some(Evidence::of(launch).into())
+            }
             _ => None,
         };
         let trace = Trace::begin(engine.device().info().name, &action);
@@ -167,12 +169,12 @@ impl Job {
             _ => None,
         };
         let unfounded = || DeviceError::Failed("a command without checks reported a fault".into());
-        let evidence = of_step.as_ref().or(self.evidence.as_ref());
+        let evidence = of_step.as_ref().or(self.evidence.as_deref());
         evidence.map_or_else(|| Cause::Device(unfounded()), |evidence| evidence.explain(check))
     }
 
     /// Brings the poison up to date with `result`, and lets go of the memory.
-    pub fn settle(self, result: &Result<(), Failure>) -> Remains {
+    pub fn settle(self: Box<Self>, result: &Result<(), Failure>) -> Remains {
         match result {
             Ok(()) => self.accesses.iter().for_each(Access::recover),
             Err(Failure::Own(incident) | Failure::Poisoned(incident)) => self.spoil(incident),

@@ -21,7 +21,6 @@ pub struct Plan {
 }
 
 #[derive(Default)]
-#[expect(clippy::large_enum_variant, reason = "boxing would cost each launch an allocation")]
 pub enum Action {
     /// There are no bytes or work-items, which devices are not asked to handle.
     #[default]
@@ -34,7 +33,7 @@ impl Plan {
     /// Runs a kernel, or nothing. `buffers` are its arguments and whether each may be written.
     pub fn launch(
         engine: Arc<Engine>,
-        launch: Option<Launch>,
+        launch: Option<Box<Launch>>,
         buffers: impl IntoIterator<Item = (Region, bool)>,
     ) -> Self {
         let mode = |written| if written { Mode::Update } else { Mode::Read };

@@ -43,6 +43,16 @@ impl<T> Promise<T> {
 /// A result that is on its way: `.await` it on any executor, or call [`wait`](Self::wait).
 ///
 /// The work goes on whether or not this is polled.
+///
+/// ```
+/// let ctx = cruller::Context::new()?;
+/// let queue = ctx.queue();
+/// let filled = queue.fill(&mut ctx.svm(4)?, 1.5)?;
+/// let finished: cruller::Pending<()> = queue.finish();
+/// finished.wait();
+/// assert_eq!(filled.status(), cruller::Status::Complete);
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[must_use = "await it or call `wait`"]
 pub struct Pending<T>(Arc<Shared<T>>);
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::advance::drive;
 use super::contain;
 use super::printer::{self, Transcript};
 use super::sync::{LINGER, linger};
@@ -170,9 +171,4 @@ impl Work for Stepping {
         let Sequence { device, all_brief, .. } = &*self.sequence;
         if *all_brief || device.lanes() > 0 { 1 } else { device.drivers() }
     }
-}
-
-/// A panic must end the sequence, or the threads that wait for the next step never would.
-fn drive(work: &dyn Work, driver: Driver) -> Option<Outcome> {
-    contain(|| work.drive(driver)).unwrap_or_else(|panic| Some(Err(DeviceError::Failed(panic))))
 }

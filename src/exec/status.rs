@@ -3,6 +3,16 @@
 use std::time::{Duration, Instant};
 
 /// How far a command has got. It only moves forward.
+///
+/// ```
+/// use cruller::Status::{Complete, Queued, Running, Submitted};
+///
+/// let ctx = cruller::Context::new()?;
+/// let filled = ctx.queue().fill(&mut ctx.svm(4)?, 1.5)?;
+/// filled.wait()?;
+/// assert_eq!(filled.history(), [Queued, Submitted, Running, Complete]);
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Status {
     /// It waits for earlier commands.
@@ -18,13 +28,22 @@ pub enum Status {
 }
 
 /// When a command entered each state, by the host's clock.
+///
+/// ```
+/// let ctx = cruller::Context::new()?;
+/// let filled = ctx.queue().fill(&mut ctx.svm(4)?, 1.5)?;
+/// filled.wait()?;
+/// let timings = filled.timings();
+/// assert!(Some(timings.queued) <= timings.submitted && timings.submitted <= timings.ended);
+/// # Ok::<(), cruller::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(alias = "clGetEventProfilingInfo")]
 #[non_exhaustive]
 pub struct Timings {
     /// When it was enqueued.
     pub queued: Instant,
-    /// When it was handed to the device.
+    /// When the device had it and every earlier command that it follows had ended.
     pub submitted: Option<Instant>,
     /// When it was first seen running.
     pub running: Option<Instant>,

@@ -1,10 +1,10 @@
 //! What the scheduler's core asks of threads. The model check swaps this file for loom's.
 
-pub use std::sync::atomic::{AtomicBool, AtomicUsize};
+pub use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
 use std::time::{Duration, Instant};
 use std::{hint, io, thread};
 
-pub use parking_lot::{Condvar, Mutex, MutexGuard};
+pub use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 
 /// Large kernels keep many spilled vectors on the stack.
 const STACK_BYTES: usize = 16 << 20;

@@ -57,7 +57,9 @@ impl Command {
     /// As `block_until`, doing the watcher's job meanwhile.
     fn sweep_until(&self, watcher: &Watcher, reached: impl Fn() -> bool) {
         let swept = || {
-            while !reached() && watcher.sweep().any_ended {}
+            if !reached() {
+                watcher.sweep();
+            }
             reached()
         };
         linger(LONGEST_POLL, 1, swept);

@@ -4,16 +4,16 @@
 //! stay empty. A driver's own blocking wait is no quicker, and makes every launch dearer.
 
 use std::collections::VecDeque;
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
+use std::{io, mem};
 
 use smallvec::SmallVec;
 
 use super::Command;
 use super::advance::Agenda;
-use super::sync::{self, AtomicBool, Condvar, Mutex, linger};
+use super::sync::{self, AtomicBool, AtomicUsize, Condvar, Mutex, linger};
 use crate::device::{Driver, Place};
 
 /// A nap lasts this fraction of the time for which nothing has happened.
@@ -25,19 +25,29 @@ const PATIENCE: Duration = Duration::from_millis(1);
 /// How long it looks without napping when someone is waiting: about as long as a nap really takes.
 const HURRY: Duration = Duration::from_micros(50);
 
+/// A thread that enqueues sweeps up after this many commands. Another core would contend with it
+/// for the driver's locks, and for every allocation that the commands hold.
+const TEND_AFTER: usize = 48;
+/// This many commands within one nap show that it will.
+const BURST: usize = 8;
+
 /// The commands in one device's lanes.
 pub struct Watcher {
     board: Mutex<Board>,
     wake: Condvar,
     hurried: AtomicBool,
+    /// The commands that have come since the last sweep.
+    unswept: AtomicUsize,
 }
 
 #[derive(Default)]
 struct Board {
     /// Each lane's commands and their numbers, in the order in which they will end.
     lanes: Vec<VecDeque<(u64, Arc<Command>)>>,
-    /// A command has come since the thread last rested.
-    fresh: bool,
+    /// The commands that have come since the thread last rested.
+    arrivals: usize,
+    /// Another thread has swept since then, or soon will.
+    tended: bool,
     /// The thread will not be back soon by itself.
     dozing: bool,
     dismissed: bool,
@@ -45,8 +55,8 @@ struct Board {
 
 /// What one look at the lanes found.
 #[derive(Clone, Copy, Default)]
-pub struct Sweep {
-    pub any_ended: bool,
+struct Sweep {
+    any_ended: bool,
     /// A command was waiting for one of those on the host, so the next may be too.
     held_up: bool,
 }
@@ -55,8 +65,12 @@ impl Watcher {
     /// Starts the thread for `lanes` lanes.
     pub fn start(lanes: usize) -> io::Result<Arc<Self>> {
         let board = Mutex::new(Board { lanes: vec![VecDeque::new(); lanes], ..Board::default() });
-        let watcher =
-            Arc::new(Self { board, wake: Condvar::new(), hurried: AtomicBool::new(false) });
+        let watcher = Arc::new(Self {
+            board,
+            wake: Condvar::new(),
+            hurried: AtomicBool::new(false),
+            unswept: AtomicUsize::new(0),
+        });
         let served = watcher.clone();
         sync::spawn(move || served.serve()).map(|()| watcher)
     }
@@ -68,8 +82,10 @@ impl Watcher {
         // Two threads may come in the opposite order to the one in which they took their places.
         let later = lane.iter().rev().take_while(|(number, _)| *number > place.number).count();
         lane.insert(lane.len() - later, (place.number, command));
-        board.fresh = true;
-        if std::mem::take(&mut board.dozing) {
+        board.arrivals += 1;
+        board.tended |= board.arrivals >= BURST;
+        self.unswept.store(self.unswept.load(Relaxed) + 1, Relaxed);
+        if mem::take(&mut board.dozing) {
             drop(board);
             self.wake.notify_one();
         }
@@ -89,18 +105,33 @@ impl Watcher {
         self.wake.notify_one();
     }
 
-    /// Concludes the oldest command of each lane, if it has ended. Any thread may call this.
-    pub fn sweep(&self) -> Sweep {
-        let board = self.board.lock();
-        let oldest = |(lane, commands): (usize, &VecDeque<(u64, Arc<Command>)>)| {
-            Some((lane, commands.front()?.1.clone()))
-        };
-        let heads: SmallVec<[_; 8]> = board.lanes.iter().enumerate().filter_map(oldest).collect();
+    /// Sweeps if many commands have come since anyone did.
+    pub fn tend(&self) {
+        if self.unswept.load(Relaxed) >= TEND_AFTER {
+            self.sweep();
+        }
+    }
+
+    /// Concludes the commands that have ended, and spares the thread its next look.
+    pub fn sweep(&self) {
+        self.look(true);
+    }
+
+    /// It leaves out commands that come meanwhile. Asking the device about each as it ends would
+    /// cost as much as enqueueing it.
+    fn look(&self, for_thread: bool) -> Sweep {
+        let mut board = self.board.lock();
+        board.tended = for_thread;
+        self.unswept.store(0, Relaxed);
+        let lengths: SmallVec<[usize; 8]> = board.lanes.iter().map(VecDeque::len).collect();
         drop(board);
         let mut sweep = Sweep::default();
-        for (lane, command) in heads {
-            if let Some(outcome) = command.drive(Driver::Background) {
-                self.forget(lane, &command);
+        for (lane, &length) in lengths.iter().enumerate().filter(|(_, length)| **length > 0) {
+            let mut next = self.oldest(lane, None);
+            for _ in 0..length {
+                let Some(command) = next else { break };
+                let Some(outcome) = command.drive(Driver::Background) else { break };
+                next = self.oldest(lane, Some(&command));
                 let mut agenda = Agenda::default();
                 command.conclude(outcome, &mut agenda);
                 sweep.held_up |= agenda.run();
@@ -110,38 +141,40 @@ impl Watcher {
         sweep
     }
 
-    fn forget(&self, lane: usize, command: &Arc<Command>) {
+    /// The first command in `lane`, once `ended` has been taken out.
+    fn oldest(&self, lane: usize, ended: Option<&Arc<Command>>) -> Option<Arc<Command>> {
         let lane = &mut self.board.lock().lanes[lane];
-        if let Some(at) = lane.iter().position(|(_, known)| Arc::ptr_eq(known, command)) {
+        let find = |ended| lane.iter().position(|(_, known)| Arc::ptr_eq(known, ended));
+        if let Some(at) = ended.and_then(find) {
             lane.remove(at);
         }
+        Some(lane.front()?.1.clone())
     }
 
     fn serve(&self) {
         const PAUSES: u32 = 4;
         let mut last_change = Instant::now();
         loop {
-            let mut sweep = self.sweep();
+            let is_tended = mem::take(&mut self.board.lock().tended);
+            let mut sweep = if is_tended { Sweep::default() } else { self.look(false) };
             let mut ended = sweep.any_ended;
             while sweep.held_up || self.hurried.swap(false, Relaxed) {
                 linger(HURRY, PAUSES, || {
-                    sweep = self.sweep();
+                    sweep = self.look(false);
                     ended |= sweep.any_ended;
                     sweep.held_up || self.hurried.load(Relaxed)
                 });
             }
-            if ended {
-                last_change = Instant::now();
-            } else if !self.rest(&mut last_change) {
+            if !self.rest(ended, &mut last_change) {
                 return;
             }
         }
     }
 
     /// Naps or sleeps, and says whether the thread is still wanted.
-    fn rest(&self, last_change: &mut Instant) -> bool {
+    fn rest(&self, ended: bool, last_change: &mut Instant) -> bool {
         let mut board = self.board.lock();
-        if std::mem::take(&mut board.fresh) {
+        if mem::take(&mut board.arrivals) > 0 || ended {
             *last_change = Instant::now();
         }
         if board.dismissed || self.hurried.load(Relaxed) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Wake, Waker};
 
-use exec::job::Kind::{Append, Brief, Elsewhere, Endless, Fault};
+use exec::job::Kind::{Append, Brief, Elsewhere, Endless, Fault, Wide};
 use exec::job::Machine;
 use exec::sync::{Condvar, Mutex};
 use exec::{Cause, Command, Failure, Status};
@@ -61,6 +61,16 @@ fn a_task_is_woken_whichever_driver_ends_its_command() {
         let [_, last] = [Append(1), Append(2)].map(|kind| machine.enqueue(kind, &[]));
         block_on(&last).unwrap();
         assert_eq!(machine.word(), 12);
+    });
+}
+
+#[test]
+fn a_call_for_many_threads_strands_no_other_command() {
+    model(2, 0, |machine| {
+        let [wide, other] = [Wide(1), Elsewhere].map(|kind| machine.enqueue(kind, &[]));
+        block_on(&other).unwrap();
+        block_on(&wide).unwrap();
+        assert_eq!((wide.history().len(), machine.word()), (4, 1));
     });
 }
 

@@ -190,8 +190,9 @@ fn a_fault_or_a_stop_does_not_reach_the_next_launch() {
         assert_eq!(endless.wait(), Err(Error::Cancelled));
         launch(Behaviour::Finish).wait().unwrap();
     }
-    let crashed = launch(Behaviour::Crash).wait();
-    assert!(matches!(crashed, Err(Error::Device(DeviceError::Lost(_)))), "{crashed:?}");
+    // The loss may be seen first by the fill that clears its buffer.
+    let crashed = launch(Behaviour::Crash).wait().unwrap_err();
+    assert!(matches!(crashed.root(), Error::Device(DeviceError::Lost(_))), "{crashed:?}");
 }
 
 /// The stand-in aborts where the real driver would hang.

@@ -32,7 +32,7 @@ thread_local! {
 
 /// A launch in flight. Its groups are numbered in row order, one piece after another.
 pub struct Run {
-    launch: Launch,
+    launch: Box<Launch>,
     pieces: SmallVec<[Piece; 1]>,
     share: Share,
     status: Padded,
@@ -52,7 +52,7 @@ struct Padded {
 }
 
 impl Run {
-    pub fn new(launch: Launch) -> Self {
+    pub fn new(launch: Box<Launch>) -> Self {
         let pieces = launch.pieces();
         let groups = pieces.iter().map(|piece| volume(piece.count)).sum();
         let threads = launch.steps().map_or(u64::MAX, |steps| steps / STEPS_PER_THREAD);

@@ -176,7 +176,7 @@ impl Device for Intel {
 
     fn start(&self, op: Op) -> Result<Box<dyn Work>, DeviceError> {
         Ok(match op {
-            Op::Launch(launch) => self.engine.start(launch),
+            Op::Launch(launch) => self.engine.start(*launch),
             Op::Copy { from, to } => host_copy(from, to),
             Op::Fill { to, pattern } => host_fill(to, &pattern),
             Op::CopyRect { from, to } => host_copy(from, to),

@@ -77,7 +77,7 @@ pub fn run(device: &dyn Device, generation: Generation) -> Result<(), DeviceErro
     let output = spans[1].host()?.cast::<[u32; WORDS]>();
 
     let kernel = Executable::load(device, compiled(generation))?;
-    device.start(Op::Launch(launch(kernel, spans)))?.drive(Driver::Waiter).transpose()?;
+    device.start(Op::Launch(launch(kernel, spans).into()))?.drive(Driver::Waiter).transpose()?;
 
     // SAFETY: the launch has ended, and `memory` keeps the aligned array alive.
     let output = unsafe { output.read() };

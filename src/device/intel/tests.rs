@@ -106,7 +106,7 @@ fn code_that_ignores_a_stop_is_killed_with_its_context() {
     let spans = [(); 2].map(|()| Span { memory: memory.clone(), range: 0..64 });
     let launch = self_test::launch(Executable::load(&*device, kernel).unwrap(), spans);
 
-    let work = device.start(Op::Launch(launch)).unwrap();
+    let work = device.start(Op::Launch(launch.into())).unwrap();
     let outcome = thread::scope(|scope| {
         scope.spawn(|| {
             thread::sleep(Duration::from_millis(200));

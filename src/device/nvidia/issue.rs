@@ -5,11 +5,11 @@ use smallvec::{SmallVec, smallvec};
 
 use super::context::cuda;
 use super::function::{Function, Shape};
-use super::gpu::{Gpu, Stream};
+use super::gpu::{Gpu, Stream, word_in};
 use super::memory::Allocation;
 use super::records::Record;
 use crate::binary::{Layout, block};
-use crate::device::{DeviceError, Launch, Memory, Op, Piece, Span};
+use crate::device::{DeviceError, Launch, Memory, Op, Piece, Pitched, Span};
 
 /// The most groups along each axis of one CUDA launch.
 const MOST_GROUPS: [u32; 3] = [i32::MAX as u32, u16::MAX as u32, u16::MAX as u32];
@@ -84,6 +84,24 @@ pub fn slices(op: &Op) -> Option<impl Iterator<Item = Piece>> {
     };
     let is_vast = items(launch.range.global) > Layout::NVIDIA_SLICE_ITEMS.into();
     is_vast.then(|| launch.pieces().into_iter().flat_map(cut))
+}
+
+/// Whether `op` is a copy or fill wholly within host memory. The driver would block its caller.
+pub fn is_for_host(op: &Op) -> bool {
+    let is_pinned = |(span, _): &(&Span, Role)| span.memory_as().is_ok_and(Allocation::is_pinned);
+    matches!(op, Op::Copy { .. } | Op::CopyRect { .. } | Op::Fill { .. } | Op::FillRect { .. })
+        && roles(op).iter().all(is_pinned)
+}
+
+/// Whether `op` is a fill that starts from pageable memory. The driver may wait for the stream
+/// first, and a graph cannot keep that memory.
+pub fn uploads_pattern(op: &Op) -> bool {
+    match op {
+        Op::Fill { to, pattern } | Op::FillRect { to: Pitched { span: to, .. }, pattern } => {
+            word_in(to.address(), pattern).is_none()
+        }
+        _ => false,
+    }
 }
 
 pub fn can_fault(op: &Op) -> bool {

@@ -96,6 +96,19 @@ impl Lanes {
         Ok(Stream { handle, lane: Some(lane) })
     }
 
+    /// Looks for a mark behind `number` that has passed, which answers for all before it. Finding
+    /// that a mark has passed takes the driver nearly as long as a launch.
+    pub fn probe(&self, lane: usize, number: u64) {
+        const DISTANCES_FROM_END: [u64; 4] = [0, 4, 16, 64];
+        let lane = &self.0[lane];
+        let behind =
+            DISTANCES_FROM_END.map(|distance| lane.next_number().saturating_sub(distance + 1));
+        let has_passed = |&at: &u64| lane.mark(at).and_then(Mark::poll).is_some_and(Result::is_ok);
+        if let Some(last) = behind.into_iter().take_while(|&at| at > number).find(has_passed) {
+            (number..last).filter_map(|at| lane.mark(at)).for_each(Mark::infer_passed);
+        }
+    }
+
     /// Ends an operation with `mark`, and gives its number. The context must be current.
     pub fn close(&mut self, lane: usize, mark: Arc<Mark>, needs: Needs) -> u64 {
         let lane = &mut self.0[lane];

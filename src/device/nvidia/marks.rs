@@ -85,6 +85,11 @@ impl Mark {
         })
     }
 
+    /// Notes that the GPU has passed a later mark in the same stream.
+    pub fn infer_passed(&self) {
+        let _ = self.passed.set(Ok(()));
+    }
+
     /// Whether an earlier [`poll`](Self::poll) found it passed.
     pub fn is_known_passed(&self) -> bool {
         self.passed.get().is_some()

@@ -128,6 +128,11 @@ impl Allocation {
         Ok(())
     }
 
+    /// Whether it lives in the host's memory.
+    pub fn is_pinned(&self) -> bool {
+        self.mirror.is_none()
+    }
+
     /// Whether the host could use `range` with no transfer and no wait.
     pub fn is_on_host(&self, range: &Range<usize>) -> bool {
         self.mirror.as_ref().is_none_or(|mirror| {

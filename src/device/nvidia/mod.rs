@@ -25,13 +25,13 @@ use std::sync::Arc;
 
 use super::{
     Contents, Device, DeviceError, DeviceInfo, DeviceKind, Memory, MemoryKind, Op, Place, Placed,
-    Recorded, Span, Work, task,
+    Recorded, Span, Work, host_copy, host_fill, is_brief_on_host, task,
 };
 use crate::binary::{CompiledKernel, Target};
 use context::{Context, cuda};
 use function::Function;
 use gpu::Gpu;
-use issue::{Kernel, slices};
+use issue::{Kernel, is_for_host, slices, uploads_pattern};
 use lanes::LANES;
 use memory::Allocation;
 use patient::Patient;
@@ -135,7 +135,8 @@ impl Device for Nvidia {
             Op::Advise(..) | Op::Free(_) => false,
             Op::Expose { span, .. } if earlier.is_empty() && is_on_host(span) => false,
             Op::Expose { span, .. } => span.memory_as().is_ok_and(Allocation::has_mirror_at_hand),
-            _ => slices(op).is_none(),
+            _ if is_for_host(op) => false,
+            _ => slices(op).is_none() && (earlier.is_empty() || !uploads_pattern(op)),
         };
         // An error comes again from `start`, which can report it.
         suits_lane.then(|| self.submitter.enqueue(op, None, earlier).ok())??
@@ -149,12 +150,17 @@ impl Device for Nvidia {
         match op {
             Op::Expose { span, .. } => is_on_host(span),
             Op::Free(memory) => memory.frees_quickly(),
-            _ => false,
+            _ => is_for_host(op) && is_brief_on_host(op),
         }
     }
 
     fn start(&self, op: Op) -> Result<Box<dyn Work>, DeviceError> {
+        let for_host = is_for_host(&op);
         Ok(match op {
+            Op::Copy { from, to } if for_host => host_copy(from, to),
+            Op::CopyRect { from, to } if for_host => host_copy(from, to),
+            Op::Fill { to, pattern } if for_host => host_fill(to, &pattern),
+            Op::FillRect { to, pattern } if for_host => host_fill(to, &pattern),
             Op::Expose { span, write } if is_on_host(&span) => task(move || {
                 span.memory_as::<Allocation>().map(|memory| memory.lend(&span.range, write))
             }),

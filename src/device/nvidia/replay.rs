@@ -9,9 +9,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
-use super::gpu::word_in;
 use super::graph::Graph;
-use super::issue::{Role, can_fault, issue, may_not_end, prepare, roles, slices};
+use super::issue::{
+    Role, can_fault, is_for_host, issue, may_not_end, prepare, roles, slices, uploads_pattern,
+};
 use super::lanes::Needs;
 use super::records::Record;
 use super::work::{Manifest, Submitter};
@@ -28,12 +29,8 @@ pub struct Replay {
 impl Replay {
     /// Whether a graph can stand for `ops`.
     pub fn suits(ops: &[Op]) -> bool {
-        // A graph cannot keep the pageable memory that a longer pattern is uploaded from.
-        let is_capturable = |op: &Op| match op {
-            Op::Fill { to, pattern } => word_in(to.address(), pattern).is_some(),
-            Op::FillRect { to, pattern } => word_in(to.span.address(), pattern).is_some(),
-            _ => slices(op).is_none(),
-        };
+        let is_capturable =
+            |op: &Op| !uploads_pattern(op) && !is_for_host(op) && slices(op).is_none();
         let after_doubt = ops.iter().skip_while(|op| !can_fault(op) && !may_not_end(op)).skip(1);
         ops.iter().all(is_capturable) && { after_doubt }.all(Op::is_checked)
     }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -16,6 +17,9 @@ use crate::device::{
     DeviceError, Driver, Op, Outcome, Outlook, Piece, Place, Placed, Report, Span, Work,
 };
 
+/// Long enough for another thread to issue an operation, unless the driver is holding it up.
+const PATIENCE: Duration = Duration::from_micros(20);
+
 /// An operation in a lane, `None` if no lane will take it at present, or why none ever will.
 pub type Attempt = Result<Option<Placed>, DeviceError>;
 
@@ -24,7 +28,7 @@ pub struct Submitter {
     pub gpu: Arc<Gpu>,
     pub records: Arc<Records>,
     /// Held while an operation is issued, so that its calls stay together.
-    lanes: Mutex<Lanes>,
+    lanes: Arc<Mutex<Lanes>>,
 }
 
 /// What goes with an operation into its lane.
@@ -40,7 +44,8 @@ pub struct Manifest {
 
 impl Submitter {
     pub fn new(gpu: Arc<Gpu>) -> Result<Arc<Self>, DeviceError> {
-        let (lanes, records) = (Mutex::new(Lanes::new(&gpu.context)?), Records::new(&gpu)?);
+        let (lanes, records) =
+            (Arc::new(Mutex::new(Lanes::new(&gpu.context)?)), Records::new(&gpu)?);
         Ok(Arc::new(Self { gpu, records, lanes }))
     }
 
@@ -113,12 +118,15 @@ impl Submitter {
             _ => Outlook::Sure,
         };
         let cargo = Mutex::new(Some(Cargo { manifest, issued, _endless: endless }));
-        let work = Arc::new(InFlight { mark, cargo });
-        Ok(Some(Placed { work, place: Place { lane, number, outlook } }))
+        let place = Place { lane, number, outlook };
+        let work = Arc::new(InFlight { lanes: self.lanes.clone(), place, mark, cargo });
+        Ok(Some(Placed { work, place }))
     }
 }
 
 struct InFlight {
+    lanes: Arc<Mutex<Lanes>>,
+    place: Place,
     mark: Arc<Mark>,
     /// Taken by the call that gives the outcome.
     cargo: Mutex<Option<Cargo>>,
@@ -132,6 +140,11 @@ struct Cargo {
 
 impl Work for InFlight {
     fn drive(&self, _: Driver) -> Option<Outcome> {
+        if !self.mark.is_known_passed()
+            && let Some(lanes) = self.lanes.try_lock_for(PATIENCE)
+        {
+            lanes.probe(self.place.lane, self.place.number);
+        }
         let passed = self.mark.poll()?.clone();
         let cargo = self.cargo.lock().take()?;
         let Manifest { record, timer, .. } = &cargo.manifest;

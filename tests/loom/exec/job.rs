@@ -23,6 +23,8 @@ pub enum Kind {
     Append(u32),
     /// The same, on the thread that submits it.
     Brief(u32),
+    /// The same, on whichever of two threads comes first.
+    Wide(u32),
     /// It writes the word and faults.
     Fault,
     /// It holds the word until it is stopped.
@@ -77,7 +79,9 @@ impl Machine {
 
     fn run(&self, kind: Kind) -> Ending {
         match kind {
-            Kind::Append(digit) | Kind::Brief(digit) => self.word.0.set(self.word() * 10 + digit),
+            Kind::Append(digit) | Kind::Brief(digit) | Kind::Wide(digit) => {
+                self.word.0.set(self.word() * 10 + digit)
+            }
             Kind::Elsewhere => _ = self.ran_elsewhere.fetch_add(1, Relaxed),
             Kind::Fault => return Ending::Fault,
             Kind::Endless => return Ending::Stopped,
@@ -106,6 +110,10 @@ impl Work for Run {
         drop(flags);
         let ending = self.ending.get().copied().unwrap_or_else(|| self.machine.run(self.kind));
         Some(Ok(Report { ending, ..Report::default() }))
+    }
+
+    fn width(&self) -> usize {
+        if matches!(self.kind, Kind::Wide(_)) { 2 } else { 1 }
     }
 
     fn stop(&self) {
@@ -204,7 +212,8 @@ impl Job {
         }
     }
 
-    pub fn settle(self, result: &Result<(), Failure>) -> Remains {
+    #[allow(clippy::boxed_local, reason = "the real job is large")]
+    pub fn settle(self: Box<Self>, result: &Result<(), Failure>) -> Remains {
         if let Err(Failure::Own(incident) | Failure::Poisoned(incident)) = result {
             self.spoil(incident);
         }

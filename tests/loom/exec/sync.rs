@@ -4,7 +4,7 @@ use std::io;
 use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
-pub use loom::sync::atomic::{AtomicBool, AtomicUsize};
+pub use loom::sync::atomic::{AtomicBool, AtomicUsize, fence};
 
 pub const LINGER: Duration = Duration::ZERO;
 const STACK_BYTES: usize = 1 << 16;
@@ -48,6 +48,22 @@ impl<T> Deref for MutexGuard<'_, T> {
 impl<T> DerefMut for MutexGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         self.0.as_mut().unwrap()
+    }
+}
+
+pub struct RwLock<T>(loom::sync::RwLock<T>);
+
+impl<T> RwLock<T> {
+    pub fn new(value: T) -> Self {
+        Self(loom::sync::RwLock::new(value))
+    }
+
+    pub fn read(&self) -> impl Deref<Target = T> {
+        self.0.read().unwrap()
+    }
+
+    pub fn write(&self) -> impl DerefMut<Target = T> {
+        self.0.write().unwrap()
     }
 }
 

@@ -52,7 +52,7 @@ impl Graph {
     }
 }
 
-/// A graph of one kernel. Changing and launching it costs the host half of what a plain launch does.
+/// A graph of one kernel. Changing and launching it costs the host less than a plain launch does.
 pub struct KernelGraph {
     graph: Graph,
     node: Handle,

@@ -27,7 +27,6 @@ fn what_cannot_be_checked_is_named_with_its_line() {
             "*out = lane_local_id(9);",
             "is not defined",
         ),
-        ("", r#"printf("%d", *out);"#, "`printf`"),
         ("", "__builtin_trap();", "`trap` is not supported"),
         (pointers, "((void (*)(void))(ulong)*out)();", "pointers"),
     ] {

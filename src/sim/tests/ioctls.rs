@@ -187,6 +187,7 @@ fn injected_failures_reach_the_fence_and_the_statistics() {
         rig.simulator.inject(injection);
         assert_eq!((rig.wait(&rig.submit().unwrap()), resets(&rig)), (failure(errno), counted));
     }
-    rig.simulator.fail_ioctl(1, Errno::NOMEM);
+    // A run takes two: the submission, and the query of its fence.
+    rig.simulator.fail_ioctl(2, Errno::NOMEM);
     assert_eq!((rig.run(), rig.submit().err(), rig.run()), (Ok(()), Some(Errno::NOMEM), Ok(())));
 }

@@ -15,7 +15,7 @@ const ON_CPU: [&str; 6] = [
 const ON_NVIDIA: [&str; 4] = [
     "specialised",
     "specialised,pack,tile4x2,adjacent,tally,in-step",
-    "specialised,pack,tile2x1,apart,group32x2,unroll2",
+    "specialised,pack,tile2x1,apart,group16x2,unroll2",
     "generic",
 ];
 
@@ -23,7 +23,7 @@ const ON_NVIDIA: [&str; 4] = [
 type Shape = (&'static str, [u32; 3], [u32; 3]);
 
 const PLANE: [u32; 3] = [300, 20, 1];
-const SHAPES: [Shape; 14] = [
+const SHAPES: [Shape; 15] = [
     // Rows along x, and a flat index.
     ("out[x * 21 + y] = in[x * 20 + y] + x - y;", PLANE, [4, 4, 1]),
     ("out[x] = in[x % 50 + x / 50 % 7 * 60] + x / 350;", [5003, 1, 1], [1, 1, 1]),
@@ -49,6 +49,8 @@ const SHAPES: [Shape; 14] = [
         PLANE,
         [4, 4, 1],
     ),
+    // One index at two strides.
+    ("out[x] = in[x / 2 * 2] * 3 + in[x / 2] + in[x / 2 + 1];", [1088, 1, 1], [32, 1, 1]),
     // Tallies.
     ("if (in[i] & 1) atomic_add(&bins[in[i] % 16], x); atomic_add(&bins[3], y);", PLANE, [4, 4, 1]),
     ("atomic_max(&bins[x % 16], in[i]);", PLANE, [20, 2, 1]),

@@ -57,6 +57,13 @@ fn native_exp_compiles_for_nvidia() {
 }
 
 #[test]
+fn one_index_at_two_strides_is_two_loads_on_nvidia() {
+    let body = "*data = data[n] + ((global float2 *)data)[n].x;";
+    let text = listing(body, Target::Nvidia, Listing::Assembly);
+    assert_eq!(text.matches("ld.global").count(), 2, "{text}");
+}
+
+#[test]
 fn log_reads_no_table() {
     let text = listing("*data = log(*data);", Target::X86V3, Listing::Lanes);
     assert_eq!(text.matches("= load ").count(), 1, "{text}");

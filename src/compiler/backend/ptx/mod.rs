@@ -44,7 +44,10 @@ pub fn lower(kernel: &Kernel, plan: &Plan) -> String {
         None => format!(r#""nvvm.maxntid"="{}""#, Target::Nvidia.max_group_items()),
     };
     let registers = plan.registers.map(|most| format!(r#""nvvm.maxnreg"="{most}""#));
-    ptx.out.finish(&heading, &format!("convergent {threads} {}", registers.unwrap_or_default()))
+    // `noimplicitfloat` turns off LLVM's merging of accesses, which in LLVM 22 takes `a[i]` and
+    // `a[2 * i]` for the same place. The lane IR has done that merging.
+    let registers = registers.unwrap_or_default();
+    ptx.out.finish(&heading, &format!("convergent noimplicitfloat {threads} {registers}"))
 }
 
 struct Ptx<'a> {

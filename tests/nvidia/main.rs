@@ -88,6 +88,22 @@ fn scatter(context: &Context) -> Kernel<(InOut<u32>,)> {
 }
 
 #[test]
+fn a_second_context_takes_no_more_streams() {
+    let (fake, first) = Fake::open();
+    let objects = fake.counter("fake_live_objects");
+    let second = Context::open("nvidia").unwrap();
+    assert_eq!(fake.counter("fake_live_objects"), objects);
+
+    let jobs = [first, second].map(|context| (endless(&context), context.svm(1).unwrap(), context));
+    fake.behave(Behaviour::Loop);
+    let events = jobs.map(|(kernel, mut data, context)| {
+        context.queue().launch(&kernel, 1, (&mut data,)).unwrap()
+    });
+    events.iter().for_each(|event| event.cancel());
+    assert_eq!(events.map(|event| event.wait()), [const { Err(Error::Cancelled) }; 2]);
+}
+
+#[test]
 fn recycled_memory_is_zero() {
     let (_fake, context) = Fake::open();
     for kind in [MemoryKind::Shared, MemoryKind::Host, MemoryKind::Device].repeat(2) {

@@ -21,7 +21,9 @@ mod work;
 
 use std::any::Any;
 use std::ffi::{CStr, c_int};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 use super::{
     Contents, Device, DeviceError, DeviceInfo, DeviceKind, Memory, MemoryKind, Op, Place, Placed,
@@ -42,11 +44,21 @@ use work::Submitter;
 const OLDEST_CAPABILITY: c_int = 7;
 
 /// Opens the first GPU that `CUDA_VISIBLE_DEVICES` leaves visible.
+///
+/// A process has it open once. Further streams would share the driver's hardware queues, and a stop
+/// request could then wait behind the very kernel that it is meant to end.
 pub fn open() -> Result<Arc<dyn Device>, DeviceError> {
+    static OPEN: Mutex<Weak<Nvidia>> = Mutex::new(Weak::new());
+    let mut open = OPEN.lock();
+    if let Some(device) = open.upgrade() {
+        return Ok(device);
+    }
     let context = Context::open()?;
     let info = describe(&context)?;
     let gpu = Gpu::new(context, info.max_allocation as usize)?;
-    Ok(Arc::new(Nvidia { info, submitter: Submitter::new(gpu.clone())?, gpu }))
+    let device = Arc::new(Nvidia { info, submitter: Submitter::new(gpu.clone())?, gpu });
+    *open = Arc::downgrade(&device);
+    Ok(device)
 }
 
 struct Nvidia {

@@ -51,6 +51,16 @@ fn a_loop_carries_no_more_values_than_its_source() {
 }
 
 #[test]
+fn nested_loops_of_barriers_are_not_copied_for_the_sake_of_an_array() {
+    let body = "float pair[2] = {data[0], data[1]};
+        for (int i = 0; i < 6; i++) {
+            for (int j = 0; j < n; j++) { data[j] += pair[i % 2]; barrier(CLK_GLOBAL_MEM_FENCE); }
+        }";
+    let text = listing(body, Target::Nvidia, Listing::Lanes);
+    assert!(text.matches("loop (").count() < 6, "{text}");
+}
+
+#[test]
 fn native_exp_compiles_for_nvidia() {
     let text = listing("*data = native_exp(*data);", Target::Nvidia, Listing::Assembly);
     assert!(text.contains("ex2.approx"), "{text}");

@@ -156,6 +156,11 @@ impl Simplify {
 
     /// Whether the loop's parameters decide where it accesses an array that could be in registers.
     fn frees_array(&self, kernel: &Kernel, old: &Loop) -> bool {
+        // Inner loops are unrolled in each copy, and each of their barriers may grow into a vote.
+        let meets = |stmt: &Stmt| matches!(stmt, Stmt::Loop(inner) if inner.body.synchronises());
+        if old.body.any(&mut |stmt| meets(stmt)) {
+            return false;
+        }
         let mut accesses = old.body.accesses();
         accesses.retain(|access| self.almost_promotable.contains(&access.region));
         if accesses.is_empty() {

@@ -46,7 +46,8 @@ fn merge_block(kernel: &Kernel, block: &mut Block) {
         }
         match stmt {
             Stmt::Let(_) => {}
-            Stmt::Access(access) => {
+            // On a CPU, a fault's note is all that keeps the next access from being made.
+            Stmt::Access(access) if !access.is_fault_note() => {
                 let own = family(kernel, access);
                 let conflicts = |other: &Family, members: &mut Vec<(i32, usize)>| {
                     let overlaps =

@@ -61,6 +61,22 @@ fn the_verifier_names_each_planted_fault() {
     }
 }
 
+#[test]
+fn loads_are_not_joined_across_a_check() {
+    let loads = |between: &str| {
+        let text = format!(
+            "kernel k region @3 global offset 0 align 4 slot 96 size 40 {{ %i:i32 = launch.112 () \
+             %c:bool = cmp.below (8:i32, %i) %a:i32 = load @3 [%i * 4 + 0] () width 4 align 4 \
+             {between} %b:i32 = load @3 [%i * 4 + 4] () width 4 align 4 }}"
+        );
+        let mut kernel = parse(&text).unwrap();
+        passes::merge_accesses(&mut kernel);
+        kernel.to_string().matches("= load").count()
+    };
+    let note = "exchange @1 [0:i32 * 4 + 0] (2:i32) width 4 align 4 volatile where %c";
+    assert_eq!((loads(""), loads(note)), (1, 2));
+}
+
 /// Whether the guard pass leaves a check on a store to ten words, which `body` makes.
 fn is_checked(body: &str) -> bool {
     let text = format!(

@@ -15,6 +15,9 @@ pub struct Facts {
     /// address, a local argument's offset or `FIRST_GROUP`; `GROUP_SIZE` only along an axis that
     /// is not ragged.
     pub words: BTreeMap<u32, u32>,
+    /// What is known of such words where their values are not. These make a *class* of launches.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub bounds: BTreeMap<u32, Bounds>,
     /// No buffer that the kernel may write overlaps another argument, or is one that the host uses
     /// meanwhile.
     pub distinct: bool,
@@ -22,6 +25,26 @@ pub struct Facts {
     pub aligned: bool,
     /// No buffer is larger than [`Facts::SMALL_BYTES`].
     pub small: bool,
+}
+
+/// A word, read as signed, lies in `lo..=hi` and ends in at least `zeros` zero bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Bounds {
+    pub lo: i32,
+    pub hi: i32,
+    pub zeros: u32,
+}
+
+impl Bounds {
+    pub const ANY: Self = Self { lo: i32::MIN, hi: i32::MAX, zeros: 0 };
+
+    pub const fn exactly(word: u32) -> Self {
+        Self { lo: word as i32, hi: word as i32, zeros: word.trailing_zeros() }
+    }
+
+    pub fn contains(self, word: u32) -> bool {
+        (self.lo..=self.hi).contains(&(word as i32)) && word.trailing_zeros() >= self.zeros
+    }
 }
 
 impl Facts {
@@ -35,7 +58,13 @@ impl Facts {
         self.words.get(&offset).copied()
     }
 
-    /// The same for two words, as one number.
+    /// All that is known of that word.
+    pub fn bounds(&self, offset: u32) -> Bounds {
+        let bounded = || self.bounds.get(&offset).copied().unwrap_or(Bounds::ANY);
+        self.word(offset).map_or_else(bounded, Bounds::exactly)
+    }
+
+    /// The two words at `offset` as one number, if they are known.
     pub fn long(&self, offset: u32) -> Option<u64> {
         Some(u64::from(self.word(offset + 4)?) << 32 | u64::from(self.word(offset)?))
     }

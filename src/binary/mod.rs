@@ -18,7 +18,7 @@ mod target;
 pub use bundle::{BundleContents, BundledKernel, BundledWide};
 pub use choice::Choice;
 pub use data::ProgramData;
-pub use facts::Facts;
+pub use facts::{Bounds, Facts};
 pub use genx::GenLayout;
 pub use image::ImageKind;
 pub use kernel::{CompiledKernel, Layout, Regrid, Site, SiteKind, Tiling};

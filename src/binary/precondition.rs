@@ -85,35 +85,37 @@ impl Precondition {
 
     /// Whether it holds of the launch with this block.
     pub fn holds(&self, block: &[u8]) -> bool {
-        let values = Values::of(&self.steps, block);
+        let mut values = Values::default();
+        values.extend(&self.steps, block);
         self.conditions.iter().all(|&condition| values.holds(condition))
     }
 }
 
 /// What some steps come to in one launch.
-struct Values(SmallVec<[i64; 256]>);
+#[derive(Clone, Debug, Default)]
+pub struct Values(SmallVec<[i64; 256]>);
 
 impl Values {
-    fn of(steps: &[Step], block: &[u8]) -> Self {
-        let mut values = Self(SmallVec::with_capacity(steps.len() + 1));
-        values.0.push(0);
+    /// Evaluates those of `steps` that are new.
+    pub fn extend(&mut self, steps: &[Step], block: &[u8]) -> &Self {
         let from = |offset: u32| block.get(offset as usize..).unwrap_or_default();
-        for &step in steps {
+        for &step in &steps[self.0.len()..] {
             let value = match step {
                 Step::Int(at) => from(at).first_chunk().map(|&it| i32::from_le_bytes(it).into()),
                 Step::Long(at) => from(at).first_chunk().map(|&it| i64::from_le_bytes(it)),
-                Step::Apply(operator, a, b) => operator.apply(values.get(a), values.get(b)),
+                Step::Apply(operator, a, b) => operator.apply(self.get(a), self.get(b)),
             };
-            values.0.push(value.unwrap_or(UNKNOWN));
+            self.0.push(value.unwrap_or(UNKNOWN));
         }
-        values
+        self
     }
 
     fn get(&self, Term(step, constant): Term) -> Option<i64> {
-        self.0.get(step as usize).filter(|&&value| value != UNKNOWN)?.checked_add(constant)
+        let Some(position) = step.checked_sub(1) else { return Some(constant) };
+        self.0.get(position as usize).filter(|&&value| value != UNKNOWN)?.checked_add(constant)
     }
 
-    fn holds(&self, condition: Term) -> bool {
+    pub fn holds(&self, condition: Term) -> bool {
         self.get(condition).is_some_and(|value| value <= 0)
     }
 }

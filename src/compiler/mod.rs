@@ -67,6 +67,9 @@ pub struct Settings {
     pub force_packing: bool,
     /// What the cost model is not left to decide. A later one overrides an earlier of its kind.
     pub choices: Vec<Choice>,
+    /// The block of a launch that has the variant's facts, or nothing. The variant's precondition
+    /// will hold of it: an access keeps its check rather than ask for more.
+    pub example: Vec<u8>,
 }
 
 /// A text form of a compiled kernel.
@@ -140,6 +143,12 @@ impl Module {
     /// The kernels' signatures, in source order.
     pub fn signatures(&self) -> impl ExactSizeIterator<Item = &Signature> {
         self.kernels.iter().map(|kernel| &kernel.signature)
+    }
+
+    /// The classes that most launches of kernel number `index` fall in, for when none has been seen.
+    /// The most specific come first, and the last serves nearly any launch.
+    pub fn usual_facts(&self, index: usize) -> Vec<Facts> {
+        backend::usual_facts(&self.kernels[index], self.target)
     }
 
     /// Compiles the variant of kernel number `index` that assumes `facts`.

@@ -68,7 +68,8 @@ impl<'a> Observed<'a> {
     pub fn facts(&self, offsets: &[u32]) -> Facts {
         let words =
             offsets.iter().filter_map(|&offset| Some((offset, self.word(offset)?))).collect();
-        Facts { words, distinct: self.distinct, aligned: self.aligned, small: self.small }
+        let Self { distinct, aligned, small, .. } = *self;
+        Facts { words, distinct, aligned, small, ..Facts::default() }
     }
 
     /// How many of the words at `offsets` [`Self::facts`] would have.
@@ -89,6 +90,7 @@ impl<'a> Observed<'a> {
         words.retain(|&offset, value| self.word(offset) == Some(*value));
         Facts {
             words,
+            bounds: Default::default(),
             distinct: facts.distinct && self.distinct,
             aligned: facts.aligned && self.aligned,
             small: facts.small && self.small,
@@ -98,11 +100,12 @@ impl<'a> Observed<'a> {
     /// Whether all of `facts` are true of the launch.
     pub fn satisfies(&self, facts: &Facts) -> bool {
         // No `..`: a new kind of fact must not compile until it is tested here.
-        let Facts { words, distinct, aligned, small } = facts;
+        let Facts { words, bounds, distinct, aligned, small } = facts;
         (self.distinct || !distinct)
             && (self.aligned || !aligned)
             && (self.small || !small)
             && words.iter().all(|(&offset, &value)| self.word(offset) == Some(value))
+            && bounds.iter().all(|(&at, it)| self.word(at).is_some_and(|word| it.contains(word)))
     }
 
     /// Whether a variant's code can run the launch, given that its facts are true.

@@ -47,10 +47,10 @@ fn for_target(
         let compile = |facts| {
             catch_ice(&signature.name, || module.compile(index, &facts, &recipe.switches.settings))
         };
-        // No launch has been seen, but nearly all have these facts. The variant is optional.
-        let usual = Facts { distinct: true, aligned: true, small: true, ..Facts::default() };
-        let (generic, usual) = (compile(Facts::default())?, compile(usual).ok());
-        let variants = usual.into_iter().filter(|usual| usual.code != generic.code).collect();
+        let generic = compile(Facts::default())?;
+        // These are optional.
+        let usual = module.usual_facts(index).into_par_iter().filter_map(|it| compile(it).ok());
+        let variants = usual.filter(|usual| usual.code != generic.code).collect();
         let name = &signature.name;
         let wide = catch_ice(name, || {
             widen(wide.as_ref().map_err(Clone::clone)?, name, &recipe.switches.settings)

@@ -41,7 +41,7 @@ impl Switches {
             "spill" => self.settings.force_spills = true,
             "hasty" => self.settings.hasty = true,
             "check-all" => self.settings.checking = Checking::All,
-            "preconditions" => self.settings.checking = Checking::UnprovedAtLaunch,
+            "no-preconditions" => self.settings.checking = Checking::Unproved,
             "pack" => self.settings.force_packing = true,
             _ if let Some(choice) = Choice::named(word) => self.settings.choices.push(choice),
             _ if let Some(Ok(side @ 1..=MAX_GLOBAL_END)) =
@@ -55,7 +55,7 @@ impl Switches {
             _ => {
                 return Err(format!(
                     "unknown switch `{word}` in {}; the switches are simd8, simd16, simd32, spill, \
-                     hasty, check-all, preconditions, pack, lanesN, tileXxY, groupXxY, unrollN, adjacent, apart, stream, prefetch, \
+                     hasty, check-all, no-preconditions, pack, lanesN, tileXxY, groupXxY, unrollN, adjacent, apart, stream, prefetch, \
                      tally, no-tally, gather, no-gather, interleave, in-step, windowN, untuned, generic and specialised",
                     Self::VARIABLE
                 ));

@@ -275,7 +275,13 @@ impl Variants {
             Policy::Background | Policy::Untuned => self.best_ready(launch),
             Policy::Generic => None,
             Policy::Bundled => {
-                self.requested.lock().list.iter().find(|it| launch.satisfies(&it.facts)).cloned()
+                let meets = |forms: &Mutex<Tuner<Executable>>| {
+                    launch.meets(&forms.lock().champion().compiled.precondition)
+                };
+                let serves = |it: &&Arc<Variant>| {
+                    launch.satisfies(&it.facts) && it.forms.get().is_some_and(meets)
+                };
+                self.requested.lock().list.iter().find(serves).cloned()
             }
             Policy::Specialised => Some(self.exact(launch).map_err(DeviceError::Failed)?),
         };

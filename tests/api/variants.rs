@@ -50,7 +50,7 @@ fn a_launch_that_fails_a_precondition_is_checked(rig: Rig) -> Result<()> {
         for (int k = 0; k < n - i; k++) to[i] += from[i * n + k];
     }";
     let kernel: Kernel<(In<i32>, InOut<i32>, i32)> =
-        rig.kernel(Source::new(text).debug("preconditions,untuned"))?;
+        rig.kernel(Source::new(text).debug("untuned"))?;
     let sums = |n: usize, length: usize| {
         let (from, mut to) = (rig.ctx.svm_from(&vec![1; length])?, rig.ctx.svm(n)?);
         rig.queue.launch(&kernel, n, (&from, &mut to, n as i32))?.wait()?;

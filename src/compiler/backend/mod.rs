@@ -1,5 +1,6 @@
 //! Code generators, one per kind of device.
 
+mod classes;
 mod cpu;
 pub mod genx;
 mod llvm;
@@ -8,6 +9,7 @@ mod tiles;
 
 use std::sync::Arc;
 
+pub use self::classes::usual_facts;
 use self::llvm::Machine;
 use super::lanes::opt::{better_grid, without_groups};
 use super::lanes::{self, Checking, Job, Kernel, Plan, Space, Verified, chosen};
@@ -59,6 +61,7 @@ impl<'a> Variant<'a> {
         let items_per_thread = if target.is_cpu() { [1; 3] } else { plan.parts };
         let tiling = Tiling { group: plan.group, items_per_thread, regrid };
         (job.plan, job.lowering, job.tiling, job.checking) = (plan, lowering, tiling, checking);
+        job.example = &settings.example;
         let (verified, steps) = (job.compile(&kernel)?, lanes::most_steps(&kernel));
         Ok(Self { verified, plan: job.plan, tiling, target, facts, settings, steps })
     }

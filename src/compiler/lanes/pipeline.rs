@@ -119,9 +119,9 @@ pub enum Checking {
     /// None. The code is not verified.
     Off,
     /// Those that cannot be proved from the variant's facts.
-    #[default]
     Unproved,
     /// Those that cannot be proved even by a test that the host makes of each launch.
+    #[default]
     UnprovedAtLaunch,
     All,
 }
@@ -135,6 +135,8 @@ pub struct Job<'a> {
     pub lowering: &'static [Step],
     pub tiling: Tiling,
     pub checking: Checking,
+    /// See [`Settings::example`](crate::compiler::Settings::example).
+    pub example: &'a [u8],
     /// Whether code that the verifier rejects is an error. `CRULLER_STRICT` sets it, as tests do.
     pub is_strict: bool,
     /// The program's tables and variables whose addresses may be found in memory.
@@ -168,6 +170,7 @@ impl<'a> Job<'a> {
             plan: Plan::plain(opt::Unrolling { size: 0, trips: 1, divergent: false }),
             tiling: Tiling { group: None, items_per_thread: [1; 3], regrid: None },
             checking: Checking::default(),
+            example: &[],
             is_strict: env::var_os("CRULLER_STRICT").is_some(),
             escaped: &[],
             uninitialised: BTreeSet::new(),
@@ -257,9 +260,9 @@ impl<'a> Job<'a> {
     }
 
     fn dispatch(&self, threads: Option<[u32; 3]>) -> Dispatch<'a> {
-        let Self { target, facts, tiling, .. } = *self;
+        let Self { target, facts, tiling, example, .. } = *self;
         let may_ask_host = self.checking == Checking::UnprovedAtLaunch;
-        Dispatch { target, facts, tiling, threads, may_ask_host }
+        Dispatch { target, facts, tiling, threads, may_ask_host, example }
     }
 }
 

@@ -24,7 +24,7 @@ const CPU: &str = "- - lanes1 lanes4 lanes16
     - - prefetch
     - gather no-gather
     - - - - hasty";
-const CHECKING: &str = "- - - preconditions preconditions check-all";
+const CHECKING: &str = "- - - - no-preconditions check-all";
 /// Nearly all of a tiny kernel's time goes to LLVM, so most get little code, made quickly.
 const QUICK: &str = "tile1x1 tile1x1 tile1x1 tile1x1 tile2x1 tile1x2
     - - lanes1 lanes4

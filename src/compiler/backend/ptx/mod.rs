@@ -184,8 +184,7 @@ impl Ptx<'_> {
         let (index, word) =
             (self.special("ctaid", axis), |field: u32| axis_word(field, axis.into()));
         let facts = &self.kernel.facts;
-        let fits = axis == 0
-            || facts.word(word(block::GROUP_COUNT)).is_some_and(|count| count <= MAX_GRID_SIDE);
+        let fits = axis == 0 || facts.bounds(word(block::GROUP_COUNT)).hi as u32 <= MAX_GRID_SIDE;
         let is_sliced = self.kernel.waits
             || grid_items(self.kernel).is_none_or(|items| items > Layout::NVIDIA_SLICE_ITEMS);
         if fits

@@ -3,7 +3,7 @@
 //! Bounds checks are removed on the strength of this file, so every rule must hold for every
 //! operand, wrapping included. A property test holds it to [`evaluate`].
 
-use crate::binary::block;
+use crate::binary::{Bounds, Facts, block};
 use crate::compiler::lanes::{Compare, Op, Type, evaluate};
 
 /// The most trailing zeros worth tracking.
@@ -21,11 +21,16 @@ impl Range {
     /// No target allows more items along one axis of a group.
     pub const MAX_GROUP_SIDE: i64 = 1024;
 
-    /// What the API guarantees of a word of the launch block's header.
-    pub fn of_launch_word(offset: u32, ty: Type) -> Self {
+    /// What the API and a variant's facts guarantee of an integer in the launch block.
+    pub fn of_launch_word(facts: &Facts, offset: u32, ty: Type) -> Self {
+        let Bounds { lo, hi, zeros } = facts.bounds(offset);
+        let low_word = Self { lo: lo.into(), hi: hi.into(), zeros: zeros.min(MAX_ZEROS) };
+        let is_whole = ty == Type::I32 || lo >= 0 && facts.word(offset + 4) == Some(0);
+        let own =
+            if is_whole { low_word } else { Self { zeros: low_word.zeros, ..Self::full(ty) } };
         let is_in =
             |field: u32| ty == Type::I32 && (field..block::axis_word(field, 3)).contains(&offset);
-        match () {
+        let guaranteed = match () {
             () if is_in(block::ENQUEUED_SIZE) || is_in(block::GROUP_SIZE) => {
                 Self::between(1, Self::MAX_GROUP_SIDE)
             }
@@ -34,7 +39,8 @@ impl Range {
             }
             () if is_in(block::GLOBAL_OFFSET) => Self::between(0, block::MAX_GLOBAL_END.into()),
             () => Self::full(ty),
-        }
+        };
+        guaranteed.intersect(own)
     }
 
     pub const fn full(ty: Type) -> Self {

@@ -187,28 +187,23 @@ impl Builder {
 /// The range of an operation with no operands, which the launch limits guarantee.
 fn input_range(kernel: &Kernel, op: Op, ty: Type) -> Range {
     let word = |field: u32, axis: u8| {
-        kernel.facts.word(block::axis_word(field, axis.into())).map(i64::from)
+        Range::of_launch_word(&kernel.facts, block::axis_word(field, axis.into()), Type::I32)
     };
-    let grid_end = i64::from(block::MAX_GLOBAL_END);
     match op {
         Op::LocalId(axis) => {
             let side = kernel.group.map(|group| group[usize::from(axis)].into());
-            let side = side.or(word(block::ENQUEUED_SIZE, axis)).unwrap_or(Range::MAX_GROUP_SIDE);
-            Range::between(0, side - 1)
+            Range::between(0, side.unwrap_or(word(block::ENQUEUED_SIZE, axis).hi) - 1)
         }
-        Op::GroupId(axis) => {
-            Range::between(0, word(block::GROUP_COUNT, axis).unwrap_or(grid_end) - 1)
-        }
+        Op::GroupId(axis) => Range::between(0, word(block::GROUP_COUNT, axis).hi - 1),
         Op::GlobalId(axis) => {
-            match (word(block::GLOBAL_OFFSET, axis), word(block::GLOBAL_SIZE, axis)) {
-                (Some(offset), Some(size)) => Range::between(offset, offset + size - 1),
-                _ => Range::between(0, grid_end - 1),
-            }
+            let (offset, size) = (word(block::GLOBAL_OFFSET, axis), word(block::GLOBAL_SIZE, axis));
+            Range::between(offset.lo, (offset.hi + size.hi).min(block::MAX_GLOBAL_END.into()) - 1)
         }
-        Op::Launch(offset) if let Some(most) = kernel.largest_size_at(offset) => {
-            Range::wrapped(ty, 0, most.into(), 0)
+        Op::Launch(offset) if ty.is_integer() => {
+            let own = Range::of_launch_word(&kernel.facts, offset, ty);
+            let size = kernel.largest_size_at(offset);
+            size.map_or(own, |most| Range::wrapped(ty, 0, most.into(), 0).intersect(own))
         }
-        Op::Launch(offset) => Range::of_launch_word(offset, ty),
         _ => Range::full(ty),
     }
 }

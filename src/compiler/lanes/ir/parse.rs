@@ -10,7 +10,7 @@ use super::{
     Loop, LoopNotes, Region, RegionId, Space, Stmt, Suspect, Type, Value, ValueInfo, Values,
 };
 use crate::binary::block::{self, Slots};
-use crate::binary::{DataType, Param, ParamKind, Shape, Signature, SiteKind};
+use crate::binary::{Bounds, DataType, Param, ParamKind, Shape, Signature, SiteKind};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -40,6 +40,11 @@ pub fn parse(text: &str) -> Result<Kernel> {
     while parser.accept("word") {
         let (offset, value) = parser.next()?.split_once('=').ok_or("a word has no value")?;
         parser.kernel.facts.words.insert(number(offset)?, number(value)?);
+    }
+    while parser.accept("bounds") {
+        let offset = parser.number()?;
+        let bounds = Bounds { lo: parser.number()?, hi: parser.number()?, zeros: parser.number()? };
+        parser.kernel.facts.bounds.insert(offset, bounds);
     }
     while parser.accept("region") {
         parser.region()?;

@@ -4,7 +4,7 @@ use std::fmt::{Display, Formatter, Result};
 
 use super::names::{self, word};
 use super::{Access, Block, Check, Def, Fault, Intent, Kernel, Region, Stmt, Suspect, Type, Value};
-use crate::binary::Facts;
+use crate::binary::{Bounds, Facts};
 
 impl Display for Type {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
@@ -18,7 +18,7 @@ impl Display for Kernel {
         if let Some([x, y, z]) = self.group {
             write!(f, " group {x} {y} {z}")?;
         }
-        let Facts { words, distinct, aligned, small } = &self.facts;
+        let Facts { words, bounds, distinct, aligned, small } = &self.facts;
         let flags = [
             (distinct, " distinct"),
             (aligned, " aligned"),
@@ -27,6 +27,9 @@ impl Display for Kernel {
         ];
         flags.into_iter().filter(|it| *it.0).try_for_each(|(_, flag)| f.write_str(flag))?;
         words.iter().try_for_each(|(offset, value)| write!(f, " word {offset}={value}"))?;
+        for (offset, Bounds { lo, hi, zeros }) in bounds {
+            write!(f, " bounds {offset} {lo} {hi} {zeros}")?;
+        }
         writeln!(f)?;
         let accesses = self.body.accesses();
         for (id, region) in self.regions.iter().enumerate() {

@@ -51,7 +51,8 @@ pub fn split_interior(original: Kernel, is_masked: bool) -> Kernel {
 }
 
 fn group_count(kernel: &Kernel, axis: usize) -> u32 {
-    kernel.facts.word(axis_word(GROUP_COUNT, axis)).unwrap_or(0)
+    let count = kernel.facts.bounds(axis_word(GROUP_COUNT, axis));
+    if count.lo == count.hi { count.lo as u32 } else { 0 }
 }
 
 fn weight(kernel: &Kernel) -> usize {

@@ -1,8 +1,10 @@
 //! Applies a variant's facts, and settles how global ids are made.
 
-use crate::binary::Facts;
-use crate::binary::block::{self, axis_word};
-use crate::compiler::lanes::{Compare, Kernel, Op, Pass, Rewriter, Space, Stmt, Value, Values};
+use crate::binary::block::{self, GLOBAL_SIZE, axis_word};
+use crate::binary::{Bounds, Facts};
+use crate::compiler::lanes::{
+    Compare, Kernel, Op, Pass, Range, Rewriter, Space, Stmt, Type, Value, Values,
+};
 
 /// The kernel with `facts` recorded. The next rewrite folds them in.
 pub fn specialise(kernel: Kernel, facts: &Facts) -> Kernel {
@@ -60,12 +62,13 @@ pub fn lower_global_ids(kernel: &Kernel, chosen: Option<[u32; 3]>) -> Kernel {
 fn regroup(kernel: &mut Kernel, group: [u32; 3]) {
     kernel.group = Some(group);
     for (axis, side) in group.into_iter().enumerate() {
-        let size = kernel.facts.word(axis_word(block::GLOBAL_SIZE, axis));
-        let words = &mut kernel.facts.words;
+        let size = Range::of_launch_word(&kernel.facts, axis_word(GLOBAL_SIZE, axis), Type::I32);
+        let [lo, hi] = [size.lo, size.hi].map(|size| (size as u32).div_ceil(side) as i32);
+        let Facts { words, bounds, .. } = &mut kernel.facts;
         words.insert(axis_word(block::ENQUEUED_SIZE, axis), side);
         words.insert(axis_word(block::GROUP_SIZE, axis), side);
         words.remove(&axis_word(block::GROUP_COUNT, axis));
-        words.extend(size.map(|size| (axis_word(block::GROUP_COUNT, axis), size.div_ceil(side))));
+        bounds.insert(axis_word(block::GROUP_COUNT, axis), Bounds { lo, hi, zeros: 0 });
     }
 }
 

@@ -28,7 +28,7 @@ pub fn write_back_masked_lanes(kernel: Kernel, target: Target) -> Kernel {
             && !uniformity.is_uniform(old.mask)
             && cx.old.ty(old.index) == Type::I32
             && let Delta::Exact(step @ 1..=8) = uniformity.step(old.index, 0)
-            && step * i64::from(old.scale) == old.width.into()
+            && step * i64::from(old.scale) == i64::from(old.width)
             && let Some(size) = cx.old.region(old.region).size
             && let Some(room) = size.checked_sub((lanes * old.width).into())
         {

@@ -28,6 +28,9 @@ impl<'k> Prover<'k> {
             let host = &mut self.symbols.host;
             let excuses = self.context.excuses.iter().copied();
             let excuse = excuses.reduce(|a, b| host.apply(Operator::Tighter, a, b));
+            if !host.allows(condition) && !excuse.is_some_and(|excuse| host.allows(excuse)) {
+                return false;
+            }
             host.require(condition, excuse);
         }
         proof != Proof::Failed

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use crate::binary::Precondition;
-use crate::binary::precondition::{Operator, Step, Term};
+use crate::binary::precondition::{Operator, Step, Term, Values};
 
 /// How far a claim has been proved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +68,9 @@ pub struct Host {
     numbers: FxHashMap<Step, u32>,
     /// The greatest constant with which each step must not be above zero, unless an excuse holds.
     required: BTreeMap<(u32, Option<Term>), i64>,
+    /// The block of a launch that must meet every condition, or nothing; and what the steps come to there.
+    pub example: Vec<u8>,
+    values: Values,
 }
 
 impl Host {
@@ -169,6 +172,11 @@ impl Host {
             (Proof::Failed, other) | (other, Proof::Failed) => other,
             _ => Proof::Always,
         }
+    }
+
+    /// Whether the example, if there is one, meets a condition.
+    pub fn allows(&mut self, condition: Term) -> bool {
+        self.example.is_empty() || self.values.extend(&self.steps, &self.example).holds(condition)
     }
 
     /// Adds a condition, which need not hold in a launch where the `excuse` does.

@@ -20,6 +20,8 @@ pub struct Dispatch<'a> {
     pub threads: Option<[u32; 3]>,
     /// Whether the code may have a precondition.
     pub may_ask_host: bool,
+    /// The block of a launch that it must then hold of, or nothing.
+    pub example: &'a [u8],
 }
 
 pub struct Inputs {
@@ -90,7 +92,7 @@ impl Inputs {
             let most = match param.kind {
                 ParamKind::Value => continue,
                 ParamKind::Local => target.max_local_bytes().into(),
-                _ if self.facts.small => Facts::SMALL_BYTES.into(),
+                _ if self.facts.small => Facts::SMALL_BYTES as i64,
                 _ => 1 << 62,
             };
             let address = symbols.fresh(Meaning::Other, Range::full(Type::I64).wide(), None);
@@ -102,7 +104,10 @@ impl Inputs {
                     symbols.fresh(Meaning::Other, (0, 1 << 62), None).into()
                 }
                 Some(size) => i128::from(size).into(),
-                None => symbols.word(Step::Long(offset), (0, most)).into(),
+                None => {
+                    let own = Range::of_launch_word(&self.facts, offset, Type::I64);
+                    symbols.word(Step::Long(offset), Range::between(0, most).intersect(own)).into()
+                }
             };
             self.special.insert(offset, size);
         }
@@ -135,7 +140,7 @@ impl Inputs {
         match (self.special.get(&offset), known) {
             (Some(special), _) => special.clone(),
             (_, Some(bits)) => i128::from(ty.signed(bits)).into(),
-            _ => symbols.word(step, Range::of_launch_word(offset, ty).wide()).into(),
+            _ => symbols.word(step, Range::of_launch_word(&self.facts, offset, ty)).into(),
         }
     }
 }

@@ -79,6 +79,7 @@ type Visitor<'v, 'k> = &'v mut dyn FnMut(&mut Prover<'k>, &[&'k Stmt]);
 impl<'k> Prover<'k> {
     pub fn new(kernel: &'k Kernel, dispatch: &Dispatch<'_>, purpose: Purpose, host: Host) -> Self {
         let mut symbols = Symbols::new(kernel, host);
+        symbols.host.example = dispatch.example.into();
         Self {
             inputs: Inputs::new(&mut symbols, dispatch),
             symbols,

@@ -123,12 +123,13 @@ impl<'k> Symbols<'k> {
     }
 
     /// A word of the launch block. The first mention gives its range.
-    pub fn word(&mut self, step: Step, range: (i128, i128)) -> Symbol {
+    pub fn word(&mut self, step: Step, range: Range) -> Symbol {
         if let Some(&symbol) = self.words.get(&step) {
             return symbol;
         }
         let term = self.host.step(step);
-        let symbol = self.fresh(Meaning::Other, range, Some(term));
+        let symbol = self.fresh(Meaning::Other, range.wide(), Some(term));
+        self.info_mut(symbol).zeros = range.zeros;
         self.words.insert(step, symbol);
         symbol
     }

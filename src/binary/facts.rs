@@ -18,6 +18,9 @@ pub struct Facts {
     /// What is known of such words where their values are not. These make a *class* of launches.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub bounds: BTreeMap<u32, Bounds>,
+    /// The grid has at least this many work-items.
+    #[serde(default)]
+    pub least_items: u64,
     /// No buffer that the kernel may write overlaps another argument, or is one that the host uses
     /// meanwhile.
     pub distinct: bool,
@@ -62,6 +65,12 @@ impl Facts {
     pub fn bounds(&self, offset: u32) -> Bounds {
         let bounded = || self.bounds.get(&offset).copied().unwrap_or(Bounds::ANY);
         self.word(offset).map_or_else(bounded, Bounds::exactly)
+    }
+
+    /// The most work-items that the grid can have.
+    pub fn most_items(&self) -> u64 {
+        let side = |axis| self.bounds(super::block::axis_word(super::block::GLOBAL_SIZE, axis)).hi;
+        (0..3).fold(1, |items, axis| u64::from(side(axis) as u32).saturating_mul(items))
     }
 
     /// The two words at `offset` as one number, if they are known.

@@ -124,6 +124,10 @@ pub enum Layout {
         /// Whether it runs deep groups as [`Layout::nvidia_block`] folds them.
         #[serde(default)]
         folds: bool,
+        /// A launch with more work-items runs in slices, and can be stopped between them. It is
+        /// [`Layout::NVIDIA_SLICE_ITEMS`] if it is not given.
+        #[serde(default)]
+        slice_items: Option<u64>,
     },
     /// See [`GenLayout`]. Group ids are the walker's own, so a piece starts at its first group.
     Gen(GenLayout),
@@ -142,7 +146,7 @@ impl Layout {
 
     /// The most stack that code for a CPU may use.
     pub const CPU_FRAME_BYTES: u32 = 1 << 20;
-    /// On NVIDIA, a launch with more work-items runs in slices, and can be stopped between them.
+    /// The most work-items in one slice of a launch on NVIDIA.
     pub const NVIDIA_SLICE_ITEMS: u64 = 1 << 28;
     /// The most work-items that a CPU's thread starts between two of its own looks at the status.
     pub const CPU_RUN_ITEMS: u64 = 1 << 18;

@@ -21,21 +21,28 @@ pub struct Precondition {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Term(pub u32, pub i64);
 
+/// A bundle has thousands of these, so the commonest names are stored short.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Step {
     /// The `i32` at this offset in the [launch block](super::block).
+    #[serde(rename = "i")]
     Int(u32),
     /// The same for an `i64`.
+    #[serde(rename = "l")]
     Long(u32),
+    #[serde(rename = "a")]
     Apply(Operator, Term, Term),
 }
 
 /// Arithmetic on whole numbers, which never wraps. An unknown operand gives an unknown result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Operator {
+    #[serde(rename = "+")]
     Add,
+    #[serde(rename = "*")]
     Multiply,
     /// Rounds down. The divisor must be positive, as for `Remainder`.
+    #[serde(rename = "/")]
     Divide,
     Remainder,
     ShiftLeft,
@@ -47,8 +54,10 @@ pub enum Operator {
     /// The first, wrapped to a signed integer with as many bits as the second says.
     Wrap,
     /// The first, if the second is not above zero.
+    #[serde(rename = "?")]
     Provided,
     /// The lesser of two upper bounds, of which only one need be known.
+    #[serde(rename = "<")]
     Tighter,
 }
 

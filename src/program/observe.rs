@@ -91,6 +91,7 @@ impl<'a> Observed<'a> {
         Facts {
             words,
             bounds: Default::default(),
+            least_items: 0,
             distinct: facts.distinct && self.distinct,
             aligned: facts.aligned && self.aligned,
             small: facts.small && self.small,
@@ -100,8 +101,10 @@ impl<'a> Observed<'a> {
     /// Whether all of `facts` are true of the launch.
     pub fn satisfies(&self, facts: &Facts) -> bool {
         // No `..`: a new kind of fact must not compile until it is tested here.
-        let Facts { words, bounds, distinct, aligned, small } = facts;
-        (self.distinct || !distinct)
+        let Facts { words, bounds, least_items, distinct, aligned, small } = facts;
+        let side = |axis| u64::from(self.block.word(axis_word(block::GLOBAL_SIZE, axis)));
+        (0..3).map(side).fold(1, u64::saturating_mul) >= *least_items
+            && (self.distinct || !distinct)
             && (self.aligned || !aligned)
             && (self.small || !small)
             && words.iter().all(|(&offset, &value)| self.word(offset) == Some(value))

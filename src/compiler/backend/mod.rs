@@ -37,6 +37,7 @@ impl<'a> Variant<'a> {
     ) -> Result<Self, CompileError> {
         let mut job = Job::new(target, facts);
         let kernel = without_groups(source, facts).unwrap_or_else(|| job.specialise(source));
+        let kernel = Kernel { example: settings.example[..].into(), ..kernel };
         let is_gen = matches!(target, Target::Gen9 | Target::Gen12Lp);
         let may_regrid = !is_gen && chosen!(settings.choices, Regrid) != Some(false);
         let (regrid, laid_out) = may_regrid.then(|| better_grid(&kernel)).flatten().unzip();
@@ -46,10 +47,6 @@ impl<'a> Variant<'a> {
             Target::Nvidia => (ptx::plan(&kernel, settings), ptx::LOWERING),
             _ => (cpu::plan(&kernel, target, &settings.choices), cpu::LOWERING),
         };
-        // Only launches on one grid can be timed against each other.
-        if tiles::grid_items(&kernel).is_none() {
-            plan.untried.clear();
-        }
         if regrid.is_some() && settings.choices.is_empty() {
             plan.untried.insert(0, Choice::Regrid(false));
         }
@@ -61,7 +58,6 @@ impl<'a> Variant<'a> {
         let items_per_thread = if target.is_cpu() { [1; 3] } else { plan.parts };
         let tiling = Tiling { group: plan.group, items_per_thread, regrid };
         (job.plan, job.lowering, job.tiling, job.checking) = (plan, lowering, tiling, checking);
-        job.example = &settings.example;
         let (verified, steps) = (job.compile(&kernel)?, lanes::most_steps(&kernel));
         Ok(Self { verified, plan: job.plan, tiling, target, facts, settings, steps })
     }
@@ -75,7 +71,9 @@ impl<'a> Variant<'a> {
                 (compiled.code, Layout::Gen(compiled.layout), compiled.local_bytes)
             }
             Target::Nvidia => {
-                let layout = Layout::Nvidia { polls: lanes::safety::polls(kernel), folds: true };
+                let (polls, slice_items) =
+                    (lanes::safety::polls(kernel), Some(self.verified.slice_items));
+                let layout = Layout::Nvidia { polls, folds: true, slice_items };
                 (self.through_llvm(true)?, layout, local_bytes)
             }
             _ => {

@@ -1,7 +1,6 @@
 //! What the back ends share in choosing a tile, and in listing what else is worth timing.
 
 use crate::binary::Choice;
-use crate::binary::block::{GLOBAL_SIZE, axis_word};
 use crate::compiler::lanes::{Kernel, Profile};
 
 /// Code generation takes too long for a coarsened kernel larger than this.
@@ -9,22 +8,10 @@ const MAX_COARSENED_SIZE: usize = 2500;
 /// The same, for one that is timed in the background after it has earned that.
 const MAX_TRIED_SIZE: usize = 6000;
 
-/// The items along each axis that tiles must cover, where known: the grid's if the kernel
+/// The items along each axis that tiles must cover, where known: a typical grid's if the kernel
 /// `is_free` of its groups, and else a group's.
 pub fn extent(kernel: &Kernel, is_free: bool) -> [Option<u32>; 3] {
-    std::array::from_fn(|axis| {
-        if is_free {
-            kernel.facts.word(axis_word(GLOBAL_SIZE, axis))
-        } else {
-            kernel.group.map(|group| group[axis])
-        }
-    })
-}
-
-/// The items in the grid, if that is known. Only then are the times of launches comparable.
-pub fn grid_items(kernel: &Kernel) -> Option<u64> {
-    let grid = kernel.facts.triple(GLOBAL_SIZE)?;
-    Some(grid.into_iter().fold(1, |items, side| u64::from(side).saturating_mul(items)))
+    if is_free { kernel.typical_grid() } else { kernel.group.map_or([None; 3], |it| it.map(Some)) }
 }
 
 pub fn count(parts: [u32; 3]) -> u32 {

@@ -61,7 +61,7 @@ pub mod passes {
         UNROLL = |kernel, job| opt::unroll_partly(&kernel, job.plan.unrolling);
         SINK_STORES = |kernel, job| opt::sink_stores(kernel, job.plan.has_vectors());
 
-        INSERT_POLLS = |kernel, job| safety::insert_polls(&kernel, job.target, job.plan.tile());
+        INSERT_POLLS = insert_polls;
         CONVERGE_SUB_GROUPS = |kernel, job| safety::converge_sub_groups(kernel, job.target);
         LOWER_SUB_GROUPS = |kernel, job| lower::lower_sub_groups(kernel, job.target);
         CONVERGE = |kernel, _| safety::converge(kernel);
@@ -135,8 +135,6 @@ pub struct Job<'a> {
     pub lowering: &'static [Step],
     pub tiling: Tiling,
     pub checking: Checking,
-    /// See [`Settings::example`](crate::compiler::Settings::example).
-    pub example: &'a [u8],
     /// Whether code that the verifier rejects is an error. `CRULLER_STRICT` sets it, as tests do.
     pub is_strict: bool,
     /// The program's tables and variables whose addresses may be found in memory.
@@ -145,6 +143,7 @@ pub struct Job<'a> {
     /// The kernel when it had all its checks, and still had the shape of its source.
     fully_checked: Option<Kernel>,
     notes: Vec<SpeedNote>,
+    slice_items: u64,
     host: Host,
 }
 
@@ -159,6 +158,8 @@ pub struct Verified {
     /// The bytes of a CPU's workspace that must be zero as a launch starts.
     pub zeroed: Vec<Range<u64>>,
     pub notes: Vec<SpeedNote>,
+    /// The most work-items that may be started between two looks at the status.
+    pub slice_items: u64,
 }
 
 impl<'a> Job<'a> {
@@ -170,12 +171,12 @@ impl<'a> Job<'a> {
             plan: Plan::plain(opt::Unrolling { size: 0, trips: 1, divergent: false }),
             tiling: Tiling { group: None, items_per_thread: [1; 3], regrid: None },
             checking: Checking::default(),
-            example: &[],
             is_strict: env::var_os("CRULLER_STRICT").is_some(),
             escaped: &[],
             uninitialised: BTreeSet::new(),
             fully_checked: None,
             notes: Vec::new(),
+            slice_items: 0,
             host: Host::default(),
         }
     }
@@ -229,15 +230,23 @@ impl<'a> Job<'a> {
         check_memory(kernel, self.target)?;
         let optimised = self.run(OPTIMISE, kernel.clone());
         let safe = Safe(self.run(MAKE_SAFE, optimised));
-        self.lower(safe).or_else(|complaint| {
-            let (name, reason) = (&kernel.signature.name, format!("it is not safe: {complaint}"));
-            if self.checking == Checking::All || self.is_strict {
-                return Err(CompileError::Internal { kernel: name.clone(), reason });
+        self.checking = match self.lower(safe) {
+            Ok(it) if kernel.example.is_empty() || it.precondition.holds(&kernel.example) => {
+                return Ok(it);
             }
-            tracing::warn!("building `{name}` again with every access checked, as {reason}");
-            self.checking = Checking::All;
-            self.compile(kernel)
-        })
+            // The verifier asks more of a launch than the removal of checks did.
+            Ok(_) => Checking::Unproved,
+            Err(complaint) => {
+                let (name, reason) =
+                    (&kernel.signature.name, format!("it is not safe: {complaint}"));
+                if self.checking == Checking::All || self.is_strict {
+                    return Err(CompileError::Internal { kernel: name.clone(), reason });
+                }
+                tracing::warn!("building `{name}` again with every access checked, as {reason}");
+                Checking::All
+            }
+        };
+        self.compile(kernel)
     }
 
     fn lower(&mut self, Safe(kernel): Safe) -> Result<Verified, String> {
@@ -246,7 +255,8 @@ impl<'a> Job<'a> {
             Checking::Off => Verdict::default(),
             _ => self.verify(&kernel)?,
         };
-        Ok(Verified { kernel, precondition, zeroed, notes: std::mem::take(&mut self.notes) })
+        let (notes, slice_items) = (std::mem::take(&mut self.notes), self.slice_items);
+        Ok(Verified { kernel, precondition, zeroed, notes, slice_items })
     }
 
     pub fn verify(&mut self, kernel: &Kernel) -> Result<Verdict, String> {
@@ -260,9 +270,9 @@ impl<'a> Job<'a> {
     }
 
     fn dispatch(&self, threads: Option<[u32; 3]>) -> Dispatch<'a> {
-        let Self { target, facts, tiling, example, .. } = *self;
+        let Self { target, facts, tiling, .. } = *self;
         let may_ask_host = self.checking == Checking::UnprovedAtLaunch;
-        Dispatch { target, facts, tiling, threads, may_ask_host, example }
+        Dispatch { target, facts, tiling, threads, may_ask_host }
     }
 }
 
@@ -270,6 +280,12 @@ fn find_uninitialised(kernel: Kernel, job: &mut Job<'_>) -> Kernel {
     // A CPU's device clears local memory itself.
     job.uninitialised = safety::arrays_to_clear(&kernel, !job.target.is_cpu());
     kernel
+}
+
+fn insert_polls(kernel: Kernel, job: &mut Job<'_>) -> Kernel {
+    let polled;
+    (polled, job.slice_items) = safety::insert_polls(&kernel, job.target, job.plan.tile());
+    polled
 }
 
 fn insert_checks(kernel: Kernel, job: &mut Job<'_>) -> Kernel {

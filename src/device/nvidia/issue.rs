@@ -80,15 +80,17 @@ pub fn may_not_end(op: &Op) -> bool {
 pub fn slices(op: &Op) -> Option<impl Iterator<Item = Piece>> {
     let Op::Launch(launch) = op else { return None };
     let items = |sides: [u32; 3]| sides.into_iter().map(u128::from).product::<u128>();
+    let Layout::Nvidia { slice_items, .. } = launch.kernel.compiled.layout else { return None };
+    let most = u128::from(slice_items.unwrap_or(Layout::NVIDIA_SLICE_ITEMS));
     let cut = move |piece: Piece| {
-        let mut room = u128::from(Layout::NVIDIA_SLICE_ITEMS) / items(piece.size);
+        let mut room = (most / items(piece.size)).max(1);
         piece.split(piece.count.map(|groups| {
             let taken = room.min(groups.into());
             room /= taken;
             taken as u32
         }))
     };
-    let is_vast = items(launch.range.global) > Layout::NVIDIA_SLICE_ITEMS.into();
+    let is_vast = items(launch.range.global) > most;
     is_vast.then(|| launch.pieces().into_iter().flat_map(cut))
 }
 

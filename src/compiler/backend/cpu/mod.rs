@@ -12,7 +12,7 @@ mod prefetch;
 mod scattered;
 mod transpose;
 
-pub use plan::{LOWERING, plan};
+pub use plan::{LOWERING, STREAMED_ITEMS, may_stream, plan};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

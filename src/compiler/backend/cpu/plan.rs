@@ -49,13 +49,22 @@ const ACCUMULATOR_BYTES: u64 = 64 << 10;
 const WIDE_ACCESS_COST: f64 = 0.5;
 /// A core looks far enough ahead to interleave the parts of a smaller kernel by itself.
 const INTERLEAVED_SIZE: usize = 60;
+/// Running in step doubles a loop, which a larger kernel must first be timed to deserve.
+const IN_STEP_SIZE: usize = 300;
+/// Scattered accesses may take code for each lane, and this much of it already crowds a core's caches.
+const MAX_SCATTERED_LANES: usize = 768;
 const MAX_PARTS: u32 = 16;
 /// Arguments that take less stay in a core's own cache.
 const CORE_CACHE_BYTES: u64 = 1 << 20;
 /// Outputs that take more would not be in the shared cache for the next kernel anyway.
 const STREAMED_BYTES: u64 = 16 << 20;
+pub const STREAMED_ITEMS: u64 = STREAMED_BYTES / 4;
+/// A larger kernel is not bound by its stores.
+const STREAMED_SIZE: usize = 100;
 /// The rows in a group that is walked downwards, so that its tiles share what is above them.
 const TALL_GROUP_ROWS: u32 = 64;
+/// The rows that a grid of unknown size is taken to have.
+const USUAL_ROWS: u32 = 128;
 /// The size that each trip of an unrolled loop may have.
 const UNROLLED_TRIP_SIZE: usize = 12;
 const UNROLLED_TRIPS: u32 = 4;
@@ -66,6 +75,12 @@ pub fn plan(kernel: &Kernel, target: Target, choices: &[Choice]) -> Plan {
     let is_free = !observes_groups(kernel);
     let (profile, extent) = (Profile::of(kernel), extent(kernel, is_free));
     Planner { kernel, profile, choices, is_free, extent, width, registers }.plan()
+}
+
+/// Whether stores that go past the cache are likely to pay, given enough of them.
+pub fn may_stream(kernel: &Kernel, profile: &Profile) -> bool {
+    let is_brief = !profile.has_loop && kernel.body.size(kernel) <= STREAMED_SIZE;
+    is_brief && profile.scattered == 0.0 && !kernel.outputs().is_empty()
 }
 
 struct Planner<'a> {
@@ -100,10 +115,16 @@ impl Planner<'_> {
         decide(Choice::Tally, cells <= FEW_CELLS, cells > 0);
         let (has_lanes, scatters) = (lanes > 1, profile.scattered > 0.0);
         decide(Choice::Gather, self.width == 16, has_lanes && scatters);
-        let streams = has_lanes && profile.output_bytes >= STREAMED_BYTES;
-        decide(Choice::Stream, streams && profile.axes == 1 && !scatters, streams);
-        decide(Choice::Prefetch, false, profile.argument_bytes > CORE_CACHE_BYTES);
-        decide(Choice::InStep, false, profile.divergent_loops != 0 && count(tile) > 1);
+        let is_vast = self.kernel.facts.least_items >= STREAMED_ITEMS;
+        let streams = has_lanes && profile.output_bytes.map_or(is_vast, |it| it >= STREAMED_BYTES);
+        decide(Choice::Stream, streams && may_stream(self.kernel, profile), streams);
+        let is_generic = self.kernel.facts == Facts::default();
+        // A core's own prefetcher keeps up with a walk along one axis.
+        let spills = profile.argument_bytes.is_none_or(|it| it > CORE_CACHE_BYTES);
+        let jumps = profile.axes > 1 && !profile.has_loop && !is_generic;
+        decide(Choice::Prefetch, spills && jumps, spills);
+        let diverges = profile.divergent_loops != 0 && count(tile) > 1;
+        decide(Choice::InStep, diverges && profile.size <= IN_STEP_SIZE && !is_generic, diverges);
         decide(Choice::Interleave, false, has_lanes && profile.size >= INTERLEAVED_SIZE);
         plan.accumulators.retain(|_| plan.choices.contains(&Choice::Tally(true)));
 
@@ -118,7 +139,8 @@ impl Planner<'_> {
     /// One tile, or a column of them if they share what they load.
     fn group(&self, tile: [u32; 3], untried: &mut Vec<Choice>) -> [u32; 3] {
         let profile = &self.profile;
-        let rows = TALL_GROUP_ROWS.min(self.extent[1].unwrap_or(1) / MANY_TILES);
+        let rows = TALL_GROUP_ROWS.min(self.extent[1].unwrap_or(USUAL_ROWS) / MANY_TILES);
+        let rows = if profile.axes & 0b10 == 0 { 1 } else { rows };
         let (flat, tall) = ([1; 3], [1, (rows / tile[1]).max(1), 1]);
         let (bet, other) = if profile.shares_columns() { (tall, flat) } else { (flat, tall) };
         if chosen!(self.choices, Group).is_none()
@@ -185,6 +207,7 @@ impl Planner<'_> {
         // A kernel with no loop is bound by memory, which is quickest walked a row at a time.
         let is_safe_bet = |parts: [u32; 3]| {
             count(parts) <= most_parts
+                && profile.scattered_sites * (lanes * count(parts)) as usize <= MAX_SCATTERED_LANES
                 && (parts[1] == 1 || profile.has_loop)
                 && parts[2] == 1
                 && profile.carried.along_x(parts) <= CARRIED_SHARE * self.registers

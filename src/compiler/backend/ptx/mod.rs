@@ -6,7 +6,6 @@ mod plan;
 pub use plan::{LOWERING, plan};
 
 use super::llvm::{Lowering, Machine, Reg, Ty, Writer};
-use super::tiles::grid_items;
 use crate::binary::block::{self, Slots, axis_word};
 use crate::binary::{CompiledKernel, Layout, Target};
 use crate::compiler::lanes::safety::as_load_or_store;
@@ -185,8 +184,7 @@ impl Ptx<'_> {
             (self.special("ctaid", axis), |field: u32| axis_word(field, axis.into()));
         let facts = &self.kernel.facts;
         let fits = axis == 0 || facts.bounds(word(block::GROUP_COUNT)).hi as u32 <= MAX_GRID_SIDE;
-        let is_sliced = self.kernel.waits
-            || grid_items(self.kernel).is_none_or(|items| items > Layout::NVIDIA_SLICE_ITEMS);
+        let is_sliced = self.kernel.waits || facts.most_items() > Layout::NVIDIA_SLICE_ITEMS;
         if fits
             && !is_sliced
             && facts

@@ -2,7 +2,7 @@
 
 use crate::binary::Choice;
 use crate::compiler::Settings;
-use crate::compiler::backend::tiles::{Tiles, count, extent, grid_items};
+use crate::compiler::backend::tiles::{Tiles, count, extent};
 use crate::compiler::lanes::lower::WARP;
 use crate::compiler::lanes::opt::{Unrolling, accumulators, observes_groups};
 use crate::compiler::lanes::passes::*;
@@ -68,7 +68,7 @@ pub fn plan(kernel: &Kernel, settings: &Settings) -> Plan {
     if profile.has_scan {
         plan.choices.push(Choice::Adjacent(true));
     } else {
-        plan.decide(choices, Choice::Adjacent, is_free, parts[0] > 1);
+        plan.decide(choices, Choice::Adjacent, is_free && !profile.has_ragged_rows, parts[0] > 1);
     }
     if count(parts) > 1 && chosen!(choices, Tile).is_none() {
         plan.untried.push(Choice::Tile([1; 3]));
@@ -90,12 +90,11 @@ fn tiles(kernel: &Kernel, profile: &Profile, is_free: bool, is_forced: bool) -> 
     let leaves = |parts: [u32; 3], threads: u64| {
         let fills_warps = is_free
             || kernel.group.is_some_and(|group| count(group).is_multiple_of(count(parts) * WARP));
-        let items = grid_items(kernel).unwrap_or(0);
+        let items = kernel.typical_items();
         is_forced || fills_warps && items / u64::from(count(parts)) >= threads
     };
     let is_legal = |parts: [u32; 3]| {
-        let fits =
-            |axis: usize| extent[axis].is_some_and(|side| is_free || side % parts[axis] == 0);
+        let fits = |axis: usize| is_free || extent[axis].is_some_and(|it| it % parts[axis] == 0);
         (0..3).all(|axis| parts[axis] == 1 || fits(axis))
             && !profile.has_item_state
             && !kernel.waits

@@ -15,16 +15,30 @@ pub struct Affine {
     pub constant: i64,
 }
 
+impl From<i64> for Affine {
+    fn from(constant: i64) -> Self {
+        Self { constant, ..Self::default() }
+    }
+}
+
 impl Affine {
-    fn add(&mut self, kernel: &Kernel, value: Value, factor: i64) {
-        match (kernel.signed_constant(value), self.terms.iter_mut().find(|it| it.0 == value)) {
-            (Some(constant), _) => {
-                self.constant = self.constant.wrapping_add(constant.wrapping_mul(factor))
+    /// A value on its own, which may be a constant.
+    pub fn of(kernel: &Kernel, value: Value) -> Self {
+        let alone = || Self { terms: [(value, 1)][..].into(), constant: 0 };
+        kernel.signed_constant(value).map_or_else(alone, Self::from)
+    }
+
+    /// `self + factor * other`, wrapping.
+    pub fn plus(mut self, factor: i64, other: &Self) -> Self {
+        self.constant = self.constant.wrapping_add(other.constant.wrapping_mul(factor));
+        for &(value, own) in &other.terms {
+            match self.terms.iter_mut().find(|it| it.0 == value) {
+                Some((_, total)) => *total = total.wrapping_add(own.wrapping_mul(factor)),
+                None => self.terms.push((value, own.wrapping_mul(factor))),
             }
-            (_, Some((_, total))) => *total = total.wrapping_add(factor),
-            _ => self.terms.push((value, factor)),
         }
         self.terms.retain(|term| term.1 != 0);
+        self
     }
 
     /// The one term, if there is nothing else.
@@ -46,9 +60,16 @@ impl Kernel {
             Op::Shl => [1 << (self.constant(b)? % u64::from(self.ty(value).bits())), 0],
             _ => return None,
         };
-        let mut sum = Affine::default();
-        [a, b].into_iter().zip(factors).for_each(|(part, factor)| sum.add(self, part, factor));
-        Some(sum)
+        let parts = [a, b].into_iter().zip(factors);
+        Some(parts.fold(Affine::default(), |sum, (part, by)| sum.plus(by, &Affine::of(self, part))))
+    }
+
+    /// If a value is the sign extension of the low bits of another: that other, and how many bits.
+    pub fn sign_extended(&self, value: Value) -> Option<(Value, u32)> {
+        let (Op::Shr, &[raised, by]) = self.op(value)? else { return None };
+        let (Op::Shl, &[whole, same]) = self.op(raised)? else { return None };
+        let bits = self.ty(value).bits();
+        Some((whole, bits - self.constant(by).filter(|_| by == same)? as u32 % bits))
     }
 
     /// Takes an integer apart, through [linear](Self::linear) operations and conversions between
@@ -72,7 +93,7 @@ impl Kernel {
                 other => other.and_then(|_| self.linear(value)),
             };
             let Some(parts) = parts else {
-                sum.add(self, value, factor);
+                sum = sum.plus(factor, &Affine::of(self, value));
                 continue;
             };
             budget -= 1;

@@ -45,15 +45,20 @@ impl Counted {
         }
     }
 
-    /// The form of a loop that breaks on `condition`, if it tests its counter before the step, and
-    /// that rises by a constant towards a fixed limit. Also gives that constant.
-    pub fn rising(kernel: &Kernel, repeat: &Loop, condition: Value) -> Option<(Self, i64)> {
+    /// The form of a loop that breaks on `condition`, if it tests its counter before adding the step,
+    /// and goes on while that is below a fixed limit.
+    pub fn upward(kernel: &Kernel, repeat: &Loop, condition: Value) -> Option<Self> {
         let (Op::Cmp(test), &[a, b]) = kernel.op(condition)? else { return None };
         let form = Self::matching(kernel, repeat, test.negated(a, b))?;
-        let step = kernel.signed_constant(form.step).filter(|step| (1..1 << 20).contains(step))?;
         let is_plain = form.counter_is_left && !form.tests_next && !form.is_subtracted;
         let is_ordered = !matches!(test, Compare::Eq | Compare::Ne);
-        (is_plain && is_ordered && !repeat.defines(form.limit)).then_some((form, step))
+        (is_plain && is_ordered && !repeat.defines(form.limit)).then_some(form)
+    }
+
+    /// The same, if the step is a positive constant. Also gives that constant.
+    pub fn rising(kernel: &Kernel, repeat: &Loop, condition: Value) -> Option<(Self, i64)> {
+        let form = Self::upward(kernel, repeat, condition)?;
+        Some((form, kernel.signed_constant(form.step).filter(|step| (1..1 << 20).contains(step))?))
     }
 
     /// The same for a loop that is just `for (i = start; i < limit; i += step)`, with no other exit.

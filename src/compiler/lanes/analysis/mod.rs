@@ -10,9 +10,11 @@ mod profile;
 mod range;
 pub mod speed_notes;
 mod steps;
+mod typical;
 mod uniformity;
 pub mod waiting;
 
+pub use affine::Affine;
 pub use counted::Counted;
 pub use needed::needed_values;
 pub use origins::Origins;

@@ -9,12 +9,14 @@ use crate::compiler::lanes::{
 
 /// What a loop is taken to run for, if nothing smaller is proved.
 const USUAL_TRIPS: u64 = 32;
-/// The size of a check, with its masks and its report, on an argument of unknown length.
+/// The size of a check, with its masks and its report, where nothing is known of a launch.
 const CHECK_SIZE: usize = 40;
 /// A load, an operation and a store.
 const ATOMIC_COST: f64 = 3.0;
 /// How often a branch that is almost never taken is.
 const COLD_WEIGHT: f64 = 0.01;
+/// How deep into an index its terms are looked for.
+const INDEX_DEPTH: u32 = 6;
 const CLASSES: usize = ALL_AXES as usize + 1;
 
 /// Amounts for one work-item, split by the set of axes along which the work varies.
@@ -48,11 +50,13 @@ pub struct Profile {
     pub accesses: ByAxes,
     /// Those of them that neighbours along x do not access side by side.
     pub scattered: f64,
+    /// How many of those stand in its code.
+    pub scattered_sites: usize,
     /// The work that vectors do little faster than scalars.
     pub serial: f64,
-    /// The bytes in all the arguments whose size is known, and in the [outputs](Kernel::outputs).
-    pub argument_bytes: u64,
-    pub output_bytes: u64,
+    /// The bytes in all the arguments of a typical launch, and in its [outputs](Kernel::outputs).
+    pub argument_bytes: Option<u64>,
+    pub output_bytes: Option<u64>,
     /// Those of the scattered ones where each item walks along a row of its own.
     strided: f64,
     /// The most bytes from one such row to the next.
@@ -73,6 +77,8 @@ pub struct Profile {
     /// Whether it has private arrays or collectives of floats, which only a CPU can pack.
     pub has_item_state: bool,
     pub has_scan: bool,
+    /// Whether it walks rows of global memory that may start anywhere, so that no wide access is aligned.
+    pub has_ragged_rows: bool,
     /// Whether it loads short vectors, such as `float4`, from scattered places.
     pub has_short_vectors: bool,
 }
@@ -99,15 +105,15 @@ impl Profile {
     }
 
     pub fn of(kernel: &Kernel) -> Self {
-        let is_unknown = |access: &&Access| kernel.region(access.region).size.is_none();
-        let checks = kernel.body.accesses().into_iter().filter(is_unknown).count();
+        let checks = if kernel.facts.small { 0 } else { kernel.body.accesses().len() };
         let size = kernel.body.size(kernel) + CHECK_SIZE * checks;
         let arguments = kernel.regions.iter().filter(|region| region.param.is_some());
+        let outputs = kernel.outputs().into_iter().map(|id| kernel.region(id));
         let profile = Self {
             size,
             has_loop: kernel.body.has_loop(),
-            argument_bytes: arguments.filter_map(|region| region.size).sum(),
-            output_bytes: kernel.outputs().iter().filter_map(|&id| kernel.region(id).size).sum(),
+            argument_bytes: arguments.map(|region| kernel.typical_size(region)).sum(),
+            output_bytes: outputs.map(|region| kernel.typical_size(region)).sum(),
             ..Self::default()
         };
         let mut profiler =
@@ -205,12 +211,20 @@ impl Profiler<'_> {
         // An atomic is done a lane at a time wherever it points.
         profile.serial += if is_shareable || is_private { 0.0 } else { ATOMIC_COST * elements };
         profile.scattered += if is_dense || !is_shareable && !is_private { 0.0 } else { elements };
+        profile.scattered_sites += if is_dense { 0 } else { access.count() };
         if let Some(bytes) = stride.filter(|_| !is_dense) {
             (profile.strided, profile.row_bytes) =
                 (profile.strided + elements, profile.row_bytes.max(bytes));
         }
         profile.has_short_vectors |= access.count() > 2 && access.width >= 4 && stride.is_none();
         profile.has_item_state |= is_private;
+        if is_dense && stride != Some(0) && self.kernel.region(access.region).space == Space::Global
+        {
+            let sum = self.kernel.affine(access.index, |_, depth| depth < INDEX_DEPTH);
+            let mut starts = sum.terms.iter().filter(|it| self.uniformity.axes(it.0) & 1 == 0);
+            profile.has_ragged_rows |=
+                starts.any(|&(term, by)| zeros(self.kernel, term) + by.trailing_zeros() < 2);
+        }
     }
 
     fn repeat(&mut self, repeat: &Loop, mut nest: Nest) {
@@ -234,4 +248,13 @@ impl Profiler<'_> {
         nest.weight *= repeat.notes.max_trips.unwrap_or(USUAL_TRIPS).min(USUAL_TRIPS) as f64;
         self.block(&repeat.body, nest);
     }
+}
+
+/// How many low bits of a product of launch words and other values are known to be zero.
+fn zeros(kernel: &Kernel, value: Value) -> u32 {
+    let own = |factor: Value| match kernel.op(factor) {
+        Some((Op::Launch(offset), _)) => kernel.facts.bounds(offset).zeros,
+        _ => 0,
+    };
+    kernel.sources(value).map(own).max().unwrap_or(0)
 }

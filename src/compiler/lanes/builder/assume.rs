@@ -187,14 +187,18 @@ impl Builder {
 /// The range of an operation with no operands, which the launch limits guarantee.
 fn input_range(kernel: &Kernel, op: Op, ty: Type) -> Range {
     let word = |field: u32, axis: u8| {
-        Range::of_launch_word(&kernel.facts, block::axis_word(field, axis.into()), Type::I32)
+        Range::of_launch_word(&kernel.facts, kernel.header_offset(field, axis.into()), Type::I32)
     };
     match op {
         Op::LocalId(axis) => {
             let side = kernel.group.map(|group| group[usize::from(axis)].into());
             Range::between(0, side.unwrap_or(word(block::ENQUEUED_SIZE, axis).hi) - 1)
         }
-        Op::GroupId(axis) => Range::between(0, word(block::GROUP_COUNT, axis).hi - 1),
+        Op::GroupId(axis) => {
+            let last =
+                (word(block::GLOBAL_SIZE, axis).hi - 1) / word(block::ENQUEUED_SIZE, axis).lo;
+            Range::between(0, last.min(word(block::GROUP_COUNT, axis).hi - 1))
+        }
         Op::GlobalId(axis) => {
             let (offset, size) = (word(block::GLOBAL_OFFSET, axis), word(block::GLOBAL_SIZE, axis));
             Range::between(offset.lo, (offset.hi + size.hi).min(block::MAX_GLOBAL_END.into()) - 1)

@@ -207,6 +207,15 @@ impl Builder {
         }
     }
 
+    /// How many indices from zero up keep an access within its region, if its displacement is not negative.
+    pub fn indices_within(&mut self, access: &Access, ty: Type) -> Value {
+        let (size, scale) = (self.region_size(access.region, ty), i64::from(access.scale));
+        let end = i64::from(access.displacement) + i64::from(access.bytes());
+        let room = self.binary_int(Op::Add, size, scale - end);
+        let room = self.binary_int(Op::Max, room, 0);
+        self.binary_int(Op::DivUnsigned, room, scale)
+    }
+
     /// Whether an access here is certainly within its region.
     pub fn is_in_bounds(&mut self, access: &Access) -> bool {
         let Range { lo, hi, .. } = self.range(access.index);

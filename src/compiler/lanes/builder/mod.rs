@@ -67,6 +67,8 @@ impl Builder {
     pub fn new(like: &Kernel) -> Self {
         let kernel = Kernel {
             facts: like.facts.clone(),
+            example: like.example.clone(),
+            swapped: like.swapped,
             group: like.group,
             keeps_loads: like.keeps_loads,
             waits: like.waits,
@@ -289,7 +291,7 @@ impl Builder {
 
     /// One axis of a field of the launch block's header.
     pub fn header_word(&mut self, field: u32, axis: usize) -> Value {
-        self.launch(Type::I32, block::axis_word(field, axis))
+        self.launch(Type::I32, self.kernel.header_offset(field, axis))
     }
 
     /// The range of [`Op::LocalId`] along each axis.

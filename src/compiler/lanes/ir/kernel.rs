@@ -103,6 +103,10 @@ pub struct Kernel {
     pub signature: Signature,
     /// What the code assumes of its launches.
     pub facts: Facts,
+    /// The block of one such launch, or nothing. See [`Kernel::typical`].
+    pub example: Arc<[u8]>,
+    /// The axis of the user's grid that has changed places with x; 0 if none has.
+    pub swapped: usize,
     /// The range of [`Op::LocalId`], where it is known.
     pub group: Option<[u32; 3]>,
     /// Whether a load stays even if nothing needs its value, as it may be a fault that has no check yet.
@@ -172,6 +176,8 @@ impl Kernel {
         Self {
             signature,
             facts: Facts::default(),
+            example: Arc::default(),
+            swapped: 0,
             group: None,
             keeps_loads: false,
             waits: false,
@@ -182,6 +188,13 @@ impl Kernel {
             files: Vec::new(),
             sites: Arc::default(),
         }
+    }
+
+    /// Where the launch block has a field of its header for one of the kernel's axes.
+    pub fn header_offset(&self, field: u32, axis: usize) -> u32 {
+        let is_swapped = matches!(field, block::GLOBAL_SIZE | block::GLOBAL_OFFSET)
+            && [0, self.swapped].contains(&axis);
+        block::axis_word(field, if is_swapped { self.swapped - axis } else { axis })
     }
 
     pub fn add_region(&mut self, region: Region) -> RegionId {

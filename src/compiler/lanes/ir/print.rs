@@ -18,7 +18,7 @@ impl Display for Kernel {
         if let Some([x, y, z]) = self.group {
             write!(f, " group {x} {y} {z}")?;
         }
-        let Facts { words, bounds, distinct, aligned, small } = &self.facts;
+        let Facts { words, bounds, distinct, aligned, small, .. } = &self.facts;
         let flags = [
             (distinct, " distinct"),
             (aligned, " aligned"),

@@ -175,6 +175,16 @@ impl Kernel {
         self.op(value).map_or(0, |(op, _)| op.cost(self.ty(value)))
     }
 
+    /// A value and all that it is computed from by pure operations, each once.
+    pub fn sources(&self, value: Value) -> impl Iterator<Item = Value> {
+        let (mut pending, mut seen) = (vec![value], rustc_hash::FxHashSet::default());
+        std::iter::from_fn(move || {
+            let next = std::iter::from_fn(|| pending.pop()).find(|&it| seen.insert(it))?;
+            pending.extend(self.op(next).into_iter().flat_map(|it| it.1));
+            Some(next)
+        })
+    }
+
     /// The cost of some statements, if all are pure operations.
     pub fn pure_cost<'a>(&self, stmts: impl IntoIterator<Item = &'a Stmt>) -> Option<usize> {
         let cost = |stmt: &Stmt| if let Stmt::Let(it) = stmt { Some(self.cost(*it)) } else { None };

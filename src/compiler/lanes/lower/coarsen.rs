@@ -4,6 +4,8 @@
 //! parts is done once for both. On a CPU each part is also a vector of lanes along x. Control flow
 //! that differs within the tile becomes masks, so every branch that is left is taken by all of it.
 
+use std::collections::BTreeSet;
+
 use crate::binary::Choice;
 use crate::compiler::lanes::{
     ALL_AXES, Access, AccessKind, Axes, Block, Builder, Check, Collective, CollectiveKind, Combine,
@@ -25,19 +27,14 @@ pub fn coarsen(kernel: Kernel, plan: &Plan) -> Kernel {
     let Some(group) = kernel.group else { unreachable!("only groups of known size are coarsened") };
     let mut new = Builder::new(&kernel);
     new.kernel.group = Some(std::array::from_fn(|axis| group[axis] / plan.parts[axis]));
-    let is_tiled = |axis: usize| plan.parts[axis] > 1 || (axis == 0 && plan.lanes.is_some());
-    let count = plan.parts.iter().product::<u32>() as usize;
     let mut this = Coarsener {
         old: &kernel,
         new,
         uniformity: Uniformity::of(&kernel, Scope::Thread),
         plan,
-        count,
-        places: places(plan.parts).collect(),
-        tile_axes: (0..3).filter(|&axis| is_tiled(axis)).map(|axis| 1 << axis).sum(),
-        copies: vec![None; kernel.values.len() * count],
+        tile: Tile::new(&kernel, plan, plan.parts),
     };
-    this.block(&kernel.body, &Active { masks: vec![Value::TRUE; count], some: true });
+    this.block(&kernel.body, &Active { masks: vec![Value::TRUE; this.tile.count], some: true });
     this.new.finish()
 }
 
@@ -81,26 +78,48 @@ struct Coarsener<'a> {
     new: Builder,
     uniformity: Uniformity,
     plan: &'a Plan,
+    tile: Tile,
+}
+
+/// The parts that the code being written runs at once.
+struct Tile {
+    parts: [u32; 3],
     /// The number of parts. They are numbered with x fastest, in the order of linear ids.
     count: usize,
-    /// Where each lies in the tile.
+    /// Where each lies in the plan's tile. A loop over that adds `counters`.
     places: Vec<[u32; 3]>,
-    tile_axes: Axes,
-    /// For each old value, its copy in each part that [leads](Self::leader) for it.
+    counters: [Option<Value>; 3],
+    axes: Axes,
+    /// For each old value, its copy in each part that [leads](Coarsener::leader) for it.
     copies: Vec<Option<Value>>,
+}
+
+impl Tile {
+    fn new(kernel: &Kernel, plan: &Plan, parts: [u32; 3]) -> Self {
+        let is_tiled = |axis: usize| parts[axis] > 1 || (axis == 0 && plan.lanes.is_some());
+        let count = parts.iter().product::<u32>() as usize;
+        Self {
+            parts,
+            count,
+            places: places(parts).collect(),
+            counters: [None; 3],
+            axes: (0..3).filter(|&axis| is_tiled(axis)).map(|axis| 1 << axis).sum(),
+            copies: vec![None; kernel.values.len() * count],
+        }
+    }
 }
 
 impl Coarsener<'_> {
     /// The first part that is the same as `part` for anything that varies only along `axes`.
     fn leader(&self, part: usize, axes: Axes) -> usize {
-        let place = self.places[part];
+        let place = self.tile.places[part];
         (0..3).rev().fold(0, |index, axis| {
-            index * self.plan.parts[axis] + place[axis] * u32::from(axes >> axis & 1)
+            index * self.tile.parts[axis] + place[axis] * u32::from(axes >> axis & 1)
         }) as usize
     }
 
     fn leaders(&self, axes: Axes) -> Vec<usize> {
-        (0..self.count).filter(|&part| self.leader(part, axes) == part).collect()
+        (0..self.tile.count).filter(|&part| self.leader(part, axes) == part).collect()
     }
 
     /// Each distinct copy of `values`, as the position in `values` and the part.
@@ -113,7 +132,7 @@ impl Coarsener<'_> {
 
     fn get(&mut self, value: Value, part: usize) -> Value {
         let leader = self.leader(part, self.uniformity.axes(value));
-        self.copies[value.index() * self.count + leader]
+        self.tile.copies[value.index() * self.tile.count + leader]
             .unwrap_or_else(|| self.new.copy_constant(self.old, value))
     }
 
@@ -122,7 +141,7 @@ impl Coarsener<'_> {
     }
 
     fn set(&mut self, value: Value, part: usize, copy: Value) {
-        self.copies[value.index() * self.count + part] = Some(copy);
+        self.tile.copies[value.index() * self.tile.count + part] = Some(copy);
     }
 
     fn gather(&mut self, values: &[Value], slots: &[(usize, usize)]) -> Values {
@@ -152,7 +171,7 @@ impl Coarsener<'_> {
     /// Whether any active item shares the copy in `part` of something that varies along `axes`.
     fn wanted(&mut self, active: &Active, part: usize, axes: Axes) -> Value {
         let mut either = Value::FALSE;
-        for other in 0..self.count {
+        for other in 0..self.tile.count {
             if self.leader(other, axes) == part {
                 either = self.new.or(either, active.masks[other]);
             }
@@ -172,7 +191,7 @@ impl Coarsener<'_> {
             }
             Stmt::Access(access) => self.access(access, active),
             Stmt::Check(check) => self.check(check, active),
-            Stmt::If(branch) if self.uniformity.axes(branch.condition) & self.tile_axes == 0 => {
+            Stmt::If(branch) if self.uniformity.axes(branch.condition) & self.tile.axes == 0 => {
                 self.uniform_if(branch, active)
             }
             Stmt::If(branch) => self.masked_if(branch, active),
@@ -188,7 +207,7 @@ impl Coarsener<'_> {
 
     /// The threads combine their own totals. For a scan, a thread's parts must be neighbours.
     fn collective(&mut self, old: &Collective) {
-        let parts: Values = (0..self.count).map(|part| self.get(old.operand, part)).collect();
+        let parts: Values = (0..self.tile.count).map(|part| self.get(old.operand, part)).collect();
         let op = old.combine.op();
         let own = parts[1..].iter().fold(parts[0], |own, &part| self.new.binary(op, own, part));
         if old.kind == CollectiveKind::Reduce {
@@ -228,16 +247,18 @@ impl Coarsener<'_> {
     fn local_id(&mut self, axis: usize, part: usize) -> Value {
         let (thread, (thread_stride, part_stride)) = (self.new.local_id(axis), self.strides(axis));
         let [stride, offset] =
-            [thread_stride, part_stride * self.places[part][axis]].map(|it| self.new.word(it));
-        self.new.multiply_add(thread, stride, offset)
+            [thread_stride, part_stride * self.tile.places[part][axis]].map(|it| self.new.word(it));
+        let id = self.new.multiply_add(thread, stride, offset);
+        let part_stride = self.new.word(part_stride);
+        self.tile.counters[axis].map_or(id, |part| self.new.multiply_add(part, part_stride, id))
     }
 
     /// Whether an access is an atomic on integers at one place for all parts, with no result.
     fn combines_parts(&self, access: &Access) -> Option<Combine> {
         let AccessKind::Atomic(combine) = access.kind else { return None };
-        let is_one_cell = self.uniformity.axes(access.index) & self.tile_axes == 0;
+        let is_one_cell = self.uniformity.axes(access.index) & self.tile.axes == 0;
         let is_integer = self.old.element_type(access).is_integer();
-        (self.count > 1 && is_one_cell && is_integer && access.results.is_empty())
+        (self.tile.count > 1 && is_one_cell && is_integer && access.results.is_empty())
             .then_some(combine)
     }
 
@@ -245,7 +266,7 @@ impl Coarsener<'_> {
         let ty = self.old.element_type(old);
         let identity = self.new.constant(ty, combine.identity(ty));
         let (mut total, mut mask) = (identity, Value::FALSE);
-        for part in 0..self.count {
+        for part in 0..self.tile.count {
             let (own_mask, operand) = (self.get(old.mask, part), self.get(old.data[0], part));
             let is_wanted = self.new.and(active.masks[part], own_mask);
             let operand = self.new.select(is_wanted, operand, identity);
@@ -263,11 +284,11 @@ impl Coarsener<'_> {
         let axes = self.uniformity.axes(old.holds);
         let (leaders, is_scalar) = (self.leaders(axes), self.new.kernel.group == Some([1; 3]));
         for together in
-            leaders.chunks(if is_scalar && self.plan.lanes.is_some() { 1 } else { self.count })
+            leaders.chunks(if is_scalar && self.plan.lanes.is_some() { 1 } else { self.tile.count })
         {
             let mut holds = Value::TRUE;
             for &part in together {
-                let is_certainly_wanted = active.some && axes & self.tile_axes == 0;
+                let is_certainly_wanted = active.some && axes & self.tile.axes == 0;
                 let is_wanted = if is_certainly_wanted || old.failure == Failure::Stop {
                     Value::TRUE
                 } else {
@@ -277,7 +298,7 @@ impl Coarsener<'_> {
                 let own = self.new.or(is_idle, own);
                 holds = self.new.and(holds, own);
             }
-            let mut parts: Vec<usize> = (0..self.count).collect();
+            let mut parts: Vec<usize> = (0..self.tile.count).collect();
             parts.retain(|&part| together.contains(&self.leader(part, axes)));
             let fault = old.fault().map(|fault| self.fault(fault, &parts, active).into());
             let token = self.new.check(holds, fault.map_or(old.failure.clone(), Failure::Fault));
@@ -290,7 +311,7 @@ impl Coarsener<'_> {
         let suspect = |&part: &usize| {
             let [was_active, holds, index] =
                 [own.active, own.holds, own.index].map(|it| self.get(it, part));
-            let offset = [0, 1, 2].map(|axis| self.strides(axis).1 * self.places[part][axis]);
+            let offset = [0, 1, 2].map(|axis| self.strides(axis).1 * self.tile.places[part][axis]);
             Suspect { active: self.new.and(active.masks[part], was_active), holds, index, offset }
         };
         Fault { item, suspects: parts.iter().map(suspect).collect(), ..*old }
@@ -315,7 +336,7 @@ impl Coarsener<'_> {
                 ..old.clone()
             };
             let is_harmless = !old.writes() && old.tokens.is_empty() && self.new.is_proven(&access);
-            let is_certainly_wanted = active.some && axes & self.tile_axes == 0;
+            let is_certainly_wanted = active.some && axes & self.tile.axes == 0;
             if !is_harmless && !is_certainly_wanted {
                 let wanted = self.wanted(active, part, axes);
                 access.mask = self.new.and(wanted, access.mask);
@@ -342,10 +363,70 @@ impl Coarsener<'_> {
     fn uniform_if(&mut self, old: &If, active: &Active) {
         let (condition, slots) = (self.get(old.condition, 0), self.slots(&old.results));
         let results = self.branch(condition, old.cold, |this, truth| {
+            if truth && let Some(inputs) = this.inputs_if_rolled(old, active) {
+                this.rolled(&old.then, &inputs, [None; 3], 3);
+                return Values::new();
+            }
             this.block(old.side(truth), active);
             this.gather(&old.side(truth).yields, &slots)
         });
         self.scatter(&old.results, &slots, &results);
+    }
+
+    /// If a cold side can run one part after another: the values from outside it that it depends on, in
+    /// order. The edges of a grid then take no more code than they would without tiles.
+    fn inputs_if_rolled(&self, old: &If, active: &Active) -> Option<Vec<Value>> {
+        let is_whole = active.masks.iter().all(|&mask| mask == Value::TRUE);
+        let is_suited = old.cold && self.tile.count > 1 && is_whole && old.results.is_empty();
+        (is_suited && old.then.size(self.old) > SKIP_SIZE && !self.old.body.synchronises())
+            .then_some(())?;
+        let (mut pending, mut inputs) = (Vec::new(), BTreeSet::new());
+        old.then.stmts.iter().for_each(|it| it.for_each_use(self.old, &mut |it| pending.push(it)));
+        while let Some(value) = pending.pop() {
+            let is_outside = self.tile.copies[value.index() * self.tile.count].is_some();
+            if is_outside && inputs.insert(value) && self.differs_by_part(value) {
+                pending.extend(self.old.op(value)?.1);
+            }
+        }
+        Some(inputs.into_iter().collect())
+    }
+
+    fn differs_by_part(&self, value: Value) -> bool {
+        self.leaders(self.uniformity.axes(value)).len() > 1
+    }
+
+    /// Loops over the parts along the first `axes` axes, and runs a block for each.
+    fn rolled(
+        &mut self,
+        block: &Block,
+        inputs: &[Value],
+        mut counters: [Option<Value>; 3],
+        axes: usize,
+    ) {
+        if let Some(axis) = axes.checked_sub(1) {
+            let ends = [0, self.plan.parts[axis], 1].map(|it| self.new.word(it));
+            return Builder::count_in(
+                self,
+                |this| &mut this.new,
+                ends,
+                |this, part| {
+                    counters[axis] = Some(part);
+                    this.rolled(block, inputs, counters, axis);
+                },
+            );
+        }
+        let shared = |&value: &Value| (!self.differs_by_part(value)).then(|| self.get(value, 0));
+        let shared: Vec<Option<Value>> = inputs.iter().map(shared).collect();
+        let single = Tile { counters, ..Tile::new(self.old, self.plan, [1; 3]) };
+        let whole = std::mem::replace(&mut self.tile, single);
+        for (&value, shared) in inputs.iter().zip(shared) {
+            match shared {
+                Some(copy) => self.set(value, 0, copy),
+                None => self.operation(value),
+            }
+        }
+        self.block(block, &Active { masks: vec![Value::TRUE], some: true });
+        self.tile = whole;
     }
 
     /// Runs one side after the other. Each puts its own items' yields into the results so far.
@@ -381,7 +462,7 @@ impl Coarsener<'_> {
 
     fn is_worth_skipping(&self, side: &Block) -> bool {
         let writes = side.accesses().iter().any(|access| access.writes());
-        writes || side.has_loop() || side.size(self.old) * self.count > SKIP_SIZE
+        writes || side.has_loop() || side.size(self.old) * self.tile.count > SKIP_SIZE
     }
 
     fn any_reason(&mut self, reasons: &[(Value, bool)], part: usize) -> Value {
@@ -404,7 +485,7 @@ impl Coarsener<'_> {
             let (shared, own): (Vec<_>, Vec<_>) =
                 reasons(self.old, exit.condition, true, REASON_DEPTH)
                     .into_iter()
-                    .partition(|&(value, _)| self.uniformity.axes(value) & self.tile_axes == 0);
+                    .partition(|&(value, _)| self.uniformity.axes(value) & self.tile.axes == 0);
             let all_leave = self.any_reason(&shared, 0);
             self.new.break_if(all_leave, &params);
             let leaves = |part: usize| {
@@ -422,7 +503,7 @@ impl Coarsener<'_> {
 
     /// A loop that items leave at different times carries their masks and results so far.
     fn repeat(&mut self, old: &Loop, active: &Active) {
-        let diverges = self.uniformity.exit_axes(old) & self.tile_axes != 0;
+        let diverges = self.uniformity.exit_axes(old) & self.tile.axes != 0;
         let (param_slots, result_slots) = (self.slots(&old.params), self.slots(&old.results));
         let mut initial = self.gather(&old.initial, &param_slots);
         if diverges && self.plan.has(Choice::InStep) && can_start_again(old) {
@@ -455,7 +536,7 @@ impl Coarsener<'_> {
                     self.wanted(&active, part, self.uniformity.axes(old.results[position]));
                 results[index] = self.new.select(running, values[index], results[index]);
             }
-            for part in 0..self.count {
+            for part in 0..self.tile.count {
                 let condition = self.get(exit.condition, part);
                 active.masks[part] = self.new.and_not(active.masks[part], condition);
             }

@@ -12,6 +12,7 @@ mod select_elements;
 mod simplify;
 mod sink;
 mod sink_stores;
+mod spans;
 mod specialise;
 mod unroll;
 mod version_loops;

@@ -6,18 +6,9 @@ use crate::compiler::lanes::{
 };
 
 /// Ends and steps within this cannot wrap, and differ by what their low words do.
-const FAR: i64 = 1 << 29;
+const FAR: i64 = (1 << 30) - 1;
 /// How deep into the two ends their common terms are looked for.
 const DEPTH: u32 = 6;
-
-/// The pass that does nothing else.
-pub(super) struct Rebase;
-
-impl Pass for Rebase {
-    fn replace(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) -> Option<Values> {
-        if let Stmt::Loop(old) = stmt { rebase(self, cx, old) } else { None }
-    }
-}
 
 /// Emits the loop with a new counter and returns its results, if it is of that form.
 pub(super) fn rebase(pass: &mut impl Pass, cx: &mut Rewriter<'_>, old: &Loop) -> Option<Values> {
@@ -39,7 +30,7 @@ fn rebase_on(
         && is_near(cx.new.range(start))
         && is_near(cx.new.range(limit));
     let distance = cx.new.kernel.affine_sum(&[(limit, 1), (start, -1)], |_, depth| depth < DEPTH);
-    if !(is_suited && distance.terms.is_empty()) {
+    if !(is_suited && distance.terms.is_empty() && i64::from(distance.constant as i32) < FAR) {
         return None;
     }
     // The loop goes on while the counter is less than this far from its start.

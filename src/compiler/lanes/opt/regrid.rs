@@ -38,19 +38,21 @@ pub fn without_groups(source: &Kernel, facts: &Facts) -> Option<Kernel> {
 
 /// The grid that seems to suit the kernel better than the user's, if any does.
 pub fn better_grid(kernel: &Kernel) -> Option<(Regrid, Kernel)> {
-    let (size, offset) =
-        kernel.facts.triple(GLOBAL_SIZE).zip(kernel.facts.triple(GLOBAL_OFFSET))?;
-    if observes_groups(kernel) {
+    if observes_groups(kernel) || kernel.facts == Facts::default() {
         return None;
     }
     let scattered = |kernel: &Kernel| Profile::of(kernel).scattered;
-    let laid_out = |regrid: Regrid| (regrid, simplify(&lay_over(kernel, regrid, size, offset)));
-    if size[1..] == [1, 1] {
-        let row = shortest_row(kernel).filter(|&row| row <= size[0] && offset == [0; 3])?;
+    let laid_out = |regrid: Regrid| (regrid, simplify(&lay_over(kernel, regrid)));
+    if let Some([items, 1, 1]) = kernel.facts.triple(GLOBAL_SIZE) {
+        let has_no_offset = kernel.facts.triple(GLOBAL_OFFSET) == Some([0; 3]);
+        let row = shortest_row(kernel).filter(|&row| row <= items && has_no_offset)?;
         return Some(laid_out(Regrid::Rows(row)));
     }
-    let most = Some(BETTER_SHARE * scattered(kernel)).filter(|&most| most > 0.0)?;
-    let axes = (1..3).filter(|&axis| size[usize::from(axis)] >= MIN_ROW);
+    let profile = Profile::of(kernel);
+    let most = Some(BETTER_SHARE * profile.scattered).filter(|&most| most > 0.0)?;
+    let is_long =
+        |axis: u8| kernel.typical_grid()[usize::from(axis)].is_none_or(|it| it >= MIN_ROW);
+    let axes = (1..3).filter(|&axis| profile.axes >> axis & 1 == 1 && is_long(axis));
     let others = axes.map(|axis| laid_out(Regrid::Swapped(axis))).map(|it| (scattered(&it.1), it));
     others.filter(|it| it.0 <= most).min_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1)
 }
@@ -69,11 +71,15 @@ fn shortest_row(kernel: &Kernel) -> Option<u32> {
     divisors.into_iter().filter_map(|by| u32::try_from(by).ok()).filter(|&by| by >= MIN_ROW).min()
 }
 
-fn lay_over(kernel: &Kernel, regrid: Regrid, size: [u32; 3], offset: [u32; 3]) -> Kernel {
-    let mut cx = Rewriter::new(kernel);
-    let offset = if let Regrid::Swapped(_) = regrid { regrid.size(offset) } else { offset };
-    for (field, words) in [(GLOBAL_SIZE, regrid.size(size)), (GLOBAL_OFFSET, offset)] {
-        cx.new.kernel.facts.words.extend((0..3).map(|axis| (axis_word(field, axis), words[axis])));
+fn lay_over(kernel: &Kernel, regrid: Regrid) -> Kernel {
+    let (mut cx, size) =
+        (Rewriter::new(kernel), kernel.facts.triple(GLOBAL_SIZE).unwrap_or([1; 3]));
+    match regrid {
+        Regrid::Swapped(axis) => cx.new.kernel.swapped = axis.into(),
+        Regrid::Rows(_) => {
+            let words = (0..3).map(|axis| (axis_word(GLOBAL_SIZE, axis), regrid.size(size)[axis]));
+            cx.new.kernel.facts.words.extend(words);
+        }
     }
     let new = &mut cx.new;
     let mut ids = [0, 1, 2].map(|axis| new.op(Op::GlobalId(axis), Type::I32, &[]));

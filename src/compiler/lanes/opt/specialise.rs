@@ -62,7 +62,11 @@ pub fn lower_global_ids(kernel: &Kernel, chosen: Option<[u32; 3]>) -> Kernel {
 fn regroup(kernel: &mut Kernel, group: [u32; 3]) {
     kernel.group = Some(group);
     for (axis, side) in group.into_iter().enumerate() {
-        let size = Range::of_launch_word(&kernel.facts, axis_word(GLOBAL_SIZE, axis), Type::I32);
+        let size = Range::of_launch_word(
+            &kernel.facts,
+            kernel.header_offset(GLOBAL_SIZE, axis),
+            Type::I32,
+        );
         let [lo, hi] = [size.lo, size.hi].map(|size| (size as u32).div_ceil(side) as i32);
         let Facts { words, bounds, .. } = &mut kernel.facts;
         words.insert(axis_word(block::ENQUEUED_SIZE, axis), side);

@@ -1,9 +1,12 @@
 //! Unrolls in part the counted loops that are too long to unroll whole.
 
 use crate::compiler::lanes::{
-    Counted, Kernel, Loop, LoopNotes, Op, Pass, Range, Rewriter, Scope, Stmt, Unchanged,
+    Compare, Counted, Kernel, Loop, LoopNotes, Op, Pass, Range, Rewriter, Scope, Stmt, Unchanged,
     Uniformity, Value, Values, rewrite,
 };
+
+/// So many trips of a shorter step cannot wrap 32 bits.
+const MAX_STEP: i64 = 1 << 25;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Unrolling {
@@ -33,14 +36,23 @@ pub fn unroll_partly(kernel: &Kernel, limits: Unrolling) -> Kernel {
 
 /// Emits a loop that makes `factor` trips at a time while that many remain, then the rest.
 fn unroll(cx: &mut Rewriter<'_>, old: &Loop, factor: i64) -> Option<Values> {
-    let ((form, step), (head, exit, _)) = (Counted::plain(cx.old, old)?, old.split_at_test()?);
-    let (initial, limit) = (cx.get_all(&old.initial), cx.get(form.limit));
-    let (ty, span) = (cx.new.ty(limit), (factor - 1) * step);
-    let no_wrap = match form.is_signed() {
-        true => cx.new.binary_int(Op::Max, limit, Range::full(ty).lo + span),
-        false => cx.new.binary_int(Op::MaxUnsigned, limit, span),
-    };
-    let early_limit = cx.new.binary_int(Op::Sub, no_wrap, span);
+    let (head, exit, _) = old.split_at_test().filter(|_| old.breaks().count() == 1)?;
+    let form = Counted::upward(cx.old, old, exit.condition)?;
+    let step = cx.old.signed_constant(form.step);
+    let is_suited = step.map_or(!old.defines(form.step), |step| (1..MAX_STEP).contains(&step));
+    (is_suited && !form.is_inclusive()).then_some(())?;
+    let (initial, limit, stride) =
+        (cx.get_all(&old.initial), cx.get(form.limit), cx.get(form.step));
+    let span = cx.new.binary_int(Op::Mul, stride, factor - 1);
+    let least = if form.is_signed() { Range::full(cx.new.ty(limit)).lo } else { 0 };
+    let lowest = cx.new.binary_int(Op::Add, span, least);
+    let no_wrap =
+        cx.new.binary(if form.is_signed() { Op::Max } else { Op::MaxUnsigned }, limit, lowest);
+    let early_limit = cx.new.binary(Op::Sub, no_wrap, span);
+    // With a step that is negative or vast, all the trips are left to the second loop.
+    let (is_modest, none) =
+        (cx.new.cmp_int(Compare::Below, stride, MAX_STEP), cx.new.int(cx.new.ty(limit), least));
+    let early_limit = cx.new.select(is_modest, early_limit, none);
     let params = cx.new.open_loop(&initial, &[]);
     let many_remain = cx.new.cmp(form.test, params[form.counter], early_limit);
     let few_remain = cx.new.not(many_remain);
@@ -61,8 +73,8 @@ fn unroll(cx: &mut Rewriter<'_>, old: &Loop, factor: i64) -> Option<Values> {
     let known = |value: Value| cx.new.kernel.signed_constant(value).filter(|&number| number >= 0);
     let distance =
         known(limit).zip(known(initial[form.counter])).map(|(limit, start)| (limit - start).max(0));
-    let left_over =
-        distance.map_or(factor - 1, |distance| (distance.saturating_add(step - 1) / step) % factor);
+    let trips = distance.zip(step).map(|(distance, step)| distance.saturating_add(step - 1) / step);
+    let left_over = trips.map_or(factor - 1, |trips| trips % factor);
     Some(if left_over == 0 {
         cx.set_all(&old.params, &state);
         head.iter().for_each(|stmt| cx.copy(&mut Unchanged, stmt));
@@ -71,7 +83,11 @@ fn unroll(cx: &mut Rewriter<'_>, old: &Loop, factor: i64) -> Option<Values> {
         let params = cx.new.open_loop(&state, &[]);
         cx.set_all(&old.params, &params);
         let yields = Unchanged.block(cx, &old.body);
-        let max_trips = old.notes.max_trips.map(|_| left_over as u64);
+        // A longer step might jump the limit and wrap.
+        let max_trips = match step {
+            Some(step) if step == 1 || old.notes.max_trips.is_some() => Some(left_over as u64),
+            _ => old.notes.max_trips,
+        };
         cx.new.close_loop(&yields, &cx.types(&old.results), LoopNotes { max_trips, unroll: false })
     })
 }

@@ -156,11 +156,7 @@ fn bound(new: &mut Builder, access: &mut Access) -> Value {
     let position = new.binary_int(Op::Sub, access.index, first);
     access.index = new.unary(Op::Opaque(access.region.0), position);
 
-    let end = i64::from(access.displacement) + i64::from(access.bytes());
-    let size = new.region_size(access.region, if is_small { Type::I32 } else { Type::I64 });
-    let room = new.binary_int(Op::Add, size, scale - end);
-    let room = new.binary_int(Op::Max, room, 0);
-    let mut count = new.binary_int(Op::DivUnsigned, room, scale);
+    let mut count = new.indices_within(access, if is_small { Type::I32 } else { Type::I64 });
     if new.ty(count) == Type::I64 && new.ty(position) == Type::I32 {
         // What lies past this is a negative index that has wrapped.
         count = new.binary_int(Op::Min, count, (1 << 31) - first.max(0));

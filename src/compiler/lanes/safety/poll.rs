@@ -3,7 +3,7 @@
 //! Time is counted in *steps*. A step is one simple instruction of one work-item, and everything else
 //! is priced at its slowest: an access misses every cache, and an atomic is contended.
 
-use crate::binary::block::{GLOBAL_SIZE, status};
+use crate::binary::block::status;
 use crate::binary::{Layout, Target};
 use crate::compiler::lanes::{
     AccessKind, Block, Builder, CollectiveKind, Combine, Compare, Failure, Intent, Kernel,
@@ -28,8 +28,15 @@ const ATOMIC_STEPS: u64 = 1024;
 /// Some processors multiply and divide subnormal numbers in microcode.
 const SUBNORMAL_STEPS: u64 = 16;
 
-/// One thread runs the work-items of a `tile` in step.
-pub fn insert_polls(kernel: &Kernel, target: Target, tile: [u32; 3]) -> Kernel {
+/// Cutting a grid into smaller slices than this would cost NVIDIA more than a poll in each thread.
+const MIN_SLICE_ITEMS: u64 = 1 << 24;
+/// A small loop that counts its trips is unrolled to about this size, so that it counts less often.
+const COUNTED_SIZE: usize = 96;
+const MAX_COUNTED_TRIPS: usize = 8;
+
+/// One thread runs the work-items of a `tile` in step. Also gives the most items that the device may start
+/// between two of its own looks at the status.
+pub fn insert_polls(kernel: &Kernel, target: Target, tile: [u32; 3]) -> (Kernel, u64) {
     let synchronises = kernel.body.synchronises();
     // A core takes the whole group to a barrier before it goes on.
     let items = match kernel.group {
@@ -50,14 +57,15 @@ pub fn insert_polls(kernel: &Kernel, target: Target, tile: [u32; 3]) -> Kernel {
     };
     let mut cx = Rewriter::new(kernel);
     let mut stopped = Value::FALSE;
-    match pass.polls_on_entry() {
+    let (polls_on_entry, items_per_look) = pass.entry();
+    match polls_on_entry {
         true if target.is_cpu() => leave_if_stopped(&mut cx.new),
         true => stopped = is_stopped(&mut cx.new, synchronises),
         false => {}
     }
     let goes_on = cx.new.not(stopped);
     cx.when(goes_on, |cx| _ = pass.block(cx, &kernel.body));
-    cx.new.finish()
+    (cx.new.finish(), items_per_look)
 }
 
 struct Poll<'a> {
@@ -120,17 +128,18 @@ impl Pass for Poll<'_> {
 }
 
 impl Poll<'_> {
-    /// Whether the items that a device starts between its own looks at the status may take too long.
-    fn polls_on_entry(&self) -> bool {
-        let (items_per_look, steps) = match self.target {
-            Target::Nvidia => (Layout::NVIDIA_SLICE_ITEMS, NVIDIA_STEPS),
+    /// Whether each thread must start with a poll, and how many items the device may start without a look.
+    fn entry(&self) -> (bool, u64) {
+        let (fewest, most, steps) = match self.target {
+            Target::Nvidia => (MIN_SLICE_ITEMS, Layout::NVIDIA_SLICE_ITEMS, NVIDIA_STEPS),
             // The engine times each slice of the grid, and sizes the next from that.
-            Target::Gen9 | Target::Gen12Lp => return false,
-            _ => (Layout::CPU_RUN_ITEMS, THREAD_STEPS),
+            Target::Gen9 | Target::Gen12Lp => return (false, u64::MAX),
+            _ => (Layout::CPU_RUN_ITEMS, Layout::CPU_RUN_ITEMS, THREAD_STEPS),
         };
-        let sides = self.kernel.facts.triple(GLOBAL_SIZE).unwrap_or([u32::MAX; 3]);
-        let items = sides.into_iter().fold(1, |items, side| u64::from(side).saturating_mul(items));
-        self.block_steps(&self.kernel.body) > steps / items.min(items_per_look)
+        match steps / self.block_steps(&self.kernel.body) {
+            items if items < fewest.min(self.kernel.facts.most_items()) => (true, most),
+            items => (false, items.min(most)),
+        }
     }
 
     /// The most steps that a block takes once the launch is stopped.
@@ -143,6 +152,9 @@ impl Poll<'_> {
             Stmt::Loop(repeat) => {
                 let trip = self.block_steps(&repeat.body);
                 self.bounded_steps(repeat, trip).unwrap_or(trip.max(STEPS_PER_POLL))
+            }
+            Stmt::If(branch) if self.uniformity.is_uniform(branch.condition) => {
+                stmt.blocks().map(|side| self.block_steps(side)).max().unwrap_or(0)
             }
             Stmt::If(_) => stmt.blocks().map(|side| self.block_steps(side)).sum(),
             Stmt::Let(value) => match (self.kernel.op(*value), self.kernel.ty(*value)) {
@@ -173,37 +185,35 @@ impl Poll<'_> {
         trips.checked_mul(trip).filter(|&steps| steps <= self.limit)
     }
 
-    /// Polls at the end of the body, and adds the answer to the next trip's first break, so that
-    /// the loop's results are those of some exit. Or else it just leaves.
+    /// Polls after the first break, which leaves the rest of the body in one piece. It adds the answer
+    /// to that break in the next trip, so that the loop's results are those of some exit. Or else it
+    /// just leaves.
     fn polled(&mut self, cx: &mut Rewriter<'_>, old: &Loop, trip: u64) {
-        let period = (self.steps_per_poll / trip).max(1).next_power_of_two();
+        let is_simple =
+            !old.body.has_loop() && !old.body.synchronises() && self.steps_per_poll > trip;
+        let fitting = (COUNTED_SIZE / old.body.size(cx.old).max(1)).clamp(1, MAX_COUNTED_TRIPS);
+        let copies = if is_simple { 1 << fitting.ilog2() } else { 1 };
+        let period = (self.steps_per_poll / trip / copies).max(1).next_power_of_two();
         let period = cx.new.word(period as u32);
         let (extra, notes) = cx.open_loop(old, &[period, Value::FALSE]);
-        let (countdown, mut stopped) = (extra[0], Some(extra[1]).filter(|_| !self.leaves));
-        for stmt in &old.body.stmts {
-            if let Stmt::Break(exit) = stmt
-                && let Some(stopped) = stopped.take()
-            {
-                let (condition, values) = (cx.get(exit.condition), cx.get_all(&exit.values));
-                let condition = cx.new.or(condition, stopped);
-                cx.new.break_if(condition, &values);
-            } else {
-                self.stmt(cx, stmt);
-            }
-        }
-        let types = cx.types(&old.results);
-        if let Some(stopped) = stopped {
-            let zeros: Values = types.iter().map(|&ty| cx.new.constant(ty, 0)).collect();
-            cx.new.break_if(stopped, &zeros);
-        }
-        let mut yields = cx.get_all(&old.body.yields);
+        let (countdown, stopped) = (extra[0], if self.leaves { Value::FALSE } else { extra[1] });
+        let (stmts, types) = (&old.body.stmts, cx.types(&old.results));
+        let position = stmts.iter().position(|stmt| matches!(stmt, Stmt::Break(_)));
+        let (head, rest) = stmts.split_at(position.unwrap_or(0));
+        head.iter().for_each(|stmt| self.stmt(cx, stmt));
+        let (leaves, values) = match rest.first() {
+            Some(Stmt::Break(exit)) => (cx.get(exit.condition), cx.get_all(&exit.values)),
+            _ => (Value::FALSE, types.iter().map(|&ty| cx.new.constant(ty, 0)).collect()),
+        };
+        let leaves = cx.new.or(leaves, stopped);
+        cx.new.break_if(leaves, &values);
         let left = cx.new.binary_int(Op::Sub, countdown, 1);
         let is_due = match cx.new.kernel.constant(period) {
             Some(1) => Value::TRUE,
             _ => cx.new.cmp_int(Compare::Eq, left, 0),
         };
         let together = self.converged && old.body.synchronises();
-        yields.extend(cx.new.branch(is_due, true, |new, truth| {
+        let next = cx.new.branch(is_due, true, |new, truth| {
             let next = match (truth, self.leaves) {
                 (false, _) => [left, Value::FALSE],
                 (true, false) => [period, is_stopped(new, together)],
@@ -213,7 +223,14 @@ impl Poll<'_> {
                 }
             };
             next.into_iter().collect()
-        }));
+        });
+        rest[usize::from(position.is_some())..].iter().for_each(|stmt| self.stmt(cx, stmt));
+        let mut yields = cx.get_all(&old.body.yields);
+        for _ in 1..copies {
+            cx.set_all(&old.params, &yields);
+            yields = self.block(cx, &old.body);
+        }
+        yields.extend(next);
         let results = cx.new.close_loop(&yields, &types, notes);
         cx.set_all(&old.results, &results);
     }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::host::{Host, Proof};
 use super::polynomial::{Polynomial, at_most};
 use super::symbols::Literal;
-use super::{Dispatch, EFFORTS, Prover, Purpose};
+use super::{Dispatch, Effort, Prover, Purpose};
 use crate::binary::block::{self, Role, status};
 use crate::binary::{Facts, ParamKind, Precondition, Target, printing};
 use crate::compiler::lanes::{
@@ -20,8 +20,6 @@ use crate::compiler::lanes::{
 const MAX_DISPLACEMENT: u32 = 1 << 28;
 /// How many of the innermost lanes that are known to be active are tried.
 const WITNESSES: usize = 3;
-/// The fuel and the depth of a first, quick try.
-const GLANCE: (u32, u32) = (16, 2);
 
 /// What the accesses of verified code rest on.
 #[derive(Default)]
@@ -171,11 +169,17 @@ impl Prover<'_> {
         let is_global = self.symbols.kernel.region(family[0].region).space == Space::Global;
         let are_aligned = |this: &mut Self| {
             let minds = |access: &&&Access| !target.is_cpu() || is_global && access.is_atomic();
-            family.iter().filter(minds).all(|access| this.is_access_aligned(access, extent))
+            family.iter().filter(minds).fold(Proof::Always, |all, access| {
+                let own = this.prove_access_aligned(access, extent);
+                this.symbols.host.both(all, own)
+            })
         };
         let prove = |this: &mut Self| match are_aligned(this) {
-            true => this.prove_in_bounds(family, extent),
-            false => Proof::Failed,
+            Proof::Failed => Proof::Failed,
+            aligned => {
+                let in_bounds = this.prove_in_bounds(family, extent);
+                this.symbols.host.both(aligned, in_bounds)
+            }
         };
         // An access that is the same in every lane is made once, for whichever lane wants it.
         let first = family[0];
@@ -189,22 +193,29 @@ impl Prover<'_> {
             .collect();
         witnesses.retain(|_| is_uniform(first.index) && is_uniform(first.mask));
         witnesses.push(None);
-        // A check that remains gives a short proof. But so short a one might ask too much of the host.
+        // A check that remains gives a short proof, which asks nothing of the host.
         let is_checked = first.mask != Value::TRUE || !first.tokens.is_empty();
-        let glance = (is_checked && !self.may_ask_host).then_some(GLANCE);
-        for effort in glance.into_iter().chain(EFFORTS) {
+        let glance = is_checked.then_some(Effort::GLANCE);
+        let mut best = Proof::Failed;
+        for effort in glance.into_iter().chain([Effort::USUAL]).chain(Effort::FURTHER) {
+            let prove = |this: &mut Self| match effort {
+                Effort::GLANCE => this.without_host(prove),
+                _ => prove(this),
+            };
             for witness in &witnesses {
                 let proof =
                     self.assuming(witness.as_slice(), |this| this.in_every_case(effort, &prove));
-                if self.accept(proof) {
+                best = self.symbols.host.either(best, proof);
+                if self.is_met(proof) && self.accept(best) {
                     return None;
                 }
             }
-            if EFFORTS[1..].contains(&effort) && self.is_unreachable(effort) {
+            if Effort::FURTHER.contains(&effort) && self.is_unreachable(effort) {
                 return None;
             }
         }
-        Some(if are_aligned(self) { "out of bounds" } else { "misaligned" })
+        (!self.accept(best)).then_some(())?;
+        Some(if are_aligned(self) == Proof::Failed { "misaligned" } else { "out of bounds" })
     }
 
     fn prove_in_bounds(&mut self, family: &[&Access], extent: &Extent) -> Proof {
@@ -228,7 +239,7 @@ impl Prover<'_> {
             + i128::from(access.displacement)
     }
 
-    fn is_access_aligned(&mut self, access: &Access, extent: &Extent) -> bool {
+    fn prove_access_aligned(&mut self, access: &Access, extent: &Extent) -> Proof {
         let (align, region) =
             (access.align.max(access.width), self.symbols.kernel.region(access.region));
         let mut address = self.offset(access);
@@ -237,8 +248,8 @@ impl Prover<'_> {
             Some(slot) if region.param.is_some() => {
                 address = &address + &self.inputs.word(&mut self.symbols, slot, Type::I64)
             }
-            _ => return false,
+            _ => return Proof::Failed,
         }
-        self.is_aligned(&address, align.ilog2())
+        self.prove_aligned(&address, align.ilog2())
     }
 }

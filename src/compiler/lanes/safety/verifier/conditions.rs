@@ -4,8 +4,8 @@ use super::facts::{Parts, Test, fits, parts_of, test_of};
 use super::host::Proof;
 use super::polynomial::{Polynomial, at_most};
 use super::symbols::Literal;
-use super::{EFFORTS, Prover};
-use crate::binary::precondition::Operator;
+use super::{Effort, Prover};
+use crate::binary::precondition::{Operator, Term};
 use crate::compiler::lanes::{Compare, Op, Type, Value};
 
 /// How many of the innermost choices are tried case by case.
@@ -18,8 +18,16 @@ type Attempt<'a, 'k> = dyn Fn(&mut Prover<'k>) -> Proof + 'a;
 impl<'k> Prover<'k> {
     /// Whether a condition holds here. What the host must test for that is added to the precondition.
     pub fn establish(&mut self, condition: Value) -> bool {
-        let proof = self.in_every_case(EFFORTS[0], &|this| this.prove_literal((condition, true)));
-        self.accept(proof)
+        let proof =
+            self.in_every_case(Effort::USUAL, &|this| this.prove_literal((condition, true)));
+        self.is_met(proof) && self.accept(proof)
+    }
+
+    /// Whether a proof holds in the example, or asks nothing of a launch.
+    pub(super) fn is_met(&mut self, proof: Proof) -> bool {
+        let Proof::AtLaunch(condition) = proof else { return proof == Proof::Always };
+        let mut ways = self.context.excuses.iter().chain([&condition]);
+        ways.any(|&way| self.symbols.host.allows(way))
     }
 
     /// Adds what a proof leaves to the host. Where a branch on launch words leads elsewhere, it is moot.
@@ -28,38 +36,36 @@ impl<'k> Prover<'k> {
             let host = &mut self.symbols.host;
             let excuses = self.context.excuses.iter().copied();
             let excuse = excuses.reduce(|a, b| host.apply(Operator::Tighter, a, b));
-            if !host.allows(condition) && !excuse.is_some_and(|excuse| host.allows(excuse)) {
-                return false;
-            }
             host.require(condition, excuse);
         }
         proof != Proof::Failed
     }
 
     /// Tries a proof as things stand, and then once for each way that some choice may have gone.
-    pub(super) fn in_every_case(&mut self, effort: (u32, u32), prove: &Attempt<'_, 'k>) -> Proof {
-        (self.fuel, self.depth) = effort;
+    pub(super) fn in_every_case(&mut self, effort: Effort, prove: &Attempt<'_, 'k>) -> Proof {
+        self.begin(effort);
         let mut proof = prove(self);
         for position in (0..self.context.choices.len()).rev().take(SPLIT_CHOICES) {
-            if proof != Proof::Failed {
+            if self.is_met(proof) {
                 break;
             }
-            proof = Proof::Always;
+            let mut all = Proof::Always;
             for literal in self.context.choices[position].clone() {
-                (self.fuel, self.depth) = effort;
+                self.begin(effort);
                 let own =
-                    if proof == Proof::Failed { break } else { self.assuming(&[literal], prove) };
-                proof = self.symbols.host.both(proof, own);
+                    if all == Proof::Failed { break } else { self.assuming(&[literal], prove) };
+                all = self.symbols.host.both(all, own);
             }
+            proof = self.symbols.host.either(proof, all);
         }
         proof
     }
 
     /// Whether one of the latest assumptions contradicts the others, so that no item comes here.
-    pub(super) fn is_unreachable(&mut self, effort: (u32, u32)) -> bool {
+    pub(super) fn is_unreachable(&mut self, effort: Effort) -> bool {
         let latest: Vec<_> = self.context.facts.iter().rev().take(DOUBTED_FACTS).cloned().collect();
         latest.iter().any(|fact| {
-            (self.fuel, self.depth) = effort;
+            self.begin(effort);
             let claims = [&fact.needs[..], &[&-&fact.claim + 1]].concat();
             self.without_host(|this| this.prove_all(&claims)) == Proof::Always
         })
@@ -106,7 +112,7 @@ impl<'k> Prover<'k> {
                 self.prove_of(a, &|left| vec![at_most(left, gap, &right)], false)
             }
             Compare::Eq if let Some((masked, bits)) = self.low_bits_test(a, b) => {
-                if self.is_aligned(&masked, bits) { Proof::Always } else { Proof::Failed }
+                self.prove_aligned(&masked, bits)
             }
             Compare::Eq => self.prove_of(a, &|left| vec![left - &right, &right - left], true),
             Compare::Ne => {
@@ -139,9 +145,8 @@ impl<'k> Prover<'k> {
             all.extend(fits(form, ty, false).into_iter().filter(|_| !imply_range && *form != read));
             let own = match proof {
                 Proof::Always => break,
-                Proof::AtLaunch(_) if position + 1 == forms.len() => {
-                    self.without_host(|this| this.prove_all(&all))
-                }
+                // The last form is the most opaque, and would only lengthen a precondition.
+                Proof::AtLaunch(_) if position + 1 == forms.len() => break,
                 _ => self.prove_all(&all),
             };
             proof = self.symbols.host.either(proof, own);
@@ -155,6 +160,28 @@ impl<'k> Prover<'k> {
         let (Op::And, &[number, mask]) = kernel.op(a)? else { return None };
         let mask = kernel.constant(mask).filter(|mask| mask.wrapping_add(1).is_power_of_two())?;
         (kernel.constant(b)? == 0).then(|| (self.symbols.of(number), mask.count_ones()))
+    }
+
+    /// As [`Self::is_aligned`], but the host may test the launch words that each term has as factors.
+    pub(super) fn prove_aligned(&mut self, polynomial: &Polynomial, bits: u32) -> Proof {
+        if self.is_aligned(polynomial, bits) {
+            return Proof::Always;
+        }
+        let is_opened = |_| bits <= Type::I32.bits();
+        let plain = self.symbols.unwrapped(polynomial, is_opened).0;
+        let mut all =
+            if self.may_ask_host && !plain.is_lost() { Proof::Always } else { Proof::Failed };
+        for (unknown, factor) in plain.by_device_part() {
+            let wanted = bits.saturating_sub(self.symbols.zeros(&unknown));
+            let mask = Term::constant((1 << wanted.min(62)) - 1);
+            let own = match self.symbols.term(&factor) {
+                _ if self.symbols.zeros(&factor) >= wanted => Proof::Always,
+                Some(factor) => Proof::of(self.symbols.host.apply(Operator::And, factor, mask)),
+                None => Proof::Failed,
+            };
+            all = self.symbols.host.both(all, own);
+        }
+        all
     }
 
     /// Whether the lowest `bits` of a polynomial are zero, by its own terms or by a test of them.

@@ -1,12 +1,13 @@
 //! What the branches, masks and checks that lead to a statement say about its integers.
 
+use std::hash::Hash;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::Prover;
 use super::host::Proof;
-use super::polynomial::{Polynomial, Symbol, at_most};
+use super::polynomial::{Monomial, Polynomial, Symbol, at_most};
 use super::symbols::{Fact, Literal, Meaning, limits};
 use crate::binary::precondition::Term;
 use crate::compiler::lanes::{Compare, Kernel, Op, Type, Value};
@@ -70,10 +71,42 @@ pub fn leaves(kernel: &Kernel, literal: Literal, is_choice: bool) -> Vec<Literal
     found
 }
 
+/// Lists by key, from which the latest entries can be taken back.
+pub struct Index<K, V> {
+    lists: FxHashMap<K, Vec<V>>,
+    keys: Vec<K>,
+}
+
+impl<K, V> Default for Index<K, V> {
+    fn default() -> Self {
+        Self { lists: FxHashMap::default(), keys: Vec::new() }
+    }
+}
+
+impl<K: Copy + Eq + Hash, V> Index<K, V> {
+    /// The latest come first.
+    pub fn get(&self, key: K) -> impl Iterator<Item = &V> {
+        self.lists.get(&key).into_iter().flatten().rev()
+    }
+
+    fn push(&mut self, key: K, value: V) {
+        self.lists.entry(key).or_default().push(value);
+        self.keys.push(key);
+    }
+
+    fn truncate(&mut self, length: usize) {
+        self.keys.drain(length..).for_each(|key| _ = self.lists.entry(key).or_default().pop());
+    }
+}
+
 /// Everything that is assumed, in lists that only grow until [`Prover::forget`] cuts them back.
 #[derive(Default)]
 pub struct Context {
     pub facts: Vec<Rc<Fact>>,
+    /// The same by each symbol of their claims; and the wrapped symbols among those, by the greatest
+    /// monomial that they wrap.
+    pub facts_of: Index<Symbol, Rc<Fact>>,
+    pub wrapped: Index<Monomial, Symbol>,
     pub tests: Vec<(Test, bool)>,
     truths: FxHashMap<Test, bool>,
     /// Lists of literals of which at least one holds.
@@ -92,7 +125,7 @@ pub struct Context {
 /// How much was assumed at some time.
 #[derive(Clone, Copy)]
 pub struct Mark {
-    facts: usize,
+    facts: [usize; 3],
     tests: usize,
     choices: usize,
     witnesses: usize,
@@ -105,7 +138,7 @@ impl Prover<'_> {
     pub fn mark(&self) -> Mark {
         let context = &self.context;
         Mark {
-            facts: context.facts.len(),
+            facts: [context.facts.len(), context.facts_of.keys.len(), context.wrapped.keys.len()],
             tests: context.tests.len(),
             choices: context.choices.len(),
             witnesses: context.witnesses.len(),
@@ -117,7 +150,9 @@ impl Prover<'_> {
 
     pub fn forget(&mut self, mark: Mark) {
         let context = &mut self.context;
-        context.facts.truncate(mark.facts);
+        context.facts.truncate(mark.facts[0]);
+        context.facts_of.truncate(mark.facts[1]);
+        context.wrapped.truncate(mark.facts[2]);
         context.tests.drain(mark.tests..).for_each(|(test, _)| _ = context.truths.remove(&test));
         context.choices.truncate(mark.choices);
         context.witnesses.truncate(mark.witnesses);
@@ -299,11 +334,27 @@ impl Prover<'_> {
         if needs.is_empty() && self.symbols.interval(&claim).is_some_and(|(lo, _)| lo > 0) {
             self.context.contradictions += 1;
         }
-        self.context.facts.push(Fact::new(claim, needs.clone()).into());
+        self.push_fact(Fact::new(claim, needs.clone()).into());
         if wrapped.iter().any(|symbol| !symbol.is_known_to_host()) {
             needs.extend(wrapped.into_iter().flat_map(|symbol| self.is_unwrapped(symbol)));
-            self.context.facts.push(Fact::new(plain, needs).into());
+            self.push_fact(Fact::new(plain, needs).into());
         }
+    }
+
+    fn push_fact(&mut self, fact: Rc<Fact>) {
+        let Context { facts, facts_of, wrapped, .. } = &mut self.context;
+        for symbol in fact.claim.symbols() {
+            let latest = facts_of.get(symbol).next();
+            if let Meaning::Wrapped(inner, ..) = &self.symbols.info(symbol).meaning
+                && latest.is_none()
+            {
+                inner.terms().take(1).for_each(|(leading, _)| wrapped.push(leading, symbol));
+            }
+            if latest.is_none_or(|latest| !Rc::ptr_eq(latest, &fact)) {
+                facts_of.push(symbol, fact.clone());
+            }
+        }
+        facts.push(fact);
     }
 
     /// The claims that make a wrapped symbol equal to its polynomial.

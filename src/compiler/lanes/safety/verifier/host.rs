@@ -68,8 +68,8 @@ pub struct Host {
     numbers: FxHashMap<Step, u32>,
     /// The greatest constant with which each step must not be above zero, unless an excuse holds.
     required: BTreeMap<(u32, Option<Term>), i64>,
-    /// The block of a launch that must meet every condition, or nothing; and what the steps come to there.
-    pub example: Vec<u8>,
+    /// The block of a launch that should meet every condition, and what the steps come to there.
+    pub example: std::sync::Arc<[u8]>,
     values: Values,
 }
 
@@ -174,9 +174,9 @@ impl Host {
         }
     }
 
-    /// Whether the example, if there is one, meets a condition.
+    /// Whether the example meets a condition.
     pub fn allows(&mut self, condition: Term) -> bool {
-        self.example.is_empty() || self.values.extend(&self.steps, &self.example).holds(condition)
+        self.values.extend(&self.steps, &self.example).holds(condition)
     }
 
     /// Adds a condition, which need not hold in a launch where the `excuse` does.

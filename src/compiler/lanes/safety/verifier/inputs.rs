@@ -20,8 +20,6 @@ pub struct Dispatch<'a> {
     pub threads: Option<[u32; 3]>,
     /// Whether the code may have a precondition.
     pub may_ask_host: bool,
-    /// The block of a launch that it must then hold of, or nothing.
-    pub example: &'a [u8],
 }
 
 pub struct Inputs {
@@ -160,6 +158,7 @@ fn bounded(
     };
     let most = laws.iter().filter_map(limit).fold(most, i128::min);
     let info = symbols.info_mut(symbol);
-    (info.hi, info.laws) = (most, Some(laws.into()));
+    info.hi = most;
+    info.set_laws(laws);
     if least == most { least.into() } else { symbol.into() }
 }

@@ -11,16 +11,16 @@ use crate::compiler::lanes::{Op, Value};
 pub type Case = (Option<Literal>, Polynomial);
 
 impl Prover<'_> {
-    pub fn laws(&mut self, symbol: Symbol) -> Rc<[Fact]> {
+    pub fn laws(&mut self, symbol: Symbol) -> Rc<[Rc<Fact>]> {
         if let Some(laws) = &self.symbols.info(symbol).laws {
             return laws.clone();
         }
         let own = Polynomial::from(symbol);
-        let laws: Rc<[Fact]> = match self.symbols.info(symbol).meaning.clone() {
-            Meaning::Value(value) => self.laws_of_operation(value, &own).into(),
-            _ => [].into(),
+        let laws = match self.symbols.info(symbol).meaning {
+            Meaning::Value(value) => self.laws_of_operation(value, &own),
+            _ => Vec::new(),
         };
-        self.symbols.info_mut(symbol).laws.insert(laws).clone()
+        self.symbols.info_mut(symbol).set_laws(laws)
     }
 
     fn laws_of_operation(&mut self, value: Value, own: &Polynomial) -> Vec<Fact> {
@@ -32,12 +32,21 @@ impl Prover<'_> {
         let (zero, a_is_natural, b_is_natural) = (Polynomial::default(), [-&a], [-&b]);
         let are_natural = [-&a, -&b];
         match op {
+            _ if let Some((whole, bits)) = self.symbols.kernel.sign_extended(value) => {
+                let (whole, half) = (self.symbols.read(whole), 1 << (bits - 1));
+                vec![below(&whole, &[-&(&whole + half)]), above(&whole, &[&whole + (1 - half)])]
+            }
             Op::Min => vec![below(&b, &[]), below(&a, &[])],
             Op::Max => vec![above(&b, &[]), above(&a, &[])],
             Op::MaxUnsigned => vec![above(&b, &are_natural), above(&a, &are_natural)],
             Op::And | Op::MinUnsigned => {
                 let mut laws = vec![below(&b, &b_is_natural), above(&zero, &b_is_natural)];
                 laws.extend([below(&a, &a_is_natural), above(&zero, &a_is_natural)]);
+                if let Some(mask) =
+                    b.as_constant().filter(|&it| op == Op::And && it > 0 && it & (it + 1) == 0)
+                {
+                    laws.push(above(&a, &[&a + -mask]));
+                }
                 // Clearing the low bits rounds down.
                 if let Some(mask) = b.as_constant().filter(|&mask| op == Op::And && mask < 0) {
                     laws.extend([below(&a, &[]), above(&(&a + (mask + 1)), &[])]);

@@ -44,7 +44,7 @@ impl Prover<'_> {
         self.define_ahead(repeat);
         let continuations = self.continuations(repeat);
         let laws = continuations.iter().flat_map(|it| self.laws_of_trips(trips, it)).collect();
-        self.symbols.info_mut(trips).laws = Some(laws);
+        self.symbols.info_mut(trips).set_laws(laws);
         for position in 0..repeat.params.len() {
             self.bound_scaled(repeat, position, trips, &continuations);
         }
@@ -258,6 +258,6 @@ impl Prover<'_> {
                 laws.extend([above, below].map(|law| Fact { guards: guards.clone(), ..law }));
             }
         }
-        self.symbols.info_mut(symbol).laws = Some(laws.into());
+        self.symbols.info_mut(symbol).set_laws(laws);
     }
 }

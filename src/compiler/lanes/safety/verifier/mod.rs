@@ -39,9 +39,27 @@ use self::slots::Slots;
 use self::symbols::{Literal, Symbols};
 use crate::compiler::lanes::{Block, If, Kernel, Loop, Op, Range, Stmt, Type, Value};
 
-/// The fuel and the depth of each try at a proof. Elimination makes only the first. A deep search may
-/// spend all its fuel down one hopeless path, so shallow ones follow it.
-const EFFORTS: [(u32, u32); 5] = [(150, u32::MAX), (200, 2), (500, 3), (2000, 5), (4000, u32::MAX)];
+/// How many symbols a proof may eliminate, in all and one after another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Effort {
+    fuel: u32,
+    depth: u32,
+}
+
+impl Effort {
+    /// Enough for an access that a check protects.
+    const GLANCE: Self = Self { fuel: 16, depth: 2 };
+    /// All that goes into removing a check.
+    const USUAL: Self = Self { fuel: 150, depth: u32::MAX };
+    /// What the verifier goes on to, as later passes make proofs longer. A deep search may spend all its
+    /// fuel down one hopeless path, so shallow ones come first.
+    const FURTHER: [Self; 4] = [
+        Self { fuel: 200, depth: 2 },
+        Self { fuel: 500, depth: 3 },
+        Self { fuel: 2000, depth: 5 },
+        Self { fuel: 4000, depth: u32::MAX },
+    ];
+}
 
 /// Why a [`Prover`] walks a kernel.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,10 +78,8 @@ pub struct Prover<'k> {
     purpose: Purpose,
     /// Whether a proof may leave a condition for the host.
     may_ask_host: bool,
-    /// How many more symbols the present proof may eliminate.
-    fuel: u32,
-    /// And how many of those one after another.
-    depth: u32,
+    /// What is left for the present proof.
+    effort: Effort,
     /// The integer results of `if`s: the condition, and what each side gives.
     merges: FxHashMap<Value, (Value, [Value; 2])>,
     /// What follows from a condition that is the result of an `if`, or a loop's mask.
@@ -79,7 +95,10 @@ type Visitor<'v, 'k> = &'v mut dyn FnMut(&mut Prover<'k>, &[&'k Stmt]);
 impl<'k> Prover<'k> {
     pub fn new(kernel: &'k Kernel, dispatch: &Dispatch<'_>, purpose: Purpose, host: Host) -> Self {
         let mut symbols = Symbols::new(kernel, host);
-        symbols.host.example = dispatch.example.into();
+        symbols.host.example = match kernel.example.is_empty() {
+            true => kernel.plausible_launch(dispatch.facts).into(),
+            false => kernel.example.clone(),
+        };
         Self {
             inputs: Inputs::new(&mut symbols, dispatch),
             symbols,
@@ -87,8 +106,7 @@ impl<'k> Prover<'k> {
             slots: Slots::of(kernel),
             purpose,
             may_ask_host: dispatch.may_ask_host,
-            fuel: 0,
-            depth: 0,
+            effort: Effort::USUAL,
             merges: FxHashMap::default(),
             implications: FxHashMap::default(),
             host_symbols: FxHashMap::default(),
@@ -104,12 +122,16 @@ impl<'k> Prover<'k> {
         self.symbols.host
     }
 
-    /// Starts a proof. Later passes make proofs longer, so the verifier may search for longer.
+    /// Starts a proof. One that may ask the host has more ways to try.
+    fn begin(&mut self, effort: Effort) {
+        self.effort =
+            Effort { fuel: effort.fuel * if self.may_ask_host { 2 } else { 1 }, ..effort };
+    }
+
+    /// Starts a search for a bound that other proofs will use. The verifier's must be no weaker.
     fn refuel(&mut self) {
-        (self.fuel, self.depth) = match self.purpose {
-            Purpose::Elimination => EFFORTS[0],
-            Purpose::Verification => (2 * EFFORTS[0].0, u32::MAX),
-        };
+        self.effort = Effort::USUAL;
+        self.effort.fuel *= if self.purpose == Purpose::Verification { 2 } else { 1 };
     }
 
     fn block(&mut self, block: &'k Block, visit: Visitor<'_, 'k>) {

@@ -1,6 +1,8 @@
 //! Polynomials over the integers. Nothing here wraps, unless [`Polynomial::wrapped`] is asked to.
 
+use std::iter::Copied;
 use std::ops::{Add, Mul, Neg, Sub};
+use std::slice::Iter;
 
 use smallvec::SmallVec;
 
@@ -65,19 +67,19 @@ impl Monomial {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Polynomial {
     /// The greatest first, and none with a coefficient of zero.
-    terms: SmallVec<[(Monomial, i128); 3]>,
+    terms: SmallVec<[(Monomial, i128); 4]>,
     is_lost: bool,
 }
 
 impl From<i128> for Polynomial {
     fn from(constant: i128) -> Self {
-        Self::sum([Some((Monomial::ONE, constant))])
+        Self::ordered([Some((Monomial::ONE, constant))])
     }
 }
 
 impl From<Symbol> for Polynomial {
     fn from(symbol: Symbol) -> Self {
-        Self::sum([Some((Monomial([symbol, Symbol::ONE, Symbol::ONE, Symbol::ONE]), 1))])
+        Self::ordered([Some((Monomial([symbol, Symbol::ONE, Symbol::ONE, Symbol::ONE]), 1))])
     }
 }
 
@@ -86,8 +88,9 @@ impl Polynomial {
         Self { is_lost: true, ..Self::default() }
     }
 
-    fn sum(all: impl IntoIterator<Item = Option<(Monomial, i128)>>) -> Self {
-        let mut terms = SmallVec::<[(Monomial, i128); 3]>::new();
+    /// The sum of terms that are unlike, the greatest first.
+    fn ordered(all: impl IntoIterator<Item = Option<(Monomial, i128)>>) -> Self {
+        let mut terms = SmallVec::new();
         for term in all {
             match term {
                 Some((_, 0)) => {}
@@ -95,24 +98,32 @@ impl Polynomial {
                 _ => return Self::lost(),
             }
         }
-        terms.sort_by_key(|term| std::cmp::Reverse(term.0));
-        terms.dedup_by(|next, kept| {
-            kept.1 += if next.0 == kept.0 { next.1 } else { 0 };
-            next.0 == kept.0
-        });
-        terms.retain(|term| term.1 != 0);
         if terms.len() > MAX_TERMS { Self::lost() } else { Self { terms, is_lost: false } }
     }
 
+    /// `change` may multiply or divide all the monomials by one, which keeps their order.
     fn map(&self, change: impl Fn(Monomial, i128) -> Option<(Monomial, i128)>) -> Self {
-        if self.is_lost { Self::lost() } else { Self::sum(self.terms().map(|(m, c)| change(m, c))) }
+        let changed = self.terms().map(|(m, c)| change(m, c));
+        if self.is_lost { Self::lost() } else { Self::ordered(changed) }
+    }
+
+    /// `self + sign * other`, by merging their terms.
+    fn merged(&self, sign: i128, other: &Self) -> Self {
+        let (mut left, mut right) = (self.terms().peekable(), other.terms().peekable());
+        let terms = std::iter::from_fn(|| {
+            let greatest = left.peek().map(|it| it.0).max(right.peek().map(|it| it.0))?;
+            let [a, b] = [&mut left, &mut right]
+                .map(|terms| terms.next_if(|it| it.0 == greatest).map_or(0, |it| it.1));
+            Some(Some((greatest, a + sign * b)))
+        });
+        if self.is_lost || other.is_lost { Self::lost() } else { Self::ordered(terms) }
     }
 
     pub const fn is_lost(&self) -> bool {
         self.is_lost
     }
 
-    pub fn terms(&self) -> impl DoubleEndedIterator<Item = (Monomial, i128)> + ExactSizeIterator {
+    pub fn terms(&self) -> Copied<Iter<'_, (Monomial, i128)>> {
         self.terms.iter().copied()
     }
 
@@ -139,6 +150,11 @@ impl Polynomial {
         self.terms().find(has_it).map_or(0, |(_, coefficient)| coefficient.signum())
     }
 
+    /// Its term without symbols.
+    pub fn constant(&self) -> i128 {
+        self.terms.last().filter(|term| term.0 == Monomial::ONE).map_or(0, |term| term.1)
+    }
+
     pub fn as_constant(&self) -> Option<i128> {
         (!self.is_lost && self.leading().is_none()).then(|| self.leading_coefficient())
     }
@@ -151,6 +167,28 @@ impl Polynomial {
     pub fn split(&self, symbol: Symbol) -> (Self, Self) {
         let factor = self.map(|m, c| Some(m.without(symbol).map_or((m, 0), |rest| (rest, c))));
         (factor, self.map(|m, c| Some((m, if m.without(symbol).is_some() { 0 } else { c }))))
+    }
+
+    /// Its terms that the host cannot compute.
+    pub fn device_part(&self) -> Self {
+        self.map(|m, c| Some((m, if m.0[0].is_known_to_host() { 0 } else { c })))
+    }
+
+    /// The same as a sum of products: of symbols that the host does not know, and of what it does.
+    pub fn by_device_part(&self) -> Vec<(Self, Self)> {
+        let mut parts: Vec<(Self, Self)> = Vec::new();
+        for (monomial, coefficient) in self.terms() {
+            let part = |is_known: bool, coefficient: i128| {
+                let mut others = monomial.symbols().filter(|it| it.is_known_to_host() != is_known);
+                Self::ordered([others.try_fold(monomial, Monomial::without).zip(Some(coefficient))])
+            };
+            let (unknown, factor) = (part(false, 1), part(true, coefficient));
+            match parts.iter_mut().find(|it| it.0 == unknown) {
+                Some((_, sum)) => *sum = &*sum + &factor,
+                None => parts.push((unknown, factor)),
+            }
+        }
+        parts
     }
 
     /// The same with `value` for `symbol`.
@@ -181,24 +219,44 @@ impl Polynomial {
         self.map(|m, c| Some((m, ty.signed(c as u64 & ty.mask()).into())))
     }
 
+    /// The greatest number that divides the coefficients of all its symbols.
+    pub fn common_factor(&self) -> i128 {
+        let variable = self.terms().filter(|term| term.0 != Monomial::ONE);
+        variable.fold(0, |common, (_, c)| gcd(common, c)).max(1)
+    }
+
     /// One with coprime coefficients that is not above zero for just the same integers.
     pub fn normalised(&self) -> Self {
-        let variable = self.terms().filter(|term| term.0 != Monomial::ONE);
-        let common = variable.fold(0, |common, (_, c)| gcd(common, c)).max(1);
-        self.map(|m, c| Some((m, -(-c).div_euclid(common))))
+        let common = self.common_factor();
+        if common == 1 {
+            self.clone()
+        } else {
+            self.map(|m, c| Some((m, -(-c).div_euclid(common))))
+        }
+    }
+}
+
+/// `a * b`, unless that overflows. Nearly all factors are narrow, and then need no test.
+pub fn product(a: i128, b: i128) -> Option<i128> {
+    match (i64::try_from(a), i64::try_from(b)) {
+        (Ok(a), Ok(b)) => Some(i128::from(a) * i128::from(b)),
+        _ => a.checked_mul(b),
     }
 }
 
 fn gcd(a: i128, b: i128) -> i128 {
-    if b == 0 { a.abs() } else { gcd(b, a % b) }
+    match (a.abs(), b.abs()) {
+        (1, _) | (_, 1) => 1,
+        (a, 0) => a,
+        (a, b) => gcd(b, a % b),
+    }
 }
 
 impl Add for &Polynomial {
     type Output = Polynomial;
 
     fn add(self, other: Self) -> Polynomial {
-        let lost = (self.is_lost || other.is_lost).then_some(None);
-        Polynomial::sum(self.terms().chain(other.terms()).map(Some).chain(lost))
+        self.merged(1, other)
     }
 }
 
@@ -206,10 +264,10 @@ impl Mul for &Polynomial {
     type Output = Polynomial;
 
     fn mul(self, other: Self) -> Polynomial {
-        let products = self.terms().flat_map(|(m, c)| {
-            other.terms().map(move |(n, d)| Some((m.times(n)?, c.checked_mul(d)?)))
-        });
-        Polynomial::sum(products.chain((self.is_lost || other.is_lost).then_some(None)))
+        let times =
+            |(m, c): (Monomial, i128)| other.map(|n, d| Some((m.times(n)?, product(c, d)?)));
+        let sum = self.terms().map(times).reduce(|sum, part| &sum + &part);
+        if self.is_lost || other.is_lost { Polynomial::lost() } else { sum.unwrap_or_default() }
     }
 }
 
@@ -225,7 +283,7 @@ impl Mul<i128> for &Polynomial {
     type Output = Polynomial;
 
     fn mul(self, factor: i128) -> Polynomial {
-        self.map(|m, c| Some((m, c.checked_mul(factor)?)))
+        self.map(|m, c| Some((m, product(c, factor)?)))
     }
 }
 
@@ -241,7 +299,7 @@ impl Sub for &Polynomial {
     type Output = Polynomial;
 
     fn sub(self, other: Self) -> Polynomial {
-        self + &-other
+        self.merged(-1, other)
     }
 }
 

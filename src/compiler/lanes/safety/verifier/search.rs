@@ -4,16 +4,23 @@
 //! times that fact. What is left, `n * m - n + j`, is no smaller. When only launch words are left, the
 //! host can compute the bound. Every way is tried until one gives a constant that is small enough.
 
-use super::Prover;
+use std::rc::Rc;
+
 use super::facts::fits;
 use super::host::{Bound, Proof};
 use super::polynomial::{Polynomial, Symbol, at_most};
 use super::symbols::{Fact, Meaning};
+use super::{Effort, Prover, Purpose};
 use crate::binary::precondition::{Operator, Term};
-use crate::compiler::lanes::{Range, Type, Value};
+use crate::compiler::lanes::{Def, Op, Range, Type, Value};
 
 /// A range that reaches this far says too little to be worth the host's time.
-const VAST: i128 = 1 << 30;
+pub const VAST: i128 = 1 << 29;
+/// With no example to try it on, a range is taken to be meant to bound an index only if it is narrower than a
+/// byte's, or comes from a mask.
+const NARROW: i128 = 255;
+/// What is kept for finishing a proof, once it has a bound that the host can compute.
+const RESERVED_FUEL: u32 = 75;
 /// For a search that should not stop at any bound.
 pub const TIGHTEST: i128 = i128::MIN;
 
@@ -26,6 +33,11 @@ struct Search<'g> {
     best: Bound,
     /// The search ends at a constant up to this.
     enough: i128,
+}
+
+/// Whether a claim is about the range of a type.
+fn is_vast(claim: &Polynomial) -> bool {
+    claim.constant().abs() >= VAST
 }
 
 impl Prover<'_> {
@@ -64,17 +76,42 @@ impl Prover<'_> {
             return best;
         };
         if self.is_left_to_host(symbol) {
-            let at_launch = self.symbols.term(goal);
-            return Bound { at_launch, ..self.without_host(|this| this.upper(goal, enough)) };
+            return Bound { at_launch: self.symbols.term(goal), ..best };
         }
-        if self.fuel == 0 || self.depth == 0 {
-            return best;
-        }
-        (self.fuel, self.depth) = (self.fuel - 1, self.depth - 1);
+        let Effort { fuel: fuel @ 1.., depth: depth @ 1.. } = self.effort else { return best };
+        self.effort = Effort { fuel: fuel - 1, depth: depth - 1 };
         let mut search = Search { goal, symbol, factor: goal.split(symbol).0, best, enough };
-        self.eliminate(&mut search);
-        self.depth += 1;
+        let is_careful = self.purpose == Purpose::Elimination && !self.has_example();
+        match self.may_ask_host && is_careful && self.is_vague(symbol) {
+            true => self.without_host(|this| this.eliminate(&mut search)),
+            false => self.eliminate(&mut search),
+        };
+        self.effort.depth = depth;
         search.best
+    }
+
+    fn has_example(&self) -> bool {
+        !self.symbols.kernel.example.is_empty()
+    }
+
+    /// Whether the bounds of a symbol are so loose that a launch within its buffers might well fail them.
+    fn is_vague(&self, symbol: Symbol) -> bool {
+        let Meaning::Value(value) = self.symbols.info(symbol).meaning else { return false };
+        let kernel = self.symbols.kernel;
+        // A part of a global id runs over all its values. One of a local id or a counter is mostly tied to
+        // another part, in a way that bounds cannot follow.
+        let is_coordinate = |whole: Value| {
+            let is_group = |it: Value| matches!(kernel.op(it), Some((Op::GroupId(_), _)));
+            kernel.sources(whole).any(is_group)
+                && kernel.sources(whole).all(|it| *kernel.def(it) != Def::Result)
+        };
+        match kernel.op(value) {
+            Some((Op::DivUnsigned | Op::ShrUnsigned, &[whole, _])) => !is_coordinate(whole),
+            Some((Op::Div | Op::Shr | Op::Rem | Op::Or | Op::Xor, _)) => {
+                kernel.sign_extended(value).is_none()
+            }
+            _ => false,
+        }
     }
 
     fn is_left_to_host(&self, symbol: Symbol) -> bool {
@@ -90,19 +127,23 @@ impl Prover<'_> {
 
     fn eliminate(&mut self, search: &mut Search<'_>) -> Option<()> {
         let symbol = search.symbol;
-        let mut facts = self
-            .context
-            .facts
-            .iter()
-            .rev()
-            .filter(|it| it.claim.has(symbol))
-            .cloned()
-            .collect::<Vec<_>>();
-        for fact in facts.extract_if(.., |fact| fact.claim.leading() == Some(symbol)) {
-            self.by_fact(search, &fact)?;
-        }
-        for law in self.laws(symbol).iter() {
-            self.by_fact(search, law)?;
+        let mut facts: Vec<_> = self.context.facts_of.get(symbol).cloned().collect();
+        let mut own: Vec<_> =
+            facts.extract_if(.., |it| it.claim.leading() == Some(symbol)).collect();
+        own.extend(self.laws(symbol).iter().cloned());
+        own.retain(|fact| self.applies(search, fact));
+        own.sort_by_key(|fact| is_vast(&fact.claim));
+        while let Some(first) = own.first().cloned() {
+            if search.best.at_launch.is_some() && is_vast(&first.claim) {
+                break;
+            }
+            let device_part = first.claim.device_part();
+            let is_alike = |it: &mut Rc<Fact>| match self.may_ask_host {
+                true => it.claim.device_part() == device_part,
+                false => Rc::ptr_eq(it, &first),
+            };
+            let alike: Vec<_> = own.extract_if(.., is_alike).collect();
+            self.by_tightest(search, &alike)?;
         }
         self.by_unwrapping(search)?;
         self.by_cases(search)?;
@@ -115,6 +156,42 @@ impl Prover<'_> {
         self.by_range(search, range.wide())
     }
 
+    /// Uses facts that differ only in what the host knows as one, such as `x < n` and `x < grid size`.
+    fn by_tightest(&mut self, search: &mut Search<'_>, alike: &[Rc<Fact>]) -> Option<()> {
+        let (device_part, mut limit) = (alike[0].claim.device_part(), Bound::default());
+        let common = device_part.common_factor();
+        if alike.len() == 1 && (common == 1 || !self.may_ask_host) {
+            return self.by_fact(search, &alike[0]);
+        }
+        for fact in alike {
+            if limit.is_known() && is_vast(&fact.claim) {
+                break;
+            }
+            let own = self.upper(&(&device_part - &fact.claim), TIGHTEST);
+            fact.is_in_use.set(true);
+            let (own, proof) =
+                (Bound { at_launch: own.term(), ..own }, self.prove_all(&fact.needs));
+            fact.is_in_use.set(false);
+            let own = self.symbols.host.provided(own, proof);
+            limit = self.symbols.host.tighter(limit, own);
+        }
+        alike.iter().for_each(|fact| fact.is_in_use.set(true));
+        // Dividing rounds down: `4 * i < n` says more than that `4 * i` is at most `n - 1`.
+        let goes_on =
+            self.symbols.host.divided(limit, common).at_launch.map_or(Some(()), |limit| {
+                let claim = &device_part.normalised() - &self.host_symbol(limit);
+                self.by_fact(search, &Fact::new(claim, []))
+            });
+        alike.iter().for_each(|fact| fact.is_in_use.set(false));
+        goes_on
+    }
+
+    fn applies(&self, search: &Search<'_>, fact: &Fact) -> bool {
+        fact.claim.sign_of(search.symbol) == search.goal.sign_of(search.symbol)
+            && !fact.is_in_use.get()
+            && fact.guards.iter().all(|&guard| self.truth(guard) == Some(true))
+    }
+
     /// Takes a bound that holds if `needs` do. Like those that call it, it gives `None` to end the search.
     fn offer(&mut self, search: &mut Search<'_>, bound: Bound, needs: &[Polynomial]) -> Option<()> {
         let is_better = bound.constant.is_some_and(|new| !search.best.is_at_most(new));
@@ -124,13 +201,15 @@ impl Prover<'_> {
             let bound = self.symbols.host.provided(bound, proof);
             search.best = self.symbols.host.tighter(search.best, bound);
         }
-        (!search.best.is_at_most(search.enough)).then_some(())
+        // Which bound is best at launch cannot be known, so the host is given all that there is fuel for.
+        // But any will do to show that nothing wraps.
+        let will_do = search.best.at_launch.is_some()
+            && (self.effort.fuel < RESERVED_FUEL || is_vast(search.goal));
+        (!search.best.is_at_most(search.enough) && !will_do).then_some(())
     }
 
     fn by_fact(&mut self, search: &mut Search<'_>, fact: &Fact) -> Option<()> {
-        let bounds_it = fact.claim.sign_of(search.symbol) == search.goal.sign_of(search.symbol);
-        let applies = bounds_it && fact.guards.iter().all(|&guard| self.truth(guard) == Some(true));
-        if !applies || fact.is_in_use.get() {
+        if !self.applies(search, fact) {
             return Some(());
         }
         let (factor, rest) = fact.claim.split(search.symbol);
@@ -144,14 +223,12 @@ impl Prover<'_> {
             ratio.is_some() && !rest.is_known_to_host() && !self.is_quotient(search.symbol);
         // Dividing first rounds down, which is tighter unless other symbols would have cancelled.
         let divides = factor.as_constant().is_none_or(|factor| factor.abs() > 1) && !cancels;
-        if let Some((multiplier, scale)) = ratio {
+        let host_divides = divides && rest.is_known_to_host() && self.may_ask_host;
+        if let Some((multiplier, scale)) = ratio.filter(|_| !host_divides) {
             let smaller = &(search.goal * scale) - &(&multiplier * &fact.claim);
             let enough = search.enough.saturating_mul(scale).saturating_add(scale - 1);
             let enough = if search.enough == TIGHTEST { TIGHTEST } else { enough };
-            let bound = match divides && rest.is_known_to_host() {
-                true => self.without_host(|this| this.upper(&smaller, enough)),
-                false => self.upper(&smaller, enough),
-            };
+            let bound = self.upper(&smaller, enough);
             let bound = self.symbols.host.divided(bound, scale);
             goes_on = self.offer(search, bound, &[&fact.needs[..], &[-&multiplier]].concat());
         }
@@ -200,6 +277,9 @@ impl Prover<'_> {
 
     /// Something that the host computes, and of which nothing else is known.
     pub fn host_symbol(&mut self, Term(step, constant): Term) -> Polynomial {
+        if step == 0 {
+            return i128::from(constant).into();
+        }
         let symbol = *self.host_symbols.entry(step).or_insert_with(|| {
             self.symbols.fresh(Meaning::Other, Range::full(Type::I64).wide(), Some(Term(step, 0)))
         });
@@ -213,8 +293,25 @@ impl Prover<'_> {
             false => (at_most(&lo.into(), 0, &own), lo),
         };
         let fact = Fact::new(claim, []);
-        if end.abs() < VAST {
+        let is_meant = match self.symbols.info(search.symbol).meaning {
+            Meaning::Value(value) => {
+                matches!(self.symbols.kernel.op(value), Some((Op::And | Op::RemUnsigned, _)))
+                    && hi < 1 << 16
+            }
+            Meaning::Other => hi <= Range::MAX_GROUP_SIDE.into() || end == 0,
+            _ => false,
+        };
+        let limit = if is_meant || self.has_example() && search.best.at_launch.is_none() {
+            VAST
+        } else {
+            NARROW
+        };
+        if end.abs() < limit {
             return self.by_fact(search, &fact);
+        }
+        // This could give only a useless bound at launch, which would end the search for a better one.
+        if search.best.at_launch.is_some() {
+            return Some(());
         }
         self.without_host(|this| this.by_fact(search, &fact))
     }
@@ -284,14 +381,12 @@ impl Prover<'_> {
     /// wrapped symbol that something is assumed of. That is how a test of `v + 1` bounds `2 * v + 5`.
     pub fn congruent(&self, polynomial: &Polynomial, ty: Type) -> Vec<Polynomial> {
         let mut forms = vec![polynomial.clone()];
-        let facts = self.context.facts.iter().rev();
-        for symbol in
-            facts.flat_map(|fact| fact.claim.symbols()).filter(|it| !self.is_left_to_host(*it))
-        {
+        let wrapped = |(monomial, c)| self.context.wrapped.get(monomial).map(move |&it| (it, c));
+        for (symbol, coefficient) in polynomial.terms().flat_map(wrapped) {
             if let Meaning::Wrapped(inner, inner_type, _) = &self.symbols.info(symbol).meaning
+                && !self.is_left_to_host(symbol)
                 && inner_type.bits() >= ty.bits()
-                && let Some((leading, unit)) = inner.terms().next()
-                && let Some((_, coefficient)) = polynomial.terms().find(|term| term.0 == leading)
+                && let unit = inner.leading_coefficient()
                 && coefficient % unit == 0
             {
                 let change = &(&Polynomial::from(symbol) - inner) * (coefficient / unit);

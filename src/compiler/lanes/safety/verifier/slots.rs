@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::Prover;
 use super::host::Bound;
 use super::polynomial::Polynomial;
-use super::search::TIGHTEST;
+use super::search::{TIGHTEST, VAST};
 use super::symbols::Fact;
 use crate::compiler::lanes::{Access, Kernel, Op, Range, RegionId, Space, Value};
 
@@ -92,6 +92,11 @@ impl Prover<'_> {
             };
             let read = self.symbols.read(stored);
             for (known, goal) in contents.bounds.iter_mut().zip([read.clone(), -&read]) {
+                // Most arrays hold data, which the first store shows to have no useful bound.
+                if known.at_launch.is_none() && !known.is_at_most(VAST) {
+                    *known = Bound::default();
+                    continue;
+                }
                 self.refuel();
                 let bound = self.assuming(&[(access.mask, true), (mask, true)], |this| {
                     this.upper(&goal, TIGHTEST)
@@ -124,7 +129,7 @@ impl Prover<'_> {
             self.slots.relied_on.push(region);
         }
         if let Some(symbol) = own.leading() {
-            self.symbols.info_mut(symbol).laws = Some(laws.into());
+            self.symbols.info_mut(symbol).set_laws(laws);
         }
     }
 }

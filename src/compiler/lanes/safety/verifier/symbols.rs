@@ -10,7 +10,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::host::Host;
-use super::polynomial::{Polynomial, Symbol};
+use super::polynomial::{Polynomial, Symbol, product};
 use crate::binary::precondition::{Operator, Step, Term};
 use crate::compiler::lanes::{Compare, Kernel, Op, Range, Type, Value};
 
@@ -61,7 +61,13 @@ pub struct Info {
     /// How the host computes it.
     pub term: Option<Term>,
     /// Facts that hold wherever the symbol is defined. Those of an operation are found on first use.
-    pub laws: Option<Rc<[Fact]>>,
+    pub laws: Option<Rc<[Rc<Fact>]>>,
+}
+
+impl Info {
+    pub fn set_laws(&mut self, laws: Vec<Fact>) -> Rc<[Rc<Fact>]> {
+        self.laws.insert(laws.into_iter().map(Rc::new).collect()).clone()
+    }
 }
 
 pub struct Symbols<'k> {
@@ -286,8 +292,8 @@ impl<'k> Symbols<'k> {
         let mut terms = polynomial.terms().map(|(monomial, coefficient)| {
             monomial.symbols().try_fold((coefficient, coefficient), |(lo, hi), symbol| {
                 let info = self.info(symbol);
-                let [a, b] = [lo.checked_mul(info.lo)?, lo.checked_mul(info.hi)?];
-                let [c, d] = [hi.checked_mul(info.lo)?, hi.checked_mul(info.hi)?];
+                let [a, b] = [product(lo, info.lo)?, product(lo, info.hi)?];
+                let [c, d] = [product(hi, info.lo)?, product(hi, info.hi)?];
                 Some((a.min(b).min(c).min(d), a.max(b).max(c).max(d)))
             })
         });

@@ -79,7 +79,10 @@ impl<'a> Importer<'a, '_> {
                 wide.flatten().or_else(|| named(name)).or_else(|| named(&without_width(name)?))
             })
         };
-        builtins.function(symbol).map(Callee::Whole).or_else(|| each().map(Callee::Each))
+        // Overloads are mangled and clang's own calls are to reserved names. A plain name is one of
+        // our helpers, which must not stand in for a function that the source forgot to define.
+        let whole = builtins.function(symbol).filter(|_| symbol.starts_with('_'));
+        whole.map(Callee::Whole).or_else(|| each().map(Callee::Each))
     }
 
     fn in_libclc(&self, symbol: &str) -> Result<Callee<'a>> {

@@ -8,7 +8,11 @@ use crate::support::{DEVICES, Launch, VARIANTS};
 /// `in` holding 0, 1, 2 and 3, `n` 4, and `out` four nines.
 type Case = (&'static str, Result<[u32; 4], FaultKind>);
 
-const DEFINED: [Case; 17] = [
+const DEFINED: [Case; 18] = [
+    (
+        "struct E {}; struct { struct E e[4096][4096][4096]; int x; } a, b; a.x = i; b = a; out[i] = b.x;",
+        Ok([0, 1, 2, 3]),
+    ),
     ("out[i] = 7 / in[i];", Ok([7, 7, 3, 2])),
     ("out[i] = 7 % in[i];", Ok([0, 0, 1, 1])),
     ("out[i] = (INT_MIN + in[0]) / (in[0] - 1);", Ok([1 << 31; 4])),

@@ -22,6 +22,12 @@ fn what_cannot_be_checked_is_named_with_its_line() {
         ("", "int t[1 << 28]; t[*out] = 1;", "private memory has 65536"),
         ("", "local int t[1 << 28]; t[*out] = 1;", "local memory has"),
         ("int missing(int);", "*out = missing(1);", "`missing` is not defined"),
+        // One of the builtins' own helpers has this name and type.
+        (
+            "int linear_id(int, int, int);",
+            "*out = linear_id(1, 2, 3);",
+            "`linear_id` is not defined",
+        ),
         (
             "int __attribute__((overloadable)) lane_local_id(int);",
             "*out = lane_local_id(9);",
@@ -74,4 +80,13 @@ fn sources_that_would_grow_without_bound_are_refused() {
 fn arrays_that_are_too_large_together_are_refused() {
     let source = "kernel void run(global int *x) { int a[10000], b[10000]; a[x[0]] = b[x[1]] = 1; *x = a[x[2]] + b[x[3]]; }";
     assert!(message(source, Target::Nvidia).contains("private arrays take 80000 bytes"));
+}
+
+#[test]
+fn a_local_array_that_is_too_large_refuses_only_its_own_kernel() {
+    let source = "kernel void run(global int *x) { local int t[1 << 20]; t[*x] = 1; *x = t[x[1]]; }
+        kernel void other(global int *x) { local int t[4]; *x = !to_local(*x ? (int *)t : (int *)x); }";
+    let compilation = Compilation::new(source, Target::Gen9).unwrap();
+    assert!(!compilation.code("other").unwrap().is_empty());
+    assert!(message(source, Target::Gen9).contains("`t` takes 4194304 bytes"));
 }

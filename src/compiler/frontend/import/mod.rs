@@ -223,6 +223,8 @@ impl<'a> Importer<'a, '_> {
         let Some(count) = ty.member_count() else {
             return Ok(if ty.kind() == Kind::Void { Vec::new() } else { vec![(0, ty)] });
         };
+        // Arrays of empty structs can have any number of members, and hold nothing.
+        let count = if self.layout.size(ty) == 0 { 0 } else { count };
         let mut scalars = Vec::new();
         for (index, member) in (0..count).filter_map(|index| Some((index, ty.member(index)?))) {
             let start = self.layout.offset(ty, index);

@@ -21,8 +21,8 @@ impl Importer<'_, '_> {
             }
             "element" => new.word(self.element.0),
             "elements" => new.word(self.element.1),
-            "is_local" => self.is_in(Space::Local, arguments[0])?,
-            "is_private" => self.is_in(Space::Private, arguments[0])?,
+            "is_local" => self.is_in(Space::Local, arguments[0]),
+            "is_private" => self.is_in(Space::Private, arguments[0]),
             "sub_group_size" => new.word(self.sub_group_size),
             _ if let Some(kind) =
                 name.strip_prefix("sub_group_").and_then(|name| names::sub_group(name, '_')) =>
@@ -81,16 +81,16 @@ impl Importer<'_, '_> {
     }
 
     /// Whether the region with this number is in `space`.
-    fn is_in(&mut self, space: Space, number: Value) -> Result<Value> {
+    fn is_in(&mut self, space: Space, number: Value) -> Value {
         if self.new.kernel.constant(number).is_none() {
             // In a loop, the pointer may be to an array that has not been met yet.
-            self.declare_local_arrays()?;
+            self.declare_local_arrays();
         }
         let regions = self.new.kernel.regions.iter().zip(0..);
         let ids: Vec<i64> = regions.filter(|it| it.0.space == space).map(|it| it.1).collect();
-        Ok(ids.into_iter().fold(Value::FALSE, |any, id| {
+        ids.into_iter().fold(Value::FALSE, |any, id| {
             let is_this = self.new.cmp_int(Compare::Eq, number, id);
             self.new.or(any, is_this)
-        }))
+        })
     }
 }

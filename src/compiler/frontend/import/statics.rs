@@ -87,11 +87,12 @@ impl<'a> Importer<'a, '_> {
         self.check_block("the program's variables")
     }
 
-    /// Gives each `local` array of the program its region now.
-    pub(super) fn declare_local_arrays(&mut self) -> Result<()> {
+    /// Gives each `local` array of the program its region now. One that is too large may be another
+    /// kernel's, so it is refused only where it is used.
+    pub(super) fn declare_local_arrays(&mut self) {
         let mut arrays = self.modules.user.variables();
         arrays.retain(|variable| variable.ty().kind() == Kind::Pointer(space::LOCAL));
-        arrays.into_iter().try_for_each(|array| self.global(array).map(drop))
+        arrays.into_iter().for_each(|array| _ = self.global(array));
     }
 
     /// The region of a `local` array, a constant table or a program-scope variable.

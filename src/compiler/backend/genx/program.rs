@@ -1,20 +1,22 @@
 //! The machine IR: a flat list of instructions on virtual registers, with structured markers.
 //!
-//! Only a test of words covers more than 16 lanes, so SIMD32 is two interleaved halves with
-//! registers of their own. Flags are physical from the start.
+//! Only a comparison of 16-bit values covers more than 16 lanes, so SIMD32 is two interleaved
+//! halves with registers of their own. Flags are physical from the start.
 
-use crate::binary::genx::isa::{File, Generation, Inst, Opcode, Pseudo, Reg, Ty, VReg};
+use smallvec::SmallVec;
 
-/// How a virtual register is written.
+use crate::binary::genx::isa::*;
+
+/// What a virtual register is for, which says how it is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Within one basic block; its life starts at the first write.
+    /// It is written within one basic block, and its life starts at the first write.
     Temporary,
     /// A temporary that gathers a message's data. Copies write each part of it, once.
     Payload,
-    /// A loop parameter, or a result of an `if` or a loop: whole, in several places.
+    /// A loop parameter, or a result of an `if` or a loop. Several places each write all of it.
     Variable,
-    /// Never: it arrives with the thread, at this byte of the register file.
+    /// It arrives with the thread, at this byte of the register file, and is never written.
     Pinned(u16),
     /// A temporary that stands in for a spilled register.
     Reload,
@@ -47,6 +49,10 @@ impl Program {
 
     pub fn info(&self, vreg: VReg) -> VRegInfo {
         self.vregs[vreg.index()]
+    }
+
+    pub fn is_pinned(&self, vreg: VReg) -> bool {
+        matches!(self.info(vreg).role, Role::Pinned(_))
     }
 
     pub fn add_vreg(&mut self, info: VRegInfo) -> VReg {
@@ -86,18 +92,13 @@ impl Program {
 
     /// Removes the instructions on which no effect of the program depends.
     pub fn remove_dead_code(&mut self) {
-        const NONE: usize = usize::MAX;
-        // The writers of each register, as linked lists: an instruction has two links.
-        let mut last_write = vec![NONE; self.vregs.len()];
-        let mut earlier_write = vec![NONE; 2 * self.insts.len()];
+        let mut writers = vec![SmallVec::<[usize; 2]>::new(); self.vregs.len()];
         let mut pending = Vec::new();
         let mut live = vec![false; self.insts.len()];
         for (index, inst) in self.insts.iter().enumerate() {
             let flag = inst.flag.contents.filter(|_| inst.writes_flag());
-            for (link, vreg) in (2 * index..).zip([inst.dst.vreg(), flag]) {
-                if let Some(vreg) = vreg {
-                    earlier_write[link] = std::mem::replace(&mut last_write[vreg.index()], link);
-                }
+            for vreg in inst.dst.vreg().into_iter().chain(flag) {
+                writers[vreg.index()].push(index);
             }
             if has_effect(inst) {
                 live[index] = true;
@@ -110,13 +111,9 @@ impl Program {
             // A fence is awaited by overwriting its reply.
             let reply = inst.message().and(inst.dst.vreg());
             for vreg in inst.source_regs().filter_map(Reg::vreg).chain(flag).chain(reply) {
-                let mut link = std::mem::replace(&mut last_write[vreg.index()], NONE);
-                while link != NONE {
-                    if !std::mem::replace(&mut live[link / 2], true) {
-                        pending.push(link / 2);
-                    }
-                    link = earlier_write[link];
-                }
+                let writers = std::mem::take(&mut writers[vreg.index()]).into_iter();
+                pending
+                    .extend(writers.filter(|&writer| !std::mem::replace(&mut live[writer], true)));
             }
         }
         let mut live = live.into_iter();
@@ -124,9 +121,14 @@ impl Program {
     }
 }
 
-/// How much more often code inside `depth` loops is taken to run.
-pub fn loop_weight(depth: u32) -> u64 {
-    8u64.pow(depth.min(6))
+/// The send of a block or scratch `message`, which moves whole registers to or from `data`.
+pub fn send_registers(message: Message, header: Reg, data: Reg) -> Inst {
+    let lanes = if message.result_regs().max(message.data_regs()) > 1 { 16 } else { 8 };
+    let send = Opcode::Send(message);
+    match message.is_load() {
+        true => Inst::unmasked(send, lanes, data, &[header.into()]),
+        false => Inst::unmasked(send, lanes, Reg::NULL, &[header.into(), data.into()]),
+    }
 }
 
 fn has_effect(inst: &Inst) -> bool {

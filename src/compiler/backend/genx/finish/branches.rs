@@ -10,7 +10,7 @@ struct Open {
     /// The `else` arm, or the top of the loop.
     inner: i32,
     end: i32,
-    /// Whether the code around it may idle.
+    /// Whether a thread may run the code around it with no lanes on.
     outer_may_idle: bool,
 }
 
@@ -31,25 +31,21 @@ fn inverted(marker: Inst) -> Inst {
     Inst { predicate: marker.predicate.map(|predicate| !predicate), ..marker }
 }
 
-pub fn lower(insts: &[Inst], generation: Generation, width: u32) -> Vec<Inst> {
-    let insts: Vec<Inst> = insts
-        .iter()
-        .copied()
-        .filter(|inst| inst.opcode != Opcode::Pseudo(Pseudo::Declare))
-        .collect();
+pub fn lower(mut insts: Vec<Inst>, generation: Generation, width: u32) -> Vec<Inst> {
+    insts.retain(|inst| inst.opcode != Opcode::Pseudo(Pseudo::Declare));
     let out = Vec::with_capacity(insts.len());
     let mut lowering =
         Lowering { generation, width, out, open: Vec::new(), labels: 0, may_idle: false };
     let mut rest = &insts[..];
     while !rest.is_empty() {
-        rest = &rest[lowering.step(rest)..];
+        rest = &rest[lowering.lower_start(rest)..];
     }
     lowering.out
 }
 
 impl Lowering {
     /// Lowers the start of `rest`, and says how many instructions that took.
-    fn step(&mut self, rest: &[Inst]) -> usize {
+    fn lower_start(&mut self, rest: &[Inst]) -> usize {
         let inst = rest[0];
         match (inst.opcode, self.open.last().copied()) {
             (Opcode::Pseudo(Pseudo::If(flow)), _) => return self.begin_if(flow, rest),

@@ -12,7 +12,7 @@ use crate::binary::genx::isa::{Generation, Inst, resolve_labels};
 pub fn finish(program: Program) -> Vec<Inst> {
     let Program { generation, width, mut insts, .. } = program;
     schedule::schedule(&mut insts);
-    let insts = branches::lower(&insts, generation, width);
+    let insts = branches::lower(insts, generation, width);
     let insts = split::split(insts);
     let mut insts = errata::work_around(insts, generation);
     if generation == Generation::Gen12 {

@@ -1,13 +1,13 @@
 //! Conversions between floats and 64-bit integers, from those of dwords.
 
-use super::wide;
+use super::int64;
 use crate::compiler::lanes::{Builder, Compare, Op, Type, Value};
 
 const DWORD_RANGE: f64 = (1u64 << 32) as f64;
 const F32_FRACTION_BITS: i64 = 23;
 const F32_BIAS: u32 = 127;
 
-pub fn to_wide(b: &mut Builder, x: Value, is_signed: bool) -> Value {
+pub fn to_int64(b: &mut Builder, x: Value, is_signed: bool) -> Value {
     if !is_signed {
         return to_unsigned(b, x);
     }
@@ -32,12 +32,12 @@ fn to_unsigned(b: &mut Builder, x: Value) -> Value {
     let (low, all) = (b.convert_unsigned(rest, Type::I32), b.word(u32::MAX));
     let saturates = b.cmp(Compare::Le, limit, x);
     let low = b.select(saturates, all, low);
-    wide::join(b, [low, high])
+    int64::join(b, [low, high])
 }
 
-pub fn from_wide(b: &mut Builder, x: Value, ty: Type, is_signed: bool) -> Value {
+pub fn from_int64(b: &mut Builder, x: Value, ty: Type, is_signed: bool) -> Value {
     if ty == Type::F64 {
-        let [low, high] = wide::halves(b, x);
+        let [low, high] = int64::halves(b, x);
         let high = if is_signed { b.convert(high, ty) } else { b.convert_unsigned(high, ty) };
         let operands = [high, b.float(ty, DWORD_RANGE), b.convert_unsigned(low, ty)];
         return b.op(Op::Fma, ty, &operands);
@@ -54,10 +54,10 @@ pub fn from_wide(b: &mut Builder, x: Value, ty: Type, is_signed: bool) -> Value 
 
 /// Converts the top 32 bits, with the lowest of them set if any below is, so that it rounds once.
 fn float_from_unsigned(b: &mut Builder, x: Value) -> Value {
-    let high = wide::halves(b, x)[1];
+    let high = int64::halves(b, x)[1];
     let zeros = b.unary(Op::LeadingZeros, high);
-    let normal = wide::shift(b, Op::Shl, x, zeros);
-    let [rest, top] = wide::halves(b, normal);
+    let normal = int64::shift(b, Op::Shl, x, zeros);
+    let [rest, top] = int64::halves(b, normal);
     let sticky = b.binary_int(Op::MinUnsigned, rest, 1);
     let top = b.or(top, sticky);
     let unscaled = b.convert_unsigned(top, Type::F32);

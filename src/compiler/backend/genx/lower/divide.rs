@@ -1,6 +1,6 @@
 //! Integer division, from the hardware's 32-bit one, and Gen12's float division.
 
-use super::wide;
+use super::int64;
 use crate::compiler::lanes::{Builder, Compare, LoopNotes, Op, Type, Value};
 
 /// Any of the four integer divisions and remainders.
@@ -31,7 +31,7 @@ pub fn integers(b: &mut Builder, op: Op, x: Value, y: Value) -> Value {
             let product = b.binary(Op::Mul, quotient, divisor);
             if wants_quotient { quotient } else { b.binary(Op::Sub, dividend, product) }
         }
-        None if b.ty(x) == Type::I64 => wide_unsigned(b, unsigned_op, dividend, divisor),
+        None if b.ty(x) == Type::I64 => int64_unsigned(b, unsigned_op, dividend, divisor),
         _ => b.binary(unsigned_op, dividend, divisor),
     };
     if !is_signed {
@@ -67,7 +67,7 @@ fn by_constant(b: &mut Builder, x: Value, divisor: u64, is_half_range: bool) -> 
     };
     let inverse = b.constant(ty, inverse as u64);
     let mut high = match ty {
-        Type::I64 => wide::multiply_high(b, x, inverse, false),
+        Type::I64 => int64::multiply_high(b, x, inverse, false),
         _ => b.binary(Op::MulHighUnsigned, x, inverse),
     };
     if !is_half_range {
@@ -79,12 +79,12 @@ fn by_constant(b: &mut Builder, x: Value, divisor: u64, is_half_range: bool) -> 
 }
 
 /// By the hardware where both operands fit a dword, as sizes and ids do.
-fn wide_unsigned(b: &mut Builder, op: Op, x: Value, y: Value) -> Value {
-    let ([x_low, x_high], [y_low, y_high]) = (wide::halves(b, x), wide::halves(b, y));
+fn int64_unsigned(b: &mut Builder, op: Op, x: Value, y: Value) -> Value {
+    let ([x_low, x_high], [y_low, y_high]) = (int64::halves(b, x), int64::halves(b, y));
     let high = b.or(x_high, y_high);
-    let is_wide = b.cmp_int(Compare::Ne, high, 0);
-    b.branch(is_wide, true, |b, is_wide| {
-        let result = if is_wide {
+    let is_large = b.cmp_int(Compare::Ne, high, 0);
+    b.branch(is_large, true, |b, is_large| {
+        let result = if is_large {
             bit_by_bit(b, op, x, y)
         } else {
             let divisor = b.binary_int(Op::MaxUnsigned, y_low, 1);
@@ -99,7 +99,7 @@ fn wide_unsigned(b: &mut Builder, op: Op, x: Value, y: Value) -> Value {
 fn bit_by_bit(b: &mut Builder, op: Op, x: Value, y: Value) -> Value {
     let initial = [x, b.int(Type::I64, 0), b.word(0)];
     let params = b.open_loop(&initial, &[]);
-    let (bits, remainder, step) = (params[0], params[1], params[2]);
+    let (bits, remainder, done) = (params[0], params[1], params[2]);
     let (doubled, top) =
         (b.binary_int(Op::Shl, remainder, 1), b.binary_int(Op::ShrUnsigned, bits, 63));
     let partial = b.or(doubled, top);
@@ -109,7 +109,7 @@ fn bit_by_bit(b: &mut Builder, op: Op, x: Value, y: Value) -> Value {
     let next = [
         b.select(fits, marked, shifted),
         b.select(fits, reduced, partial),
-        b.binary_int(Op::Add, step, 1),
+        b.binary_int(Op::Add, done, 1),
     ];
     let is_done = b.cmp_int(Compare::Eq, next[2], 64);
     b.break_if(is_done, &[next[usize::from(op == Op::RemUnsigned)]]);

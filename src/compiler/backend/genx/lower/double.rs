@@ -1,6 +1,6 @@
 //! Correctly rounded division, roots and rounding of doubles, from fused multiply-adds.
 
-use super::wide;
+use super::int64;
 use crate::compiler::lanes::{Builder, Compare, Op, Type, Value};
 
 const FRACTION_BITS: i64 = 52;
@@ -135,9 +135,9 @@ fn round_extended(b: &mut Builder, extended: Value, exponent: Value) -> Value {
     let field = b.binary_int(Op::Min, field, INFINITE_EXPONENT - 1);
     let field = exponent_field(b, field);
 
-    let (kept, width) = (wide::shift(b, Op::ShrUnsigned, extended, dropped), b.word(64));
+    let (kept, width) = (int64::shift(b, Op::ShrUnsigned, extended, dropped), b.word(64));
     let remaining = b.binary(Op::Sub, width, dropped);
-    let lost = wide::shift(b, Op::Shl, extended, remaining);
+    let lost = int64::shift(b, Op::Shl, extended, remaining);
     let odd = b.binary_int(Op::And, kept, 1);
     let (lost, half) = (b.or(lost, odd), b.int(Type::I64, i64::MIN));
     let down = b.binary(Op::Add, field, kept);
@@ -203,14 +203,14 @@ pub fn to_integer(b: &mut Builder, op: Op, x: Value) -> Value {
     let has_fraction = b.cmp(Compare::Lt, size, limit);
     let nearest_size = b.select(has_fraction, lowered, size);
     let nearest = with_sign(b, nearest_size, x);
-    let (is_wrong, step, start) = match op {
+    let (is_wrong, towards, start) = match op {
         Op::Floor => (b.cmp(Compare::Lt, x, nearest), Op::Sub, nearest),
         Op::Ceil => (b.cmp(Compare::Lt, nearest, x), Op::Add, nearest),
         Op::Trunc => (b.cmp(Compare::Lt, size, nearest_size), Op::Sub, nearest_size),
         _ => return nearest,
     };
-    let stepped = b.binary(step, start, one);
-    let result = b.select(is_wrong, stepped, start);
+    let neighbour = b.binary(towards, start, one);
+    let result = b.select(is_wrong, neighbour, start);
     let result = b.unary(Op::Abs, result);
     with_sign(b, result, x)
 }

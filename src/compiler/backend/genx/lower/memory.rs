@@ -1,12 +1,12 @@
 //! Reshapes accesses into those that messages can do: dwords, a single byte or word, or a block.
 
-use super::wide;
+use super::int64;
 use crate::binary::Target;
 use crate::binary::genx::isa::Message;
 use crate::compiler::lanes::opt::{Joining, join_accesses};
 use crate::compiler::lanes::{
-    Access, AccessKind, Builder, Combine, Compare, Delta, Kernel, Location, LoopNotes, Op, Pass,
-    Region, RegionId, Rewriter, Scope, Space, Stmt, Type, Uniformity, Value, Values, steps,
+    Access, AccessKind, Builder, Combine, Compare, Delta, Kernel, Location, LoopNotes, Op, Region,
+    RegionId, Rewriter, Scope, Space, Stmt, Type, Uniformity, Value, Values, steps,
 };
 
 /// The most dwords for each lane in a message that is not a block.
@@ -20,7 +20,7 @@ steps! {
     SHAPE_MESSAGES = |kernel, _| {
         let mut cx = Rewriter::new(&kernel);
         let lock = create_lock(&mut cx);
-        cx.run(&mut Shape { lock })
+        cx.run(&mut |cx: &mut Rewriter<'_>, stmt: &Stmt| reshape(cx, stmt, lock))
     };
     JOIN_BLOCKS = |kernel, job| join_blocks(kernel, job.target);
 }
@@ -50,20 +50,6 @@ fn join_blocks(kernel: Kernel, target: Target) -> Kernel {
     join_accesses(kernel, &Joining { window: BLOCK_WINDOW, hoists_loads: true, extends: &extends })
 }
 
-struct Shape {
-    /// Guards 64-bit atomics on local memory.
-    lock: Option<RegionId>,
-}
-
-impl Pass for Shape {
-    fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
-        match stmt {
-            Stmt::Access(access) => lower(cx, access, self.lock),
-            _ => cx.copy(self, stmt),
-        }
-    }
-}
-
 /// Local memory has no 64-bit atomics. Sums whose old value nobody reads can do without.
 fn needs_lock(kernel: &Kernel, access: &Access) -> bool {
     let is_local = kernel.region(access.region).space == Space::Local;
@@ -83,19 +69,20 @@ fn create_lock(cx: &mut Rewriter<'_>) -> Option<RegionId> {
     Some(lock)
 }
 
-fn lower(cx: &mut Rewriter<'_>, old: &Access, lock: Option<RegionId>) {
+/// `lock` guards 64-bit atomics on local memory.
+fn reshape(cx: &mut Rewriter<'_>, stmt: &Stmt, lock: Option<RegionId>) -> Option<Values> {
+    let Stmt::Access(old) = stmt else { return None };
     let access = cx.translate(old);
     let (ty, b) = (cx.old.result_type(&old.results), &mut cx.new);
-    let results = match (old.is_atomic(), old.width) {
-        (true, 8) => wide_atomic(b, access, ty, lock),
-        (true, _) => return cx.emit(access),
+    Some(match (old.is_atomic(), old.width) {
+        (true, 8) => int64_atomic(b, access, ty, lock),
+        (true, _) => return None,
         (false, 4..) => in_dwords(b, &access, ty),
         (false, _) => narrow_elements(b, &access),
-    };
-    cx.set_all(&old.results, &results);
+    })
 }
 
-fn wide_atomic(b: &mut Builder, mut access: Access, ty: Type, lock: Option<RegionId>) -> Values {
+fn int64_atomic(b: &mut Builder, mut access: Access, ty: Type, lock: Option<RegionId>) -> Values {
     access.data = access.data.iter().map(|&value| b.bitcast(value, Type::I64)).collect();
     let count = access.results.len();
     let old = match (b.kernel.region(access.region).space, lock) {
@@ -116,7 +103,7 @@ fn add_in_halves(b: &mut Builder, access: &Access) -> Values {
             results,
         )
     };
-    let [low, high] = wide::halves(b, access.data[0]);
+    let [low, high] = int64::halves(b, access.data[0]);
     let before = add(b, 0, low, 1)[0];
     let after = b.binary(Op::Add, before, low);
     let (carries, raised) = (b.cmp(Compare::Below, after, before), b.binary_int(Op::Add, high, 1));
@@ -150,12 +137,12 @@ fn in_dwords(b: &mut Builder, access: &Access, ty: Type) -> Values {
     }
     let halves = |&value: &Value| {
         let bits = b.bitcast(value, Type::I64);
-        wide::halves(b, bits)
+        int64::halves(b, bits)
     };
     let data: Vec<Value> = access.data.iter().flat_map(halves).collect();
     let dwords = in_units(b, access, 4, &data);
     let element = |&halves: &[Value; 2]| {
-        let bits = wide::join(b, halves);
+        let bits = int64::join(b, halves);
         b.bitcast(bits, ty)
     };
     dwords.as_chunks().0.iter().map(element).collect()

@@ -19,10 +19,7 @@ fn whole_copy(program: &Program, inst: &Inst) -> Option<(VReg, VReg)> {
 
 fn overlap(first: &LiveRange, second: &LiveRange) -> bool {
     let (short, long) = if first.len() < second.len() { (first, second) } else { (second, first) };
-    short.iter().any(|run| {
-        let after = long.partition_point(|other| other.end <= run.start);
-        long.get(after).is_some_and(|other| other.start < run.end)
-    })
+    short.iter().any(|run| long.overlaps(run))
 }
 
 /// The representative of a set of merged registers.
@@ -36,12 +33,11 @@ fn root(parents: &mut [usize], mut index: usize) -> usize {
 
 /// Gives a variable and what is copied into it one register, where their lives do not overlap.
 pub fn merge_variables(program: &mut Program) {
-    let role = |vreg| program.info(vreg).role;
     let mut copies: Vec<_> = program
         .with_loop_depth()
         .filter_map(|(inst, depth)| Some((whole_copy(program, inst)?, depth)))
         .filter(|&((to, from), _)| {
-            role(to) == Role::Variable && !matches!(role(from), Role::Pinned(_))
+            program.info(to).role == Role::Variable && !program.is_pinned(from)
         })
         .collect();
     if copies.is_empty() {
@@ -61,7 +57,6 @@ pub fn merge_variables(program: &mut Program) {
         if to != from && !overlap(&ranges[to], &ranges[from]) {
             let merged = std::mem::take(&mut ranges[from]);
             ranges[to].extend(merged);
-            liveness::normalise(&mut ranges[to]);
             parents[from] = to;
         }
     }

@@ -1,9 +1,13 @@
-//! The stretch of the program over which each virtual register needs its space.
+//! The part of the program over which each virtual register needs its space.
 
 use std::ops::Range;
 
 use crate::binary::genx::isa::{Inst, Opcode, Pseudo, REG_BYTES, Reg, VReg};
-use crate::compiler::backend::genx::program::{Program, Role, loop_weight};
+use crate::compiler::backend::genx::program::Program;
+
+/// Each loop is taken to run this often, down to this depth of nesting.
+const TRIPS_PER_LOOP: u64 = 8;
+const MAX_WEIGHED_DEPTH: u32 = 6;
 
 #[derive(Clone, Debug)]
 pub struct Interval {
@@ -13,9 +17,6 @@ pub struct Interval {
     /// How often the register is mentioned as the program runs, roughly.
     pub weight: u64,
 }
-
-/// The intervals of the registers that are mentioned, by their starts.
-pub struct Intervals(pub Vec<Interval>);
 
 /// Whether the destination may take the space of `source`. An instruction on two registers runs as
 /// two passes, so the first must not overwrite what the second reads; pairs are aligned, and so
@@ -75,37 +76,33 @@ impl Loops {
     }
 }
 
-impl Intervals {
-    pub fn of(program: &Program) -> Self {
-        let mut all: Vec<Interval> = Vec::new();
-        let mut positions = vec![usize::MAX; program.vregs.len()];
-        for (index, (inst, depth)) in program.with_loop_depth().enumerate() {
-            let reads = inst.source_regs().map(|reg| (reg, !may_overwrite(inst, reg)));
-            for (reg, is_late) in reads.chain([(inst.dst, true)]) {
-                let Some(vreg) = reg.vreg() else { continue };
-                let point = 2 * index + usize::from(is_late);
-                if positions[vreg.index()] == usize::MAX {
-                    positions[vreg.index()] = all.len();
-                    let is_pinned = matches!(program.info(vreg).role, Role::Pinned(_));
-                    let start = if is_pinned { 0 } else { point };
-                    all.push(Interval { vreg, points: start..point, weight: 0 });
-                }
-                let interval = &mut all[positions[vreg.index()]];
-                interval.points.end = interval.points.end.max(point + 1);
-                interval.weight += loop_weight(depth);
+/// The intervals of the registers that are mentioned, by their starts.
+pub fn find(program: &Program) -> Vec<Interval> {
+    let mut all: Vec<Interval> = Vec::new();
+    let mut positions = vec![usize::MAX; program.vregs.len()];
+    for (index, (inst, depth)) in program.with_loop_depth().enumerate() {
+        let reads = inst.source_regs().map(|reg| (reg, !may_overwrite(inst, reg)));
+        for (reg, is_late) in reads.chain([(inst.dst, true)]) {
+            let Some(vreg) = reg.vreg() else { continue };
+            let point = 2 * index + usize::from(is_late);
+            if positions[vreg.index()] == usize::MAX {
+                positions[vreg.index()] = all.len();
+                let start = if program.is_pinned(vreg) { 0 } else { point };
+                all.push(Interval { vreg, points: start..point, weight: 0 });
             }
+            let interval = &mut all[positions[vreg.index()]];
+            interval.points.end = interval.points.end.max(point + 1);
+            interval.weight += TRIPS_PER_LOOP.pow(depth.min(MAX_WEIGHED_DEPTH));
         }
-        let loops = Loops::of(program);
-        for interval in &mut all {
-            let stretched = loops.stretch(&interval.points);
-            // A thread may begin with a loop, and what it arrives with comes from outside that.
-            let is_pinned = matches!(program.info(interval.vreg).role, Role::Pinned(_));
-            let outermost =
-                loops.between(interval.points.end - 1, usize::MAX).filter(|_| is_pinned);
-            interval.points = stretched.start..outermost.map_or(stretched.end, |outer| outer.end);
-        }
-        let is_free = |vreg| !matches!(program.info(vreg).role, Role::Pinned(_));
-        all.sort_by_key(|interval| (interval.points.start, is_free(interval.vreg)));
-        Self(all)
     }
+    let loops = Loops::of(program);
+    for interval in &mut all {
+        let stretched = loops.stretch(&interval.points);
+        // A thread may begin with a loop, and what it arrives with comes from outside that.
+        let is_pinned = program.is_pinned(interval.vreg);
+        let outermost = loops.between(interval.points.end - 1, usize::MAX).filter(|_| is_pinned);
+        interval.points = stretched.start..outermost.map_or(stretched.end, |outer| outer.end);
+    }
+    all.sort_by_key(|interval| (interval.points.start, !program.is_pinned(interval.vreg)));
+    all
 }

@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 
+use rangemap::RangeSet;
 use smallvec::SmallVec;
 
 use crate::binary::genx::isa::{Flow, Opcode, Pseudo, Reg};
 use crate::compiler::backend::genx::program::{Program, Role};
 
-/// Sorted, disjoint runs of points. Instruction `i` reads at point `2 i` and writes at `2 i + 1`.
-pub type LiveRange = Vec<Range<usize>>;
+/// A set of points. Instruction `i` reads at point `2 i` and writes at `2 i + 1`.
+pub type LiveRange = RangeSet<usize>;
 
 #[derive(Default)]
-struct Block {
+struct BasicBlock {
     insts: Range<usize>,
     /// The blocks from which a lane can come.
     predecessors: SmallVec<[usize; 2]>,
@@ -28,14 +29,14 @@ struct Open {
     exits: SmallVec<[usize; 2]>,
 }
 
-fn blocks(program: &Program) -> Vec<Block> {
-    let mut blocks = vec![Block::default()];
+fn blocks(program: &Program) -> Vec<BasicBlock> {
+    let mut blocks = vec![BasicBlock::default()];
     let mut open: Vec<Open> = Vec::new();
     for (index, inst) in program.insts.iter().enumerate() {
         let current = blocks.len() - 1;
         blocks[current].insts.end = index + 1;
         let Opcode::Pseudo(marker) = inst.opcode else { continue };
-        let mut next = Block { insts: index + 1..index + 1, ..Block::default() };
+        let mut next = BasicBlock { insts: index + 1..index + 1, ..BasicBlock::default() };
         match (marker, open.last_mut()) {
             (Pseudo::If(flow) | Pseudo::Loop(flow), _) => {
                 let start = if marker == Pseudo::If(flow) { current } else { current + 1 };
@@ -93,18 +94,6 @@ fn mentions(program: &Program, wanted: &[bool]) -> Vec<Mentions> {
     all
 }
 
-/// Sorts runs, and joins those that touch.
-pub fn normalise(range: &mut LiveRange) {
-    range.sort_by_key(|run| run.start);
-    range.dedup_by(|next, kept| {
-        let touches = next.start <= kept.end;
-        if touches {
-            kept.end = kept.end.max(next.end);
-        }
-        touches
-    });
-}
-
 /// The live range of each `wanted` register: as one lane sees it if the register is per lane, and
 /// else as the thread does.
 pub fn live_ranges(program: &Program, wanted: &[bool]) -> Vec<LiveRange> {
@@ -120,17 +109,16 @@ pub fn live_ranges(program: &Program, wanted: &[bool]) -> Vec<LiveRange> {
             let earlier =
                 &mentions.kills[..mentions.kills.partition_point(|kill| 2 * kill < point)];
             if let Some(kill) = earlier.last().filter(|&kill| block.insts.contains(kill)) {
-                range.push(2 * kill + 1..point + 1);
+                range.insert(2 * kill + 1..point + 1);
                 continue;
             }
-            range.push(2 * block.insts.start..point + 1);
+            range.insert(2 * block.insts.start..point + 1);
             if std::mem::replace(&mut live_in[index], vreg) != vreg {
                 let thread = block.thread_predecessor.filter(|_| !program.vregs[vreg].per_lane);
                 let sources = block.predecessors.iter().copied().chain(thread);
                 pending.extend(sources.map(|source| (source, 2 * blocks[source].insts.end - 1)));
             }
         }
-        normalise(&mut range);
         range
     };
     mentions(program, wanted).into_iter().enumerate().map(range_of).collect()

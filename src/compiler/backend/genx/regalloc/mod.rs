@@ -16,12 +16,11 @@ mod tests;
 
 use super::program::Program;
 use crate::binary::genx::isa::{File, Message, REG_BYTES, REG_COUNT};
-use intervals::Intervals;
 use scan::Fit;
 
 const AVAILABLE_BYTES: u32 = (REG_COUNT - 2) * REG_BYTES;
 /// How far each round of spilling lowers the pressure, to leave room for reloads and gaps.
-const SPILL_STEP_BYTES: u32 = 10 * REG_BYTES;
+const SPILL_ROUND_BYTES: u32 = 10 * REG_BYTES;
 /// The pressure down to which [`Spilling::Forced`] spills.
 const SCARCE_BYTES: u32 = 2 * REG_BYTES;
 
@@ -40,19 +39,19 @@ pub fn allocate(program: &mut Program, spilling: Spilling) -> Option<u32> {
     let mut spilled_regs = 0;
     let mut limit = AVAILABLE_BYTES;
     if spilling == Spilling::Forced {
-        spilled_regs = spill::spill(program, &Intervals::of(program), SCARCE_BYTES, 0);
+        spilled_regs = spill::spill(program, &intervals::find(program), SCARCE_BYTES, 0);
     }
     while spilled_regs <= Message::SCRATCH_REGS {
-        let intervals = Intervals::of(program);
+        let intervals = intervals::find(program);
         let place = |fit| scan::place(program, &intervals, fit);
-        if let Some(places) = place(Fit::Spread).or_else(|| place(Fit::Tight)) {
+        if let Some(places) = place(Fit::RoundRobin).or_else(|| place(Fit::Tight)) {
             program.rename(|vreg| (File::General, places[vreg.index()]));
             return Some(spilled_regs * REG_BYTES);
         }
         if spilling == Spilling::Forbidden {
             break;
         }
-        limit = limit.checked_sub(SPILL_STEP_BYTES)?;
+        limit = limit.checked_sub(SPILL_ROUND_BYTES)?;
         spilled_regs = spill::spill(program, &intervals, limit, spilled_regs);
     }
     None

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::intervals::Intervals;
+use super::intervals::Interval;
 use crate::binary::genx::isa::{LAST_REG, REG_BYTES, REG_COUNT};
 use crate::compiler::backend::genx::program::{Program, Role};
 use crate::compiler::backend::genx::set_bits;
@@ -12,7 +12,7 @@ use crate::compiler::backend::genx::set_bits;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fit {
     /// Go round the file, so that reuse seldom makes one instruction wait for another.
-    Spread,
+    RoundRobin,
     /// Small values low and large ones high, so that few gaps are wasted.
     Tight,
 }
@@ -26,7 +26,7 @@ struct RegisterFile {
     empty: u128,
     /// The registers with some in use and some not.
     partial: u128,
-    /// Where [`Fit::Spread`] looks first.
+    /// Where [`Fit::RoundRobin`] looks first.
     cursor: u32,
 }
 
@@ -71,7 +71,7 @@ impl RegisterFile {
         let highest = starts.checked_ilog2()?;
         let ahead = starts >> self.cursor << self.cursor;
         let reg = match fit {
-            Fit::Spread if ahead != 0 => ahead.trailing_zeros(),
+            Fit::RoundRobin if ahead != 0 => ahead.trailing_zeros(),
             Fit::Tight if regs > 2 => highest,
             _ => starts.trailing_zeros(),
         };
@@ -81,11 +81,11 @@ impl RegisterFile {
 }
 
 /// The first byte of each virtual register, if all of them fit.
-pub fn place(program: &Program, intervals: &Intervals, fit: Fit) -> Option<Vec<u16>> {
+pub fn place(program: &Program, intervals: &[Interval], fit: Fit) -> Option<Vec<u16>> {
     let mut file = RegisterFile::new();
     let mut places = vec![0; program.vregs.len()];
     let mut active = BinaryHeap::new();
-    for interval in &intervals.0 {
+    for interval in intervals {
         while let Some(&Reverse((end, offset, bytes))) = active.peek()
             && end <= interval.points.start
         {

@@ -7,9 +7,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use super::intervals::{Interval, Intervals};
+use super::intervals::Interval;
 use crate::binary::genx::isa::*;
-use crate::compiler::backend::genx::program::{Program, Role, VRegInfo};
+use crate::compiler::backend::genx::program::{Program, Role, VRegInfo, send_registers};
 
 /// For how many instructions a reloaded value is kept for further readers.
 const REUSE_DISTANCE: usize = 3;
@@ -18,20 +18,19 @@ const MAX_MESSAGE_REGS: u32 = 4;
 
 /// Spills until at most `limit` bytes are live at once, to scratch space after the first `used`
 /// registers of it. Gives the new number of those.
-pub fn spill(program: &mut Program, intervals: &Intervals, limit: u32, used: u32) -> u32 {
+pub fn spill(program: &mut Program, intervals: &[Interval], limit: u32, used: u32) -> u32 {
     let victims = choose(program, intervals, limit);
     let (slots, used) = assign_slots(program, &victims, used);
     let insts = std::mem::take(&mut program.insts);
-    let mut rewriter = Rewriter { program, slots, recent: Vec::new(), is_leaving: false };
+    let mut spiller = Spiller { program, slots, recent: Vec::new(), is_leaving: false };
     for (index, inst) in insts.into_iter().enumerate() {
-        rewriter.rewrite(index, inst);
+        spiller.rewrite(index, inst);
     }
     used
 }
 
 /// The intervals to spill, by their starts: those that free the most space for the least traffic.
-fn choose<'a>(program: &Program, intervals: &'a Intervals, limit: u32) -> Vec<&'a Interval> {
-    let all = &intervals.0;
+fn choose<'a>(program: &Program, all: &'a [Interval], limit: u32) -> Vec<&'a Interval> {
     let bytes = |index: usize| program.info(all[index].vreg).bytes;
     let mut is_spilled = vec![false; all.len()];
     let mut ending = BinaryHeap::new();
@@ -96,27 +95,27 @@ fn assign_slots(
 
 /// A temporary copy of some scratch registers.
 #[derive(Clone)]
-struct Window {
+struct Reload {
     scratch: Range<u32>,
     reg: Reg,
     /// The index of the instruction for which it was made.
     made: usize,
 }
 
-struct Rewriter<'a> {
+struct Spiller<'a> {
     program: &'a mut Program,
     slots: Vec<Option<u32>>,
-    /// Windows that still equal the memory behind them.
-    recent: Vec<Window>,
+    /// Reloads that still equal the memory behind them.
+    recent: Vec<Reload>,
     /// Between [`Pseudo::Leave`] and its break, where only some lanes write.
     is_leaving: bool,
 }
 
-impl Rewriter<'_> {
+impl Spiller<'_> {
     fn rewrite(&mut self, index: usize, original: Inst) {
         let mut inst = original;
         self.recent
-            .retain(|window| !inst.is_control_flow() && index <= window.made + REUSE_DISTANCE);
+            .retain(|reload| !inst.is_control_flow() && index <= reload.made + REUSE_DISTANCE);
         if inst.is_control_flow() {
             self.is_leaving = inst.opcode == Opcode::Pseudo(Pseudo::Leave);
         }
@@ -124,7 +123,7 @@ impl Rewriter<'_> {
             if let (Operand::Reg(reg), Some(read)) = (source, original.read(position))
                 && let Some(scratch) = self.scratch(&read)
             {
-                let known = self.recent.iter().find(|window| window.scratch == scratch).cloned();
+                let known = self.recent.iter().find(|reload| reload.scratch == scratch).cloned();
                 redirect(reg, &known.unwrap_or_else(|| self.open(scratch, index, true)));
             }
         }
@@ -136,10 +135,10 @@ impl Rewriter<'_> {
         }
         self.recent
             .retain(|old| old.scratch.end <= scratch.start || scratch.end <= old.scratch.start);
-        let window = self.open(scratch, index, !self.replaces_all(&inst));
-        redirect(&mut inst.dst, &window);
+        let reload = self.open(scratch, index, !self.replaces_all(&inst));
+        redirect(&mut inst.dst, &reload);
         self.program.insts.push(inst);
-        self.transfer(Direction::Write, &window);
+        self.transfer(Direction::Write, &reload);
     }
 
     /// The scratch registers behind a footprint, if it is spilled.
@@ -160,36 +159,30 @@ impl Rewriter<'_> {
         is_whole && !spares_lanes && !is_partial
     }
 
-    fn open(&mut self, scratch: Range<u32>, made: usize, load: bool) -> Window {
+    fn open(&mut self, scratch: Range<u32>, made: usize, load: bool) -> Reload {
         let bytes = scratch.len() as u32 * REG_BYTES;
         let reg =
             self.program.add_reg(Ty::Ud, VRegInfo { bytes, role: Role::Reload, per_lane: false });
-        let window = Window { scratch, reg, made };
+        let reload = Reload { scratch, reg, made };
         if load {
-            self.transfer(Direction::Read, &window);
+            self.transfer(Direction::Read, &reload);
         }
-        self.recent.push(window.clone());
-        window
+        self.recent.push(reload.clone());
+        reload
     }
 
-    fn transfer(&mut self, direction: Direction, window: &Window) {
-        let mut first = window.scratch.start;
-        while first < window.scratch.end {
-            let regs = 1 << (window.scratch.end - first).min(MAX_MESSAGE_REGS).ilog2();
-            let reg = window.reg.skip_bytes((first - window.scratch.start) * REG_BYTES);
-            let send = Opcode::Send(Message::scratch(direction, first, regs));
-            let lanes = if regs == 1 { 8 } else { 16 };
-            self.program.insts.push(match direction {
-                Direction::Read => Inst::unmasked(send, lanes, reg, &[Reg::HEADER.into()]),
-                Direction::Write => {
-                    Inst::unmasked(send, lanes, Reg::NULL, &[Reg::HEADER.into(), reg.into()])
-                }
-            });
+    fn transfer(&mut self, direction: Direction, reload: &Reload) {
+        let mut first = reload.scratch.start;
+        while first < reload.scratch.end {
+            let regs = 1 << (reload.scratch.end - first).min(MAX_MESSAGE_REGS).ilog2();
+            let reg = reload.reg.skip_bytes((first - reload.scratch.start) * REG_BYTES);
+            let message = Message::scratch(direction, first, regs);
+            self.program.insts.push(send_registers(message, Reg::HEADER, reg));
             first += regs;
         }
     }
 }
 
-fn redirect(reg: &mut Reg, window: &Window) {
-    *reg = Reg { file: window.reg.file, offset: reg.offset % REG_BYTES as u16, ..*reg };
+fn redirect(reg: &mut Reg, reload: &Reload) {
+    *reg = Reg { file: reload.reg.file, offset: reg.offset % REG_BYTES as u16, ..*reg };
 }

@@ -2,8 +2,8 @@
 
 use super::Selector;
 use super::inputs::Input;
+use super::int64::constant_pair;
 use super::source::Src;
-use super::wide::constant_pair;
 use crate::binary::genx::isa::{Opcode, Reg, Surface, Ty};
 use crate::compiler::lanes::{Access, RegionId, Space, Type, Value};
 

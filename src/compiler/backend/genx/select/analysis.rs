@@ -46,8 +46,8 @@ impl Geometry {
     }
 
     /// How a local id changes from one lane to the next, and from the first 16 lanes of a SIMD32
-    /// thread (a half) to the second, if that is the same everywhere.
-    pub fn steps(self, axis: u8) -> Option<(i32, i32)> {
+    /// thread (a half) to the second, if those strides are the same everywhere.
+    pub fn strides(self, axis: u8) -> Option<(i32, i32)> {
         let [x, y, _] = self.group?;
         let has_row_per_half = (self.width, x) == (32, 16) && y.is_multiple_of(2);
         match axis {
@@ -122,7 +122,7 @@ impl<'a> Analysis<'a> {
         for stmt in &kernel.body.stmts {
             stmt.for_each_use(kernel, &mut |value| analysis.uses[value.index()] += 1);
         }
-        // A choice between conditions reads the branch's condition again, after the `if`.
+        // An `if` that gives a `Bool` reads its condition again, to choose between two masks.
         kernel.body.walk(&mut |stmt| {
             if let Stmt::If(branch) = stmt
                 && branch.results.iter().any(|&result| kernel.ty(result) == Type::Bool)
@@ -138,7 +138,12 @@ impl<'a> Analysis<'a> {
                 analysis.uses[operands[0].index()] += uses;
             }
         }
-        analysis.mark_loops(&kernel.body, false);
+        kernel.body.walk(&mut |stmt| {
+            let Stmt::Loop(repeat) = stmt else { return };
+            let mut mark = |value: &Value| analysis.in_loop[value.index()] = true;
+            repeat.params.iter().for_each(&mut mark);
+            repeat.body.walk(&mut |inner| inner.results().iter().for_each(&mut mark));
+        });
         propagate(kernel, &mut analysis);
         analysis.defer(&kernel.body, &mut vec![None; count]);
         analysis
@@ -230,17 +235,6 @@ impl<'a> Analysis<'a> {
     /// Only masked writes can choose between values in divergent flow.
     fn choice(&self, condition: Spread) -> Spread {
         if self.flow(condition) == Flow::Divergent { Spread::Lane } else { condition }
-    }
-
-    fn mark_loops(&mut self, block: &Block, in_loop: bool) {
-        for stmt in &block.stmts {
-            stmt.results().iter().for_each(|value| self.in_loop[value.index()] = in_loop);
-            if let Stmt::Loop(repeat) = stmt {
-                repeat.params.iter().for_each(|value| self.in_loop[value.index()] = true);
-            }
-            let is_loop = matches!(stmt, Stmt::Loop(_));
-            stmt.blocks().for_each(|inner| self.mark_loops(inner, in_loop || is_loop));
-        }
     }
 
     /// The spread of a statement's results if its operands have none.

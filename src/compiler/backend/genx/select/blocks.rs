@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::Selector;
 use super::source::{HALF_LANES, Src};
 use crate::binary::genx::isa::*;
-use crate::compiler::backend::genx::program::{Role, VRegInfo};
+use crate::compiler::backend::genx::program::{Role, VRegInfo, send_registers};
 use crate::compiler::lanes::{Access, AccessKind, Type, Value};
 
 const MAX_BYTES: i64 = Message::MAX_BLOCK_BYTES as i64;
@@ -27,7 +27,7 @@ struct Place {
     /// Each lane of a half has the next dword. If not, they all have the same.
     is_contiguous: bool,
     /// The bytes from the first half to the second.
-    half_step: i32,
+    half_stride: i32,
 }
 
 fn shifted(range: &Range<i64>, by: i64) -> Range<i64> {
@@ -38,7 +38,7 @@ fn shifted(range: &Range<i64>, by: i64) -> Range<i64> {
 struct Fitting {
     /// What is used of a load, sorted.
     used: Vec<Range<i64>>,
-    /// What each half reads, or both if that is one stretch. Other memory may not exist.
+    /// What each half reads, or what both do if those ranges touch. Other memory may not exist.
     readable: [Range<i64>; 2],
     /// What is read must start a multiple of this into its block.
     inner_align: i64,
@@ -80,7 +80,7 @@ impl Selector<'_> {
             Surface::Local => self.out.is_gen12(),
             Surface::Scratch | Surface::Flat => false,
         };
-        let lanes_are_known = self.context.has_all_lanes || self.analysis.is_scalar(access.index);
+        let lanes_are_known = self.control.has_all_lanes || self.analysis.is_scalar(access.index);
         if !(has_blocks
             && lanes_are_known
             && (access.width, access.mask, access.volatile) == (4, Value::TRUE, false)
@@ -90,9 +90,9 @@ impl Selector<'_> {
         }
         let index = self.linear(access.index)?;
         let offsets = index.scaled(index.first, access.scale as i32);
-        let is_contiguous = offsets.lane_step == 4 && access.count() == 1;
+        let is_contiguous = offsets.lane_stride == 4 && access.count() == 1;
         let direction = match access.kind {
-            AccessKind::Load if is_contiguous || offsets.lane_step == 0 => Direction::Read,
+            AccessKind::Load if is_contiguous || offsets.lane_stride == 0 => Direction::Read,
             AccessKind::Store if is_contiguous => Direction::Write,
             _ => return None,
         };
@@ -102,7 +102,7 @@ impl Selector<'_> {
             surface,
             first_index: index.first,
             is_contiguous,
-            half_step: offsets.half_step,
+            half_stride: offsets.half_stride,
         })
     }
 
@@ -120,13 +120,9 @@ impl Selector<'_> {
             let scaled = self.out.multiply(place.first_index, scale);
             self.out.add(scaled, base)
         };
-        let header = self.out.header(offset, Message::BLOCK_OFFSET_DWORD).into();
-        let send = Opcode::Send(Message::block(direction, place.surface, bytes));
-        let lanes = if bytes > REG_BYTES { 16 } else { 8 };
-        self.send_unmasked(match direction {
-            Direction::Read => Inst::unmasked(send, lanes, data, &[header]),
-            Direction::Write => Inst::unmasked(send, lanes, Reg::NULL, &[header, data.into()]),
-        });
+        let header = self.out.header(offset, Message::BLOCK_OFFSET_DWORD);
+        let message = Message::block(direction, place.surface, bytes);
+        self.send_unmasked(send_registers(message, header, data));
     }
 
     /// Loads one of the `pieces` that are used of `whole` from blocks, if it can be.
@@ -143,7 +139,7 @@ impl Selector<'_> {
         let halves = |access: &Access| {
             let first =
                 shifted(&(0..(access.bytes() + later_lanes).into()), access.displacement.into());
-            [first.clone(), shifted(&first, place.half_step.into())]
+            [first.clone(), shifted(&first, place.half_stride.into())]
         };
         let mut used: Vec<_> = pieces.iter().flat_map(halves).collect();
         used.sort_by_key(|range| (range.start, range.end));
@@ -194,12 +190,12 @@ impl Selector<'_> {
     pub(super) fn block_store(&mut self, access: &Access) -> Option<()> {
         let place = self.place(access)?;
         let constant = self.base(access, 0).0.bits()?;
-        if !(constant | place.half_step as u32).is_multiple_of(Message::OWORD_BYTES) {
+        if !(constant | place.half_stride as u32).is_multiple_of(Message::OWORD_BYTES) {
             return None;
         }
         let (data, halves) = (self.get(access.data[0]), self.out.spans(false));
         let half_bytes = 4 * halves[0].lanes;
-        if halves.len() == 2 && place.half_step == half_bytes as i32 {
+        if halves.len() == 2 && place.half_stride == half_bytes as i32 {
             let bytes = 2 * half_bytes;
             let both = self.out.reg(Ty::D, VRegInfo { bytes, role: Role::Payload, per_lane: true });
             halves.iter().for_each(|&span| self.out.copy(span, both.skip(span.first), data));
@@ -211,7 +207,7 @@ impl Selector<'_> {
             self.block_send(
                 access,
                 place,
-                place.half_step * span.half() as i32,
+                place.half_stride * span.half() as i32,
                 half_bytes,
                 data.dst_at(span),
             );

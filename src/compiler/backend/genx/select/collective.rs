@@ -7,9 +7,10 @@
 use super::arithmetic::single_instruction;
 use super::flags::Test;
 use super::inputs::Input;
-use super::memory::{Action, Request};
+use super::memory::{Action, Transfer};
 use super::source::{HALF_LANES, Span, Src};
 use super::{Selector, Unselectable, machine_type};
+use crate::binary::Target;
 use crate::binary::block::{GROUP_SIZE, axis_word};
 use crate::binary::genx::isa::*;
 use crate::compiler::backend::genx::program::Role;
@@ -187,7 +188,7 @@ impl Selector<'_> {
         self.local_bytes = self.local_start + TOTALS_SETS * TOTALS_BYTES;
 
         let thread = self.out.scalar_input(Input::ThreadId);
-        let request = Request {
+        let transfer = Transfer {
             action: Action::Dwords(Direction::Write, 1),
             surface: Surface::Local,
             address: self.out.multiply_add(thread, Src::int(4), Src::int(start as i32)),
@@ -196,12 +197,12 @@ impl Selector<'_> {
             guard: self.any_lane(Value::TRUE),
             zeroes: false,
         };
-        self.out.request(&request);
+        self.out.transfer(&transfer);
         self.barrier(false);
         let most = self
             .geometry
             .items()
-            .unwrap_or(self.max_items)
+            .unwrap_or(Target::Gen9.max_group_items())
             .div_ceil(self.out.width())
             .next_power_of_two();
         let mut halves = [Reg::NULL; 2];

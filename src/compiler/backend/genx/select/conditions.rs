@@ -116,12 +116,12 @@ impl Selector<'_> {
 
     /// What must guard an unmasked send, so that it runs only if `mask` holds in a lane that is on.
     pub(super) fn any_lane(&mut self, mask: Value) -> Option<Test> {
-        let may_idle = self.context.may_idle && self.out.is_gen12();
+        let may_idle = self.control.may_idle && self.out.is_gen12();
         if !may_idle && self.analysis.is_scalar(mask) {
             return (mask != Value::TRUE).then(|| self.test(mask, true));
         }
         let mut test = if mask == Value::TRUE {
-            let meaning = Meaning::LiveLanes(self.context.stretch);
+            let meaning = Meaning::LiveLanes(self.control.basic_block);
             let test = self.out.flags.find(meaning, false).unwrap_or_else(|| self.out.live_lanes());
             self.out.flags.remember(meaning, test);
             test
@@ -137,7 +137,7 @@ impl Selector<'_> {
 
     /// The lanes that are on and in which `mask` holds, with zeros for the rest.
     fn live_and(&mut self, mask: Value, may_idle: bool) -> Test {
-        if self.context.has_all_lanes && !may_idle {
+        if self.control.has_all_lanes && !may_idle {
             let test = self.test(mask, false);
             if !test.predicate.invert {
                 return test;

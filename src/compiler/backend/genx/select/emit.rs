@@ -294,7 +294,7 @@ impl Emitter {
         match opcode {
             // Three-source instructions cannot write just any dword.
             Opcode::Mad if is_scalar => Src::Scalar(self.whole(ty, 16).lane(0)),
-            // A narrow result keeps the spacing of a wide source.
+            // A narrow result keeps the spacing of a 64-bit source.
             _ if sources[0].ty().bytes() == 8 => {
                 self.place(sources[0].ty(), is_scalar, Role::Temporary).piece(ty, 0)
             }
@@ -350,8 +350,8 @@ impl Emitter {
     }
 
     /// The halves of 64-bit elements.
-    pub fn separate(&mut self, wide: Src) -> Pair {
-        [0, 1].map(|index| self.compact(wide.piece(Ty::D, index)))
+    pub fn separate(&mut self, elements: Src) -> Pair {
+        [0, 1].map(|index| self.compact(elements.piece(Ty::D, index)))
     }
 
     /// `source` with no gaps between its elements.

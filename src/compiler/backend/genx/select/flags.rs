@@ -12,7 +12,7 @@ use crate::compiler::lanes::Value;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Meaning {
     Condition(Value),
-    /// The lanes that are on, with zeros for the rest, in the stretch of code with this number.
+    /// The lanes that are on, with zeros for the rest, in the basic block with this number.
     LiveLanes(u32),
 }
 

@@ -6,7 +6,7 @@ use super::analysis::Spread;
 use super::emit::BlockKind;
 use super::flags::Test;
 use super::source::Src;
-use super::{Context, Selector, Unselectable, machine_type};
+use super::{ControlState, Selector, Unselectable, machine_type};
 use crate::binary::genx::isa::{Flow, Inst, Opcode, Pseudo};
 use crate::compiler::backend::genx::program::Role;
 use crate::compiler::lanes::{Break, Def, If, Loop, Type, Value};
@@ -23,12 +23,12 @@ pub struct OpenLoop {
     results: Variables,
 }
 
-/// How one result leaves an `if`.
-struct Join {
+/// The registers through which one result leaves an `if`.
+struct Phi {
     /// Where the false side and the true side leave it.
     sides: [Variables; 2],
-    /// A side that has nothing to write.
-    settled: Option<bool>,
+    /// A side whose result is set before the `if`, so that it has nothing to write.
+    preset: Option<bool>,
 }
 
 fn words(ty: Type) -> usize {
@@ -104,29 +104,29 @@ impl Selector<'_> {
         self.test(condition, flow == Flow::Uniform && !self.out.is_gen12())
     }
 
-    /// Enters code that is chosen by a condition of this spread, and gives the context outside.
-    fn enter(&mut self, condition: Spread) -> Context {
-        let outer = self.context;
-        self.context.has_all_lanes &= condition < Spread::Lane;
-        self.context.may_idle |= self.analysis.flow(condition) == Flow::Divergent;
-        self.new_stretch();
+    /// Enters code that is chosen by a condition of this spread, and gives the state outside.
+    fn enter(&mut self, condition: Spread) -> ControlState {
+        let outer = self.control;
+        self.control.has_all_lanes &= condition < Spread::Lane;
+        self.control.may_idle |= self.analysis.flow(condition) == Flow::Divergent;
+        self.new_basic_block();
         outer
     }
 
-    fn return_to(&mut self, outer: Context) {
-        self.context = outer;
-        self.new_stretch();
+    fn return_to(&mut self, outer: ControlState) {
+        self.control = outer;
+        self.new_basic_block();
     }
 
-    fn new_stretch(&mut self) {
-        self.context.stretch = self.out.flags.now();
+    fn new_basic_block(&mut self) {
+        self.control.basic_block = self.out.flags.now();
     }
 
     pub(super) fn branch(&mut self, branch: &If) -> Result<(), Unselectable> {
         let spread = self.analysis.branch_spread(branch);
         let flow = self.analysis.flow(spread);
-        let joins: Vec<Join> =
-            (0..branch.results.len()).map(|position| self.join(branch, position, flow)).collect();
+        let phis: Vec<Phi> =
+            (0..branch.results.len()).map(|position| self.phi(branch, position, flow)).collect();
         let test = self.branch_test(branch.condition, flow);
         self.out.push(test.guard(Inst::pseudo(Pseudo::If(flow))));
         let start = self.out.flags.now();
@@ -134,9 +134,9 @@ impl Selector<'_> {
             let (side, outer) = (branch.side(truth), self.enter(spread));
             self.out.open(if truth && branch.cold { BlockKind::Cold } else { BlockKind::Plain });
             self.block(side)?;
-            for (join, &value) in joins.iter().zip(&side.yields) {
-                if join.settled != Some(truth) {
-                    self.yield_to(&join.sides[usize::from(truth)], &[value]);
+            for (phi, &value) in phis.iter().zip(&side.yields) {
+                if phi.preset != Some(truth) {
+                    self.yield_to(&phi.sides[usize::from(truth)], &[value]);
                 }
             }
             self.out.close();
@@ -144,7 +144,7 @@ impl Selector<'_> {
             self.out.push(Inst::pseudo(end));
             self.out.flags.forget_since(start);
         }
-        for (Join { sides: [otherwise, then], .. }, &result) in joins.iter().zip(&branch.results) {
+        for (Phi { sides: [otherwise, then], .. }, &result) in phis.iter().zip(&branch.results) {
             if then == otherwise {
                 self.bind(&[result], then);
             } else {
@@ -155,7 +155,7 @@ impl Selector<'_> {
     }
 
     /// Prepares one result of an `if`, before it.
-    fn join(&mut self, branch: &If, position: usize, flow: Flow) -> Join {
+    fn phi(&mut self, branch: &If, position: usize, flow: Flow) -> Phi {
         let result = &branch.results[position..=position];
         let yielded = |truth| &branch.side(truth).yields[position..=position];
         let kernel = self.kernel;
@@ -165,8 +165,8 @@ impl Selector<'_> {
         // Each side of a divergent `if` writes a whole mask, so each needs its own.
         if (kernel.ty(result[0]), flow) == (Type::Bool, Flow::Divergent) {
             sides[0] = self.variables(result, Flow::Uniform);
-            let settled = [false, true].into_iter().find(|&truth| is_constant(truth));
-            if let Some(truth) = settled {
+            let preset = [false, true].into_iter().find(|&truth| is_constant(truth));
+            if let Some(truth) = preset {
                 let side = &mut sides[usize::from(truth)][0];
                 *side = self.condition_for(*side, yielded(truth)[0]);
             }
@@ -174,16 +174,16 @@ impl Selector<'_> {
                 .iter()
                 .filter(|side| side[0].bits().is_none())
                 .for_each(|side| self.assign_all(side, &[None]));
-            return Join { sides, settled };
+            return Phi { sides, preset };
         }
         // A constant that is set beforehand may save the `else`.
-        let settled = [false, true]
+        let preset = [false, true]
             .into_iter()
             .find(|&truth| is_constant(truth) && branch.side(truth).stmts.is_empty());
-        if let Some(truth) = settled {
+        if let Some(truth) = preset {
             self.yield_to(&sides[0], yielded(truth));
         }
-        Join { sides, settled }
+        Phi { sides, preset }
     }
 
     fn yield_to(&mut self, variables: &[Src], values: &[Value]) {
@@ -243,7 +243,7 @@ impl Selector<'_> {
         self.out.push(Inst::pseudo(Pseudo::Leave));
         self.assign_all(&results, &sources);
         self.out.push(marker);
-        self.new_stretch();
+        self.new_basic_block();
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Integers that step evenly from lane to lane, so that the first lane's value gives the rest.
+//! Integers that have one stride from lane to lane, so that the first lane's value gives the rest.
 //!
 //! Each is computed twice, for all lanes and as a scalar for the first. Whichever form the
 //! kernel's accesses do not use is dead code.
@@ -16,14 +16,14 @@ pub struct Linear {
     /// How many of its low bits are zero.
     pub zeros: u32,
     /// What each lane adds to the one before, within a half.
-    pub lane_step: i32,
+    pub lane_stride: i32,
     /// What the second half adds to the first.
-    pub half_step: i32,
+    pub half_stride: i32,
 }
 
 impl Linear {
     fn uniform(first: Src, zeros: u32) -> Self {
-        Self { first, zeros, lane_step: 0, half_step: 0 }
+        Self { first, zeros, lane_stride: 0, half_stride: 0 }
     }
 
     /// The same, for the product with `factor`, whose first lane is `first`.
@@ -31,8 +31,8 @@ impl Linear {
         Self {
             first,
             zeros: (self.zeros + factor.trailing_zeros()).min(u32::BITS),
-            lane_step: self.lane_step.wrapping_mul(factor),
-            half_step: self.half_step.wrapping_mul(factor),
+            lane_stride: self.lane_stride.wrapping_mul(factor),
+            half_stride: self.half_stride.wrapping_mul(factor),
         }
     }
 }
@@ -48,13 +48,13 @@ impl Selector<'_> {
     /// The linear form of an `I32` that is not a scalar, if it has one.
     pub(super) fn derive_linear(&mut self, value: Value) -> Option<Linear> {
         if let Some((Op::LocalId(axis), _)) = self.kernel.op(value) {
-            let (lane_step, half_step) = self.geometry.steps(axis)?;
-            let first = match (lane_step, self.geometry.group) {
+            let (lane_stride, half_stride) = self.geometry.strides(axis)?;
+            let first = match (lane_stride, self.geometry.group) {
                 (1, Some([x, ..])) if x <= self.geometry.width => Src::ZERO,
                 _ => Src::Scalar(self.local_id(axis).dst_at(Span::SCALAR).lane(0)),
             };
-            let period = if lane_step == 1 { self.geometry.width } else { 2 };
-            return Some(Linear { first, zeros: period.ilog2(), lane_step, half_step });
+            let period = if lane_stride == 1 { self.geometry.width } else { 2 };
+            return Some(Linear { first, zeros: period.ilog2(), lane_stride, half_stride });
         }
         let sum = self.kernel.linear(value)?;
         let constant = sum.constant as i32;
@@ -72,8 +72,8 @@ impl Selector<'_> {
         parts.into_iter().reduce(|a, b| Linear {
             first: self.out.add(a.first, b.first),
             zeros: a.zeros.min(b.zeros),
-            lane_step: a.lane_step.wrapping_add(b.lane_step),
-            half_step: a.half_step.wrapping_add(b.half_step),
+            lane_stride: a.lane_stride.wrapping_add(b.lane_stride),
+            half_stride: a.half_stride.wrapping_add(b.half_stride),
         })
     }
 }

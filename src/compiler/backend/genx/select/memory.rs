@@ -49,7 +49,7 @@ impl Action {
 }
 
 /// One access, in terms of registers.
-pub struct Request {
+pub struct Transfer {
     pub action: Action,
     pub surface: Surface,
     pub address: Src,
@@ -83,17 +83,17 @@ impl Emitter {
         }
     }
 
-    /// Sends the messages of a request, and gives the values in their replies.
-    pub fn request(&mut self, request: &Request) -> Sources {
-        let (count, ty) = request.action.reply();
-        let is_scalar = request.halves[0] == Span::SCALAR;
-        let bytes = ty.bytes() * request.halves[0].lanes.max(8);
+    /// Sends the messages of a transfer, and gives the values in their replies.
+    pub fn transfer(&mut self, transfer: &Transfer) -> Sources {
+        let (count, ty) = transfer.action.reply();
+        let is_scalar = transfer.halves[0] == Span::SCALAR;
+        let bytes = ty.bytes() * transfer.halves[0].lanes.max(8);
         let mut replies = SmallVec::<[Reg; 2]>::new();
-        for &half in &request.halves {
+        for &half in &transfer.halves {
             let info =
                 VRegInfo { bytes: count * bytes, role: Role::Temporary, per_lane: !is_scalar };
             let reply = if count > 0 { self.reg(ty, info) } else { Reg::NULL };
-            if request.zeroes {
+            if transfer.zeroes {
                 for (index, piece) in (0..count)
                     .flat_map(|index| (0..ty.bytes() / 4).map(move |piece| (index, piece)))
                 {
@@ -101,11 +101,11 @@ impl Emitter {
                 }
             }
             let is_narrow =
-                matches!((request.action, request.surface), (Action::Atomic(..), Surface::Flat));
+                matches!((transfer.action, transfer.surface), (Action::Atomic(..), Surface::Flat));
             let lanes = half.lanes.min(if is_narrow { FLAT_ATOMIC_LANES } else { HALF_LANES });
             for skipped in (0..half.lanes).step_by(lanes as usize) {
                 let reply = if count > 0 { reply.skip(skipped) } else { reply };
-                self.send(request, Span { first: half.first + skipped, lanes }, reply);
+                self.send(transfer, Span { first: half.first + skipped, lanes }, reply);
             }
             replies.push(reply);
         }
@@ -116,23 +116,23 @@ impl Emitter {
         (0..count).map(|index| replies.map(|reg| reg.skip_bytes(index * bytes))).collect()
     }
 
-    fn send(&mut self, request: &Request, span: Span, reply: Reg) {
-        let address = self.payload(span, &[request.address]);
-        let mut data = self.payload(span, &request.data);
+    fn send(&mut self, transfer: &Transfer, span: Span, reply: Reg) {
+        let address = self.payload(span, &[transfer.address]);
+        let mut data = self.payload(span, &transfer.data);
         // The two payloads of a send may not overlap.
         if let (Operand::Reg(first), Operand::Reg(second)) = (address, data)
             && (first.file, first.offset) == (second.file, second.offset)
         {
             data = self.whole(Ty::D, second.ty.bytes() * span.lanes.max(8)).into();
-            self.copy(span, data.reg().unwrap_or(Reg::NULL), request.data[0]);
+            self.copy(span, data.reg().unwrap_or(Reg::NULL), transfer.data[0]);
         }
         let send = span.inst(
-            Opcode::Send(request.action.message(request.surface, span.lanes)),
+            Opcode::Send(transfer.action.message(transfer.surface, span.lanes)),
             reply,
             &[],
         );
         let send = Inst { src: [address, data, Operand::None], ..send };
-        self.push(request.guard.map_or(send, |guard| guard.guard(send)));
+        self.push(transfer.guard.map_or(send, |guard| guard.guard(send)));
     }
 }
 
@@ -206,7 +206,7 @@ impl Selector<'_> {
         };
         let zeroes = access.mask != Value::TRUE;
         let replies =
-            self.out.request(&Request { action, surface, address, data, halves, guard, zeroes });
+            self.out.transfer(&Transfer { action, surface, address, data, halves, guard, zeroes });
         for (&result, reply) in access.results.iter().zip(replies) {
             self.receive(result, reply, access.width);
         }
@@ -264,8 +264,8 @@ impl Selector<'_> {
     fn halves_load_alike(&mut self, access: &Access, surface: Surface) -> bool {
         !access.writes()
             && surface != Surface::Scratch
-            && self.context.has_all_lanes
+            && self.control.has_all_lanes
             && self.analysis.is_scalar(access.mask)
-            && self.linear(access.index).is_some_and(|index| index.half_step == 0)
+            && self.linear(access.index).is_some_and(|index| index.half_stride == 0)
     }
 }

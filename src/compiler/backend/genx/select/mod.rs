@@ -14,17 +14,17 @@ mod flags;
 mod flow;
 mod fuse;
 mod inputs;
+mod int64;
 mod linear;
 mod memory;
 mod predicates;
 mod source;
 mod sync;
-mod wide;
 
 use super::lower::Lowered;
 use super::program::Program;
+use crate::binary::GenLayout;
 use crate::binary::genx::isa::{Generation, Ty};
-use crate::binary::{GenLayout, Target};
 use crate::compiler::lanes::{Block, Kernel, Range, Space, Stmt, Type, Value};
 use analysis::{Analysis, Geometry};
 use emit::Emitter;
@@ -49,14 +49,14 @@ pub struct Selection {
 
 /// What is known of the lanes that run the code being selected.
 #[derive(Clone, Copy)]
-struct Context {
+struct ControlState {
     /// If any lane is on, all are.
     has_all_lanes: bool,
     /// The flow is divergent, so a Gen12 thread may be idle: following its fused partner with no lanes on.
     may_idle: bool,
     /// Numbers the code between two branches. An idle thread skips unmasked instructions until it meets
-    /// a branch, so a test of which lanes are on holds only in the stretch that made it.
-    stretch: u32,
+    /// a branch, so a test of which lanes are on holds only in the basic block that made it.
+    basic_block: u32,
 }
 
 struct Selector<'a> {
@@ -68,15 +68,16 @@ struct Selector<'a> {
     /// Where each value is. Only a 64-bit integer has a second half.
     places: Vec<Pair>,
     linears: Vec<Option<linear::Linear>>,
-    context: Context,
+    control: ControlState,
     loops: Vec<flow::OpenLoop>,
+    /// The slot in the launch block of each bound surface.
     surfaces: Vec<u32>,
     /// For one item.
     private_bytes: u32,
-    max_items: u32,
     /// Where the collectives' part of local memory starts, and where it all ends.
     local_start: u32,
     local_bytes: u32,
+    /// How many collectives outside ifs and loops have been selected.
     collectives: u32,
     uses_local: bool,
     uses_barrier: bool,
@@ -140,15 +141,14 @@ impl<'a> Selector<'a> {
             out: Emitter::new(generation, width, pressure),
             places: vec![[Src::ZERO; 2]; kernel.values.len()],
             linears: vec![None; kernel.values.len()],
-            context: Context {
+            control: ControlState {
                 has_all_lanes: geometry.fills_threads(),
                 may_idle: false,
-                stretch: 0,
+                basic_block: 0,
             },
             loops: Vec::new(),
             surfaces: Vec::new(),
             private_bytes: (kernel.space_bytes(Space::Private) as u32).next_multiple_of(8),
-            max_items: Target::Gen9.max_group_items(),
             local_start: local_bytes.next_multiple_of(4),
             local_bytes,
             collectives: 0,
@@ -175,7 +175,7 @@ impl<'a> Selector<'a> {
 
     fn pair(&mut self, value: Value) -> Pair {
         let Some(bits) = self.kernel.constant(value) else { return self.places[value.index()] };
-        let halves = wide::constant_pair(bits as i64);
+        let halves = int64::constant_pair(bits as i64);
         match machine_type(self.kernel.ty(value)) {
             Ty::Df => [self.out.interleave(halves).typed(Ty::Df); 2],
             ty => halves.map(|half| half.typed(ty)),
@@ -215,7 +215,7 @@ impl<'a> Selector<'a> {
         match self.kernel.ty(value) {
             Type::Bool => self.define_condition(value),
             Type::I64 => {
-                let halves = self.wide_operation(value, op, operands)?;
+                let halves = self.int64_operation(value, op, operands)?;
                 self.set_pair(value, halves);
             }
             ty => {

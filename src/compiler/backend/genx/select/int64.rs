@@ -93,7 +93,7 @@ impl Selector<'_> {
     }
 
     /// The result of an operation that gives an `I64`.
-    pub(super) fn wide_operation(
+    pub(super) fn int64_operation(
         &mut self,
         value: Value,
         op: Op,

@@ -29,11 +29,11 @@ uint each_get_enqueued_num_sub_groups_void(void)
 
 void each_sub_group_barrier_uint(uint flags, memory_scope scope)
 {
-    const bool is_wide = scope != memory_scope_work_item && scope != memory_scope_sub_group;
-    if (is_wide)
+    const bool needs_fence = scope != memory_scope_work_item && scope != memory_scope_sub_group;
+    if (needs_fence)
         lane_fence();
     lane_sub_group_barrier();
-    if (is_wide)
+    if (needs_fence)
         lane_fence();
 }
 
@@ -110,7 +110,7 @@ SHUFFLES(long, ulong, ulong)
 SHUFFLES(ulong, ulong, ulong)
 SHUFFLES(double, ulong, ulong)
 
-// Sums. Those of the wide types are beside a work-group's. A narrow type has identities of its own.
+// Sums. Those of 32-bit and 64-bit types are in `work_items.cl`. A narrow type has identities of its own.
 
 #define NARROW_COLLECTIVES(T, kind, lowest, highest) \
     T each_sub_group_##kind##_add_##T(T x) { return sub_group_##kind##_add((int)x); } \

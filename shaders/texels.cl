@@ -4,7 +4,6 @@
 // over channels keep the generic variant small, and unroll once their count is known.
 #pragma once
 #include "prelude.h"
-#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
 // The twin of `ImageDescriptor` in src/binary/image.rs, which explains the fields.
 typedef struct {
@@ -15,7 +14,7 @@ typedef struct {
     ushort is_signed, is_real;
 } Descriptor;
 
-// A pointer to the texels. What the source passes to a builtin is not, until `lane_texels` has had it.
+// A pointer to the texels. The source passes a builtin only a handle, which `lane_texels` turns into one.
 typedef global void *Image;
 OVERLOAD Image lane_texels(Image argument);
 

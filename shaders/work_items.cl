@@ -1,34 +1,21 @@
 // Ids, sizes, barriers and collectives.
 #include "prelude.h"
 
-// `axis` must be a constant below 3.
-#define AXIS_QUERY(name, outside) \
-    OVERLOAD int lane_##name(int axis); \
-    size_t each_get_##name##_uint(uint axis) \
-    { \
-        return axis == 0 ? lane_##name(0) : axis == 1 ? lane_##name(1) : axis == 2 ? lane_##name(2) : outside; \
-    }
-AXIS_QUERY(global_id, 0)
-AXIS_QUERY(local_id, 0)
-AXIS_QUERY(group_id, 0)
-AXIS_QUERY(global_offset, 0)
-AXIS_QUERY(global_size, 1)
-AXIS_QUERY(local_size, 1)
-AXIS_QUERY(enqueued_local_size, 1)
-AXIS_QUERY(num_groups, 1)
-
-// A wide kernel has these instead. `lane_wide_name` has 64 bits, and is of the user's whole grid.
-#define WIDE_QUERY(name, outside) \
-    OVERLOAD ulong lane_wide_##name(int axis); \
-    size_t wide_get_##name##_uint(uint axis) \
-    { \
-        return axis == 0 ? lane_wide_##name(0) : axis == 1 ? lane_wide_##name(1) : axis == 2 ? lane_wide_##name(2) : outside; \
-    }
-WIDE_QUERY(global_id, 0)
-WIDE_QUERY(group_id, 0)
-WIDE_QUERY(global_offset, 0)
-WIDE_QUERY(global_size, 1)
-WIDE_QUERY(num_groups, 1)
+// Defines `function` by `query`, whose `axis` must be a constant below 3.
+#define BY_AXIS(function, T, query, outside) \
+    OVERLOAD T query(int axis); \
+    size_t function(uint axis) { return axis == 0 ? query(0) : axis == 1 ? query(1) : axis == 2 ? query(2) : outside; }
+#define GROUP_QUERY(name, outside) BY_AXIS(each_get_##name##_uint, int, lane_##name, outside)
+// In a wide kernel, these have 64 bits, and are of the user's whole grid.
+#define GRID_QUERY(name, outside) GROUP_QUERY(name, outside) BY_AXIS(wide_get_##name##_uint, ulong, lane_wide_##name, outside)
+GROUP_QUERY(local_id, 0)
+GROUP_QUERY(local_size, 1)
+GROUP_QUERY(enqueued_local_size, 1)
+GRID_QUERY(global_id, 0)
+GRID_QUERY(group_id, 0)
+GRID_QUERY(global_offset, 0)
+GRID_QUERY(global_size, 1)
+GRID_QUERY(num_groups, 1)
 
 OVERLOAD int lane_work_dim(void);
 uint each_get_work_dim_void(void) { return lane_work_dim(); }
@@ -57,11 +44,11 @@ void each_barrier_uint(uint flags) { lane_barrier(flags & (CLK_GLOBAL_MEM_FENCE 
 void each_work_group_barrier_uint(uint flags, memory_scope scope)
 {
     // A barrier orders memory only as its own group sees it.
-    const bool is_wide = flags & CLK_GLOBAL_MEM_FENCE && (scope == memory_scope_device || scope == __OPENCL_MEMORY_SCOPE_ALL_SVM_DEVICES);
-    if (is_wide)
+    const bool needs_fence = flags & CLK_GLOBAL_MEM_FENCE && (scope == memory_scope_device || scope == __OPENCL_MEMORY_SCOPE_ALL_SVM_DEVICES);
+    if (needs_fence)
         lane_fence();
     barrier(flags);
-    if (is_wide)
+    if (needs_fence)
         lane_fence();
 }
 

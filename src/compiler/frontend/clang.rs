@@ -7,7 +7,7 @@ use super::features;
 use super::headers::Headers;
 use super::includes::{Includes, TRACE};
 use super::options::clang_arguments;
-use super::process::{self, DEADLINE, Job, Output};
+use super::process::{self, DEADLINE, Invocation, Output};
 use crate::binary::Target;
 use crate::compiler::toolchain::{Tool, Toolchain};
 use crate::compiler::{CompileError, Source};
@@ -66,13 +66,13 @@ pub fn translate(source: Source<'_>, target: Target) -> Result<Translation, Comp
     let name: String = source.name.bytes().map(|byte| format!("\\{byte:03o}")).collect();
     let input = format!("{prelude}#line 1 \"{name}\"\n{text}\n");
     let tools = Toolchain::find()?;
-    let job = Job {
+    let invocation = Invocation {
         program: &tools.clang,
         arguments: arguments(target, &options).chain(headers.flags()).collect(),
         files: [&[(headers.main.clone(), input.as_str())], &headers.given[..]].concat(),
     };
     let Some(Output { status, product: bitcode, messages }) =
-        process::run(&job).map_err(|error| tools.unusable(Tool::Clang, &error))?
+        process::run(&invocation).map_err(|error| tools.unusable(Tool::Clang, &error))?
     else {
         return Err(CompileError::Source(format!(
             "{}: clang did not finish within {DEADLINE:?}",

@@ -11,7 +11,7 @@ pub const TRACE: [&str; 2] = ["-H", "-fshow-skipped-includes"];
 pub struct Includes {
     /// The headers that were read.
     pub read: BTreeSet<PathBuf>,
-    /// Where else the same directives could have led.
+    /// The other places where the same directives looked, or could have looked, for them.
     pub rivals: BTreeSet<PathBuf>,
 }
 

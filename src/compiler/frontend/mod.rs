@@ -51,7 +51,7 @@ pub fn import(bitcode: &[u8], target: Target, is_wide: bool) -> Result<Imported,
     let (mut imported, mut wide_constants) = (import_all(&mut statics, false), Vec::new());
     if is_wide {
         // Wide kernels share tables and variables with the others, which have now laid them out.
-        // They may need more, in branches that no 32-bit id could take.
+        // They may need more tables, in branches that no 32-bit id could take.
         let shared = statics.seal();
         imported = import_all(&mut statics, true);
         wide_constants = statics.data.constants[shared..].into();

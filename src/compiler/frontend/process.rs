@@ -22,7 +22,7 @@ use crate::os::{self, Child, CloseOnFork, Command, MemoryFile, PerProcess};
 
 /// A few lines of macros, or a file that never ends, can keep clang busy for ever.
 pub const DEADLINE: Duration = Duration::from_secs(60);
-/// The path by which clang reads the first of a job's files.
+/// The path by which clang reads the first of an invocation's files.
 pub const FIRST_FILE: &str = "/proc/self/fd/0";
 const MAX_MEMORY: u64 = 4 << 30;
 const SPARE_LIFE: Duration = Duration::from_secs(2);
@@ -31,7 +31,7 @@ const PIPE_BYTES: usize = 64 << 10;
 static SPARE: PerProcess<Mutex<Option<Spare>>> = PerProcess::new(Mutex::default);
 
 /// What clang is asked to do.
-pub struct Job<'a> {
+pub struct Invocation<'a> {
     pub program: &'a Path,
     pub arguments: Vec<OsString>,
     /// Text that clang finds at these paths, whatever is on disk. No path may have a `;`.
@@ -48,27 +48,27 @@ pub struct Output {
 }
 
 /// Runs clang. It gives `None` if clang passed the deadline.
-pub fn run(job: &Job<'_>) -> io::Result<Option<Output>> {
-    let setting = Setting::now(job)?;
+pub fn run(invocation: &Invocation<'_>) -> io::Result<Option<Output>> {
+    let environment = Environment::now(invocation)?;
     let spare = SPARE.lock().take();
-    let output = match spare.and_then(|spare| spare.run(&setting, job)) {
+    let output = match spare.and_then(|spare| spare.run(&environment, invocation)) {
         Some(output) => output,
-        None => setting.run(job)?,
+        None => environment.run(invocation)?,
     };
     if thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
-        _ = os::spawn("cruller-clang", os::STACK_BYTES, || keep_spare(setting));
+        _ = os::spawn("cruller-clang", os::STACK_BYTES, || keep_spare(environment));
     }
     Ok(output)
 }
 
 /// Returns once the spare has ended, since a child dies with the thread that started it.
-fn keep_spare(setting: Setting) {
+fn keep_spare(environment: Environment) {
     let (alive, ended) = mpsc::channel();
     let mut slot = SPARE.lock();
     if slot.is_some() {
         return;
     }
-    *slot = Spare::start(setting, alive).ok();
+    *slot = Spare::start(environment, alive).ok();
     drop(slot);
     while ended.recv_timeout(SPARE_LIFE) == Err(RecvTimeoutError::Timeout) {
         let unwanted = SPARE.lock().take_if(|spare| spare.start.elapsed() >= SPARE_LIFE);
@@ -78,7 +78,7 @@ fn keep_spare(setting: Setting) {
 
 /// All that a new process takes from this one.
 #[derive(PartialEq)]
-struct Setting {
+struct Environment {
     program: PathBuf,
     folder: Option<PathBuf>,
     variables: Vec<OsString>,
@@ -87,26 +87,26 @@ struct Setting {
     files: usize,
 }
 
-impl Setting {
-    fn now(job: &Job<'_>) -> io::Result<Self> {
+impl Environment {
+    fn now(invocation: &Invocation<'_>) -> io::Result<Self> {
         let assignment = |name| {
             let mut text = OsString::from(format!("{name}="));
             text.push(env::var_os(name)?);
             Some(text)
         };
         Ok(Self {
-            program: job.program.metadata().map(|_| job.program.into())?,
+            program: invocation.program.metadata().map(|_| invocation.program.into())?,
             folder: env::current_dir().ok(),
             variables: ["PATH", "LD_LIBRARY_PATH"].into_iter().filter_map(assignment).collect(),
             users: [getuid(), geteuid()],
             groups: [vec![getgid(), getegid()], getgroups().unwrap_or_default()].concat(),
-            files: job.files.len(),
+            files: invocation.files.len(),
         })
     }
 
-    fn run(&self, job: &Job<'_>) -> io::Result<Option<Output>> {
+    fn run(&self, invocation: &Invocation<'_>) -> io::Result<Option<Output>> {
         let files = Files::new(self.files)?;
-        self.start(&files.fill(job)?, &files, None)?.finish()
+        self.start(&files.fill(invocation)?, &files, None)?.finish()
     }
 
     fn start(
@@ -141,10 +141,10 @@ impl Files {
         (0..count).map(|_| MemoryFile::new()).collect::<Result<_, _>>().map(Self)
     }
 
-    /// Writes the job's text, and returns all its arguments.
-    fn fill(&self, job: &Job<'_>) -> io::Result<Vec<OsString>> {
-        let mut arguments = job.arguments.clone();
-        for (index, (file, (path, text))) in self.0.iter().zip(&job.files).enumerate() {
+    /// Writes the invocation's text, and returns all its arguments.
+    fn fill(&self, invocation: &Invocation<'_>) -> io::Result<Vec<OsString>> {
+        let mut arguments = invocation.arguments.clone();
+        for (index, (file, (path, text))) in self.0.iter().zip(&invocation.files).enumerate() {
             file.fill(text.as_bytes())?;
             let inherited = if index == 0 { FIRST_FILE.into() } else { path_in_child(file) };
             let mapping = [path.as_os_str(), inherited.as_ref()].join(";".as_ref());
@@ -164,7 +164,7 @@ struct Spare {
     writer: CloseOnFork,
     clang: Clang,
     files: Files,
-    setting: Setting,
+    environment: Environment,
     /// clang opens the pipe by this name, as its response file.
     path: String,
     start: Instant,
@@ -172,19 +172,20 @@ struct Spare {
 }
 
 impl Spare {
-    fn start(setting: Setting, _alive: Sender<()>) -> io::Result<Self> {
-        let ((reader, writer), files) = (CloseOnFork::pipe()?, Files::new(setting.files)?);
+    fn start(environment: Environment, _alive: Sender<()>) -> io::Result<Self> {
+        let ((reader, writer), files) = (CloseOnFork::pipe()?, Files::new(environment.files)?);
         // Arguments that do not fit the pipe then fail to go in, and cannot block.
         rustix::io::ioctl_fionbio(&writer, true)?;
         let path = path_in_child(&reader);
-        let clang = setting.start(&[format!("@{path}").into()], &files, Some(reader.as_fd()))?;
-        Ok(Self { writer, clang, files, setting, path, start: Instant::now(), _alive })
+        let clang =
+            environment.start(&[format!("@{path}").into()], &files, Some(reader.as_fd()))?;
+        Ok(Self { writer, clang, files, environment, path, start: Instant::now(), _alive })
     }
 
-    /// As [`run`], unless a new process might do better.
-    fn run(self, setting: &Setting, job: &Job<'_>) -> Option<Option<Output>> {
-        (self.setting == *setting && self.clang.child.is_running()).then_some(())?;
-        let response: Vec<u8> = self.files.fill(job).ok()?.iter().flat_map(quoted).collect();
+    /// As [`run`], or `None` if the spare cannot serve, and a new process should be tried.
+    fn run(self, environment: &Environment, invocation: &Invocation<'_>) -> Option<Option<Output>> {
+        (self.environment == *environment && self.clang.child.is_running()).then_some(())?;
+        let response: Vec<u8> = self.files.fill(invocation).ok()?.iter().flat_map(quoted).collect();
         (rustix::io::write(&self.writer, &response) == Ok(response.len())).then_some(())?;
         drop(self.writer);
         let output = self.clang.finish().ok()?;
@@ -245,13 +246,18 @@ mod tests {
         let files =
             vec![(FIRST_FILE.into(), "#include \"/b.h\"\nA B"), ("/b.h".into(), "#define B 2")];
         let program = &Toolchain::find().unwrap().clang;
-        let job = Job { program, arguments: arguments.map(OsString::from).into(), files };
-        let now = || Setting::now(&job).unwrap();
-        let spare = |setting| Spare::start(setting, mpsc::channel().0).unwrap();
-        let early = spare(now()).run(&now(), &job).unwrap().unwrap();
-        assert_eq!(early, now().run(&job).unwrap().unwrap());
+        let invocation =
+            Invocation { program, arguments: arguments.map(OsString::from).into(), files };
+        let now = || Environment::now(&invocation).unwrap();
+        let spare = |environment| Spare::start(environment, mpsc::channel().0).unwrap();
+        let early = spare(now()).run(&now(), &invocation).unwrap().unwrap();
+        assert_eq!(early, now().run(&invocation).unwrap().unwrap());
         assert_eq!(early.product.trim_ascii(), r#""a b" 'c' \"é @d 2"#.as_bytes());
 
-        assert!(spare(Setting { folder: Some("/".into()), ..now() }).run(&now(), &job).is_none());
+        assert!(
+            spare(Environment { folder: Some("/".into()), ..now() })
+                .run(&now(), &invocation)
+                .is_none()
+        );
     }
 }

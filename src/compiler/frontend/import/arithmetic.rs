@@ -48,11 +48,11 @@ impl<'a> Importer<'a, '_> {
             Op::Max if self.target.is_cpu() => Op::MaxOrSecond,
             other => other,
         };
-        let is_widened = self.rounds_exactly && !self.target.is_cpu() && op.is_approximate(ty);
-        let wide = if is_widened { Type::F64 } else { ty };
-        let operands: Values = operands.iter().map(|&it| self.new.convert(it, wide)).collect();
+        let is_promoted = self.rounds_exactly && !self.target.is_cpu() && op.is_approximate(ty);
+        let working = if is_promoted { Type::F64 } else { ty };
+        let operands: Values = operands.iter().map(|&it| self.new.convert(it, working)).collect();
         let result = self.product_for_division(op, &operands);
-        let result = result.unwrap_or_else(|| self.new.op(op, wide, &operands));
+        let result = result.unwrap_or_else(|| self.new.op(op, working, &operands));
         self.new.convert(result, ty)
     }
 
@@ -61,8 +61,8 @@ impl<'a> Importer<'a, '_> {
     fn product_for_division(&mut self, op: Op, operands: &[Value]) -> Option<Value> {
         let (Target::Nvidia, Op::Div, &[a, b]) = (self.target, op, operands) else { return None };
         let kernel = &self.new.kernel;
-        let is_due = kernel.ty(a) == Type::F32 && kernel.constant(a).is_none();
-        let inverse = f32::from_bits(kernel.constant(b).filter(|_| is_due)? as u32).recip();
+        let applies = kernel.ty(a) == Type::F32 && kernel.constant(a).is_none();
+        let inverse = f32::from_bits(kernel.constant(b).filter(|_| applies)? as u32).recip();
         inverse.is_normal().then(|| {
             let inverse = self.new.float(Type::F32, inverse.into());
             self.new.binary(Op::Mul, a, inverse)
@@ -181,16 +181,8 @@ impl<'a> Importer<'a, '_> {
                 new.and(first, second)
             }
         };
-        let is_negated = matches!(
-            test,
-            LLVMRealPredicateTrue
-                | LLVMRealUGE
-                | LLVMRealUGT
-                | LLVMRealULE
-                | LLVMRealULT
-                | LLVMRealUEQ
-                | LLVMRealUNO
-        );
+        // LLVM gives this bit to the tests that are true of a NaN. Each negates an ordered one.
+        let is_negated = test as u32 & LLVMRealUNO as u32 != 0;
         if is_negated { new.not(ordered) } else { ordered }
     }
 
@@ -262,15 +254,15 @@ impl<'a> Importer<'a, '_> {
         ty: Type,
         bits: u32,
     ) -> Values {
-        let wide = if bits.max(from_bits) > 32 { Type::I64 } else { Type::I32 };
+        let working = if bits.max(from_bits) > 32 { Type::I64 } else { Type::I32 };
         let mut results = Values::new();
         for start in (0..pieces.len() as u32 * from_bits).step_by(bits as usize) {
-            let mut joined = self.new.int(wide, 0);
+            let mut joined = self.new.int(working, 0);
             for place in start / from_bits..=(start + bits - 1) / from_bits {
                 let piece = pieces[place as usize];
                 let piece = self.new.bitcast(piece, self.new.ty(piece).integer());
                 let piece = self.widen(piece, from_bits, false);
-                let piece = self.new.convert_unsigned(piece, wide);
+                let piece = self.new.convert_unsigned(piece, working);
                 let shift = i64::from(place * from_bits) - i64::from(start);
                 let placed = self.new.binary_int(
                     if shift < 0 { Op::ShrUnsigned } else { Op::Shl },

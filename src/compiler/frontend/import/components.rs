@@ -85,8 +85,8 @@ impl<'a> Importer<'a, '_> {
         let mut build = |this: &mut Self, truth: bool| {
             if truth {
                 let index = this.new.convert_unsigned(index, Type::I64);
-                let step = this.new.binary_int(Op::Mul, index, this.layout.size(scalar) as i64);
-                let moved = [pointer[0], this.new.binary(Op::Add, pointer[1], step)];
+                let distance = this.new.binary_int(Op::Mul, index, this.layout.size(scalar) as i64);
+                let moved = [pointer[0], this.new.binary(Op::Add, pointer[1], distance)];
                 stored = this.store_run(store, &moved, (0, scalar), Values::from_elem(value, 1));
             }
             Values::new()

@@ -22,7 +22,7 @@ impl Importer<'_, '_> {
             .and_then(|id| self.declared.get(&RegionId(id as u32)))
             .zip(constant(pointer[1]));
         let fields = declared.and_then(|(&ty, start)| Some((self.scalars(ty).ok()?, start)));
-        let is_wide = |offset: u64| {
+        let is_64_bit = |offset: u64| {
             fields.as_ref().is_some_and(|(fields, start)| {
                 let at = start.wrapping_add(offset);
                 at % 8 == 0
@@ -32,7 +32,7 @@ impl Importer<'_, '_> {
         let (mut words, mut offset) = (Vec::new(), 0);
         while offset < size {
             let widest =
-                if align >= 8 && offset % 8 == 0 && is_wide(offset) { 8 } else { align.min(4) };
+                if align >= 8 && offset % 8 == 0 && is_64_bit(offset) { 8 } else { align.min(4) };
             let width = widest.min(1 << (size - offset).ilog2());
             words.push((offset, width));
             offset += u64::from(width);

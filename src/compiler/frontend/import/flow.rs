@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::jumps::{Jump, Part, Results, Taken, any_taken};
+use super::jumps::{Jump, Leaf, Results, Taken, any_taken};
 use super::{Call, Importer, Result};
 use crate::compiler::frontend::cfg::{BlockId, Cfg, NaturalLoop};
 use crate::compiler::frontend::llvm::{IntTest, Item, Opcode};
@@ -97,9 +97,9 @@ impl<'a> Importer<'a, '_> {
                 Some(node) => node.phis.iter().map(|phi| phi.ty()).collect(),
                 None => vec![cfg.returned],
             };
-            let parts: Result<Vec<Vec<Part>>> =
-                types.into_iter().map(|ty| self.parts(ty)).collect();
-            Ok((target, parts?.concat()))
+            let leaves: Result<Vec<Vec<Leaf>>> =
+                types.into_iter().map(|ty| self.leaves(ty)).collect();
+            Ok((target, leaves?.concat()))
         };
         Ok(Results::new(targets.into_iter().map(needs).collect::<Result<_>>()?))
     }
@@ -188,7 +188,7 @@ impl<'a> Importer<'a, '_> {
                 continue;
             };
             let (jump, node) = (jumps.remove(position), &cfg.nodes[child]);
-            // Nothing that `child` leads to can jump there.
+            // Another jump can be the `else` if nothing that `child` leads to shares its target.
             let is_else = |other: &Jump| {
                 waiting.contains(&other.target)
                     && (cfg.nodes[other.target].entries == 1

@@ -7,15 +7,15 @@ use crate::compiler::lanes::{Builder, Compare, Type, Value, Values};
 /// More share a selector and their values, or code would grow with the square of their number.
 const MAX_FLAGS: usize = 6;
 
-/// What one value that a jump carries is.
+/// One of the lane values that an LLVM value is flattened into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Part {
+pub(super) enum Leaf {
     Number(Type),
     /// Half of a pointer. It never shares a result with a number, or its origin would be lost.
     Pointer(Type),
 }
 
-impl Part {
+impl Leaf {
     pub fn ty(self) -> Type {
         let (Self::Number(ty) | Self::Pointer(ty)) = self;
         ty
@@ -66,12 +66,12 @@ pub(super) fn any_taken(new: &mut Builder, jumps: &[Jump]) -> Value {
 /// Where the jumps to some targets lie in a list of results.
 pub(super) struct Results {
     /// In the order of their blocks.
-    targets: Vec<Target>,
-    parts: Vec<Part>,
+    targets: Vec<Destination>,
+    leaves: Vec<Leaf>,
     has_selector: bool,
 }
 
-struct Target {
+struct Destination {
     block: BlockId,
     /// The position of its flag or of the selector, and those of its values.
     taken: usize,
@@ -80,40 +80,40 @@ struct Target {
 
 impl Results {
     /// `targets` are in order, each with what it must be given.
-    pub fn new(targets: Vec<(BlockId, Vec<Part>)>) -> Self {
+    pub fn new(targets: Vec<(BlockId, Vec<Leaf>)>) -> Self {
         let has_selector = targets.len() > MAX_FLAGS;
-        let mut parts = Vec::from_iter(has_selector.then_some(Part::Number(Type::I32)));
-        let place = |(block, needed): (BlockId, Vec<Part>)| {
-            let taken = if has_selector { 0 } else { parts.len() };
-            parts.extend((!has_selector).then_some(Part::Number(Type::Bool)));
+        let mut leaves = Vec::from_iter(has_selector.then_some(Leaf::Number(Type::I32)));
+        let place = |(block, needed): (BlockId, Vec<Leaf>)| {
+            let taken = if has_selector { 0 } else { leaves.len() };
+            leaves.extend((!has_selector).then_some(Leaf::Number(Type::Bool)));
             let mut values: Vec<usize> = Vec::new();
-            for part in needed {
-                let after = values.iter().rev().find(|&&at| parts[at] == part).unwrap_or(&taken);
-                let shared = (after + 1..parts.len()).find(|&at| parts[at] == part);
-                values.push(shared.unwrap_or(parts.len()));
-                parts.extend(shared.is_none().then_some(part));
+            for leaf in needed {
+                let after = values.iter().rev().find(|&&at| leaves[at] == leaf).unwrap_or(&taken);
+                let shared = (after + 1..leaves.len()).find(|&at| leaves[at] == leaf);
+                values.push(shared.unwrap_or(leaves.len()));
+                leaves.extend(shared.is_none().then_some(leaf));
             }
-            Target { block, taken, values }
+            Destination { block, taken, values }
         };
-        Self { targets: targets.into_iter().map(place).collect(), parts, has_selector }
+        Self { targets: targets.into_iter().map(place).collect(), leaves, has_selector }
     }
 
     pub fn types(&self) -> Vec<Type> {
-        self.parts.iter().map(|part| part.ty()).collect()
+        self.leaves.iter().map(|leaf| leaf.ty()).collect()
     }
 
     pub fn has(&self, block: BlockId) -> bool {
         self.target(block).is_some()
     }
 
-    fn target(&self, block: BlockId) -> Option<&Target> {
+    fn target(&self, block: BlockId) -> Option<&Destination> {
         let found = self.targets.binary_search_by_key(&block, |target| target.block);
         found.ok().map(|position| &self.targets[position])
     }
 
     /// The results that stand for `jumps`, given that one of them was taken.
     pub fn pack(&self, new: &mut Builder, jumps: &[Jump]) -> Values {
-        let mut packed: Vec<Option<Value>> = vec![None; self.parts.len()];
+        let mut packed: Vec<Option<Value>> = vec![None; self.leaves.len()];
         for target in self.targets.iter().filter(|_| !self.has_selector) {
             packed[target.taken] = Some(Value::FALSE);
         }
@@ -135,13 +135,13 @@ impl Results {
                 });
             }
         }
-        let filled = packed.into_iter().zip(&self.parts);
-        filled.map(|(value, part)| value.unwrap_or_else(|| new.unused(part.ty()))).collect()
+        let filled = packed.into_iter().zip(&self.leaves);
+        filled.map(|(value, leaf)| value.unwrap_or_else(|| new.unused(leaf.ty()))).collect()
     }
 
     /// The jumps that `packed` stands for.
     pub fn unpack(&self, packed: &[Value]) -> Vec<Jump> {
-        let jump = |target: &Target| Jump {
+        let jump = |target: &Destination| Jump {
             target: target.block,
             taken: if self.has_selector { Taken::Selector } else { Taken::Flag }(
                 packed[target.taken],

@@ -41,13 +41,9 @@ impl<'a> Importer<'a, '_> {
 
     /// A pointer to a new private variable.
     fn private(&mut self, name: &str, ty: Ty<'a>) -> Result<Values> {
-        let (size, limit) = (self.layout.size(ty), Target::MAX_PRIVATE_BYTES);
-        if size > limit.into() {
-            return self.refuse(format_args!(
-                "`{name}` takes {size} bytes, and private memory has {limit}"
-            ));
-        }
-        let region = self.new.kernel.add_region(self.array(name, Space::Private, ty));
+        let array = self.array(name, Space::Private, ty);
+        self.check_room(&array, 0, "private", Target::MAX_PRIVATE_BYTES.into())?;
+        let region = self.new.kernel.add_region(array);
         self.declared.insert(region, ty);
         Ok(self.start_of(region))
     }
@@ -78,10 +74,7 @@ impl<'a> Importer<'a, '_> {
         let copy = self.private(name, ty)?;
         let size = self.layout.size(ty);
         for (offset, width) in self.words(&copy, size, 4) {
-            let word = self.new.launch(
-                if width == 8 { Type::I64 } else { Type::I32 },
-                slot + (offset as u32 & !3),
-            );
+            let word = self.new.launch(Type::I32, slot + (offset as u32 & !3));
             let part = self.new.binary_int(Op::ShrUnsigned, word, 8 * (offset as i64 & 3));
             let place = self.access(&copy, offset, width);
             self.write(place, &[part]);
@@ -99,20 +92,19 @@ impl<'a> Importer<'a, '_> {
             return self.refuse("vectors of pointers are not supported");
         };
         for (level, &index) in operands[1..].iter().enumerate() {
-            let step = if let (1.., Kind::Struct(fields), Some(field)) =
-                (level, ty.kind(), index.integer())
-            {
-                let offset = self.layout.offset(ty, field);
-                ty = fields[field as usize];
-                self.new.constant(Type::I64, offset)
-            } else {
-                ty = ty.member(0).filter(|_| level > 0).unwrap_or(ty);
-                let (value, bits) = (self.get(index)?[0], self.scalar_type(index.ty())?.1);
-                let value = self.widen(value, bits, true);
-                let value = self.new.convert(value, Type::I64);
-                self.new.binary_int(Op::Mul, value, self.layout.size(ty) as i64)
-            };
-            pointer[1] = self.new.binary(Op::Add, pointer[1], step);
+            let distance =
+                if let (1.., Kind::Struct, Some(field)) = (level, ty.kind(), index.integer()) {
+                    let offset = self.layout.offset(ty, field);
+                    ty = ty.member(field).unwrap_or(ty);
+                    self.new.constant(Type::I64, offset)
+                } else {
+                    ty = ty.member(0).filter(|_| level > 0).unwrap_or(ty);
+                    let (value, bits) = (self.get(index)?[0], self.scalar_type(index.ty())?.1);
+                    let value = self.widen(value, bits, true);
+                    let value = self.new.convert(value, Type::I64);
+                    self.new.binary_int(Op::Mul, value, self.layout.size(ty) as i64)
+                };
+            pointer[1] = self.new.binary(Op::Add, pointer[1], distance);
         }
         Ok(pointer)
     }
@@ -244,7 +236,7 @@ impl<'a> Importer<'a, '_> {
         let (pointer, mut data) = (self.get(operands[0])?, self.get(operands[1])?);
         let (Kind::Integer(bits @ (32 | 64)), ty) = (operands[1].ty().kind(), self.new.ty(data[0]))
         else {
-            return self.refuse("atomics are supported on 32-bit and 64-bit values only");
+            return self.refuse("this atomic is supported on 32-bit and 64-bit integers only");
         };
         let kind = match (!is_swap).then(|| item.atomic_op()) {
             None => {
@@ -284,7 +276,7 @@ impl<'a> Importer<'a, '_> {
 }
 
 fn is_volatile(access: Item<'_>) -> bool {
-    access.volatility() != 0 || access.ordering() != Ordering::LLVMAtomicOrderingNotAtomic
+    access.is_volatile() || access.ordering() != Ordering::LLVMAtomicOrderingNotAtomic
 }
 
 /// Whether a value is a 3-vector that clang gave an undefined fourth element, to store it.

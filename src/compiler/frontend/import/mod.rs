@@ -21,7 +21,7 @@ mod statics;
 
 use rustc_hash::FxHashMap;
 
-use self::jumps::Part;
+use self::jumps::Leaf;
 pub use self::printf::describe_printing;
 pub use self::statics::Statics;
 use super::features::EXACT_ROUNDING_MARK;
@@ -38,7 +38,7 @@ use crate::compiler::lanes::{
 /// Inlining can double a kernel with each line of source, so it has a limit.
 const MAX_INSTRUCTIONS: usize = 2_000_000;
 /// The most scalars in one value. Larger arrays and structs live in memory.
-const MAX_PARTS: u64 = 4096;
+const MAX_SCALARS: u64 = 4096;
 
 type Result<T> = std::result::Result<T, CompileError>;
 
@@ -231,27 +231,27 @@ impl<'a> Importer<'a, '_> {
             scalars.extend(
                 self.scalars(member)?.into_iter().map(|(offset, scalar)| (start + offset, scalar)),
             );
-            if count.max(scalars.len() as u64) > MAX_PARTS {
-                return self.refuse(format_args!("a value has more than {MAX_PARTS} elements"));
+            if count.max(scalars.len() as u64) > MAX_SCALARS {
+                return self.refuse(format_args!("a value has more than {MAX_SCALARS} elements"));
             }
         }
         Ok(scalars)
     }
 
-    /// What the lane values are that stand for a value of type `ty`.
-    fn parts(&self, ty: Ty<'a>) -> Result<Vec<Part>> {
-        let mut parts = Vec::new();
+    /// The kinds of the lane values that stand for a value of type `ty`.
+    fn leaves(&self, ty: Ty<'a>) -> Result<Vec<Leaf>> {
+        let mut leaves = Vec::new();
         for (_, scalar) in self.scalars(ty)? {
             match scalar.kind() {
-                Kind::Pointer(_) => parts.extend([Type::I32, Type::I64].map(Part::Pointer)),
-                _ => parts.push(Part::Number(self.scalar_type(scalar)?.0)),
+                Kind::Pointer(_) => leaves.extend([Type::I32, Type::I64].map(Leaf::Pointer)),
+                _ => leaves.push(Leaf::Number(self.scalar_type(scalar)?.0)),
             }
         }
-        Ok(parts)
+        Ok(leaves)
     }
 
     fn lane_types(&self, ty: Ty<'a>) -> Result<Vec<Type>> {
-        Ok(self.parts(ty)?.into_iter().map(Part::ty).collect())
+        Ok(self.leaves(ty)?.into_iter().map(Leaf::ty).collect())
     }
 
     fn zero(&mut self, ty: Ty<'a>) -> Result<Values> {

@@ -82,7 +82,7 @@ impl<'a> Importer<'a, '_> {
         Ok(id)
     }
 
-    /// The cells for all the conversions, whose `bits` this settles. Surplus arguments are ignored.
+    /// The cells for the conversions, whose `bits` this fills in. Surplus arguments are ignored.
     fn cells(&mut self, pieces: &mut [Piece], arguments: &[Item<'a>]) -> Result<Values> {
         let (mut cells, mut arguments) = (Values::new(), arguments.iter().zip(2..));
         for piece in pieces {

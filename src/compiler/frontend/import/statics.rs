@@ -29,7 +29,7 @@ pub struct Statics<'a> {
     pub data: ProgramData,
     /// Whether the variables' memory has its final size.
     is_sealed: bool,
-    /// Those whose address another one starts with, by that address.
+    /// Those whose address is in the initial value of another, by that address.
     held: BTreeMap<Option<u64>, Region>,
 }
 
@@ -139,7 +139,14 @@ impl<'a> Importer<'a, '_> {
         Ok(id)
     }
 
-    fn check_room(&self, region: &Region, used: u64, memory: &str, limit: u64) -> Result<()> {
+    /// Fails unless `region` fits a kind of memory, of whose `limit` some bytes are `used`.
+    pub(super) fn check_room(
+        &self,
+        region: &Region,
+        used: u64,
+        memory: &str,
+        limit: u64,
+    ) -> Result<()> {
         let (name, size) = (&region.name, region.size.unwrap_or(0));
         if size.saturating_add(used) > limit {
             return self.refuse(format_args!(

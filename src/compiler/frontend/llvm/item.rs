@@ -193,7 +193,7 @@ impl Item<'_> {
         float_test: FloatTest = InstructionValue::get_fcmp_predicate,
         atomic_op: AtomicOp = InstructionValue::get_atomic_rmw_bin_op,
         ordering: Ordering = |access| access.get_atomic_ordering().ok(),
-        volatility: i32 = |access| access.get_volatile().ok(),
+        is_volatile: bool = |access| access.get_volatile().ok(),
         alignment: u32 = |access| access.get_alignment().ok(),
         path: Vec<u32> = |extract_or_insert| Some(extract_or_insert.get_indices()),
     }

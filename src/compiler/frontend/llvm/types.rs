@@ -10,8 +10,8 @@ use llvm_sys::prelude::LLVMTypeRef;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ty<'a>(Option<AnyTypeEnum<'a>>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Kind<'a> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
     Void,
     Integer(u32),
     Half,
@@ -19,9 +19,7 @@ pub enum Kind<'a> {
     Double,
     /// With its address space.
     Pointer(u32),
-    /// A vector or an array.
-    Sequence(Ty<'a>, u64),
-    Struct(Vec<Ty<'a>>),
+    Struct,
     Other,
 }
 
@@ -48,7 +46,7 @@ impl<'a> Ty<'a> {
         self.0?.try_into().ok()
     }
 
-    pub fn kind(self) -> Kind<'a> {
+    pub fn kind(self) -> Kind {
         use AnyTypeEnum::*;
         match self.0 {
             Some(VoidType(_)) => Kind::Void,
@@ -64,11 +62,8 @@ impl<'a> Ty<'a> {
                 // SAFETY: it is a pointer type.
                 Kind::Pointer(unsafe { LLVMGetPointerAddressSpace(ty.as_type_ref()) })
             }
-            Some(StructType(ty)) => Kind::Struct(ty.get_field_types_iter().map(Self::of).collect()),
-            _ => self
-                .inner()
-                .zip(self.member_count())
-                .map_or(Kind::Other, |(ty, n)| Kind::Sequence(ty, n)),
+            Some(StructType(_)) => Kind::Struct,
+            _ => Kind::Other,
         }
     }
 

@@ -17,7 +17,7 @@ pub fn is_written_before_read(kernel: &Kernel, region: RegionId) -> bool {
     let mut run = Run { kernel, region, id: [0; 3], known: Vec::new(), fuel: 0 };
     for id in places(group) {
         run.start(id);
-        if run.block(&kernel.body, &mut written) != Flow::Barrier {
+        if run.block(&kernel.body, &mut written) != Ending::Barrier {
             return false;
         }
     }
@@ -37,8 +37,9 @@ pub fn is_written_before_read(kernel: &Kernel, region: RegionId) -> bool {
     })
 }
 
+/// How a statement or a block ended for one item.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Flow {
+enum Ending {
     Next,
     Break,
     Barrier,
@@ -89,20 +90,20 @@ impl Run<'_> {
         Some(start..start + access.bytes() as usize)
     }
 
-    fn block(&mut self, block: &Block, written: &mut [bool]) -> Flow {
-        let flows = block.stmts.iter().map(|stmt| self.stmt(stmt, written));
-        flows.into_iter().find(|&flow| flow != Flow::Next).unwrap_or(Flow::Next)
+    fn block(&mut self, block: &Block, written: &mut [bool]) -> Ending {
+        let mut endings = block.stmts.iter().map(|stmt| self.stmt(stmt, written));
+        endings.find(|&ending| ending != Ending::Next).unwrap_or(Ending::Next)
     }
 
-    fn stmt(&mut self, stmt: &Stmt, written: &mut [bool]) -> Flow {
+    fn stmt(&mut self, stmt: &Stmt, written: &mut [bool]) -> Ending {
         let region = self.region;
         let matters = |stmt: &Stmt| match stmt {
             Stmt::Access(access) => access.region == region && access.reads(),
             _ => matches!(stmt, Stmt::Barrier { .. }),
         };
         match stmt {
-            Stmt::Barrier { .. } => Flow::Barrier,
-            Stmt::Access(_) if matters(stmt) => Flow::GiveUp,
+            Stmt::Barrier { .. } => Ending::Barrier,
+            Stmt::Access(_) if matters(stmt) => Ending::GiveUp,
             Stmt::Access(access)
                 if access.region == region
                     && access.intent == Intent::Needed
@@ -111,36 +112,36 @@ impl Run<'_> {
                 if let Some(bytes) = self.span(access).and_then(|span| written.get_mut(span)) {
                     bytes.fill(true);
                 }
-                Flow::Next
+                Ending::Next
             }
             Stmt::If(branch) if let Some(truth) = self.value(branch.condition) => {
                 let side = branch.side(truth != 0);
-                let flow = self.block(side, written);
+                let ending = self.block(side, written);
                 self.assign(&branch.results, &side.yields);
-                flow
+                ending
             }
             Stmt::If(branch) => {
                 branch.results.iter().for_each(|result| self.known[result.index()] = None);
-                if stmt.any(&mut |inner| matters(inner)) { Flow::GiveUp } else { Flow::Next }
+                if stmt.any(&mut |inner| matters(inner)) { Ending::GiveUp } else { Ending::Next }
             }
             Stmt::Loop(repeat) => {
                 self.assign(&repeat.params, &repeat.initial);
                 loop {
                     match self.block(&repeat.body, written) {
-                        Flow::Next if self.fuel > 0 => self.fuel -= 1,
-                        Flow::Next => return Flow::GiveUp,
-                        Flow::Break => return Flow::Next,
-                        flow => return flow,
+                        Ending::Next if self.fuel > 0 => self.fuel -= 1,
+                        Ending::Next => return Ending::GiveUp,
+                        Ending::Break => return Ending::Next,
+                        ending => return ending,
                     }
                     self.assign(&repeat.params, &repeat.body.yields);
                 }
             }
             Stmt::Break(exit) => match self.value(exit.condition) {
-                Some(0) => Flow::Next,
-                Some(_) => Flow::Break,
-                None => Flow::GiveUp,
+                Some(0) => Ending::Next,
+                Some(_) => Ending::Break,
+                None => Ending::GiveUp,
             },
-            _ => Flow::Next,
+            _ => Ending::Next,
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Whether a work-item may wait, in a loop, for what another item or the host writes.
 //!
-//! Items that run in step cannot wait for each other, and an update that is held back cannot be waited
-//! for. This is therefore decided once, from the source, and such a kernel is never merged or reordered.
+//! Items that run in step cannot wait for each other, and an update that is held back cannot be
+//! waited for. So this is decided once, from the source, and such a kernel is not coarsened, nor
+//! are its atomics privatised.
 
 use rustc_hash::FxHashSet;
 
@@ -39,7 +40,7 @@ fn waits(kernel: &Kernel, repeat: &Loop, writers: &[usize]) -> bool {
     // A counter that hands out work, or a probe of one slot after another, makes its own progress.
     watching.retain(|access| {
         let counts = access.kind == AccessKind::Atomic(Combine::Add)
-            && kernel.constant(access.data[0]).is_some_and(|step| step != 0);
+            && kernel.constant(access.data[0]).is_some_and(|term| term != 0);
         let is_only_writer = access.writes() && writers[access.region.index()] == 1;
         !(is_only_writer && (counts || changing.values.contains(&access.index)))
     });
@@ -108,24 +109,24 @@ impl<'a> Dependents<'a> {
         }
     }
 
-    /// `is_steered` says that whether the block runs depends on them.
-    fn block(&mut self, block: &Block, is_steered: bool) {
+    /// `is_controlled` says that whether the block runs depends on those values.
+    fn block(&mut self, block: &Block, is_controlled: bool) {
         for stmt in &block.stmts {
             let mut depends = stmt.operands(self.kernel).iter().any(|it| self.values.contains(it));
             match stmt {
                 Stmt::Access(access) => {
-                    let is_changed = access.writes() && (depends || is_steered);
+                    let is_changed = access.writes() && (depends || is_controlled);
                     depends |= self.regions.contains(&access.region);
                     self.regions.extend(is_changed.then_some(access.region));
                 }
                 Stmt::If(branch) => stmt.blocks().for_each(|side| {
-                    self.block(side, is_steered || depends);
+                    self.block(side, is_controlled || depends);
                     self.flow(&branch.results, &side.yields);
                 }),
                 Stmt::Loop(inner) => {
                     depends = inner.breaks().any(|exit| self.values.contains(&exit.condition));
                     self.flow(&inner.params, &inner.initial);
-                    self.block(&inner.body, is_steered || depends);
+                    self.block(&inner.body, is_controlled || depends);
                     self.flow(&inner.params, &inner.body.yields);
                     inner.breaks().for_each(|exit| self.flow(&inner.results, &exit.values));
                 }

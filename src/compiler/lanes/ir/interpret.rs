@@ -6,8 +6,8 @@
 use smallvec::SmallVec;
 
 use super::{
-    Access, Block, Collective, CollectiveKind, Intent, Kernel, Location, Loop, Op, RegionId, Space,
-    Stmt, SubGroup, Value, evaluate, little_endian, places,
+    Access, Block, CollectiveKind, Combine, Intent, Kernel, Location, Loop, Op, RegionId, Space,
+    Stmt, SubGroup, SubGroupKind, Value, evaluate, little_endian, places,
 };
 use crate::binary::block::{self, axis_word};
 use crate::binary::{Site, SiteKind};
@@ -133,9 +133,9 @@ impl Group<'_> {
             }
             Stmt::Loop(repeat) => self.repeat(repeat, active.clone()),
             Stmt::Barrier { location, .. } => self.meet(*location, active),
-            Stmt::Collective(collective) => {
-                self.meet(collective.location, active);
-                self.collective(collective, active);
+            Stmt::Collective(it) => {
+                self.meet(it.location, active);
+                self.collective(it.kind, it.combine, it.operand, it.result, active);
             }
             Stmt::Fence => {}
             Stmt::SubGroup(operation) => self.sub_group(operation, active),
@@ -210,29 +210,49 @@ impl Group<'_> {
     fn sub_group(&mut self, operation: &SubGroup, active: &[usize]) {
         let (&[result], size) = (&operation.results[..], operation.size as usize) else { return };
         for items in active.chunk_by(|a, b| a / size == b / size) {
-            let bits = |item| operation.operands.iter().map(|&it| self.get(it, item)).collect();
-            let members: Vec<_> = items.iter().map(|&item| (item % size, bits(item))).collect();
-            for &item in items {
-                let bits = operation.evaluate(self.kernel.ty(result), item % size, &members);
-                self.set(result, item, bits);
+            let operand = operation.operands[0];
+            match operation.kind {
+                SubGroupKind::Barrier => {}
+                SubGroupKind::Ballot => {
+                    let votes = items.iter().map(|&item| self.get(operand, item) << (item % size));
+                    let ballot = votes.sum();
+                    items.iter().for_each(|&item| self.set(result, item, ballot));
+                }
+                SubGroupKind::Shuffle => {
+                    for &item in items {
+                        let lane = self.get(operation.operands[1], item) as usize % size;
+                        let source = items.iter().find(|&&other| other % size == lane);
+                        self.set(result, item, source.map_or(0, |&other| self.get(operand, other)));
+                    }
+                }
+                SubGroupKind::Collective(kind, combine) => {
+                    self.collective(kind, combine, operand, result, items)
+                }
             }
         }
     }
 
-    fn collective(&mut self, collective: &Collective, active: &[usize]) {
-        let (ty, count) = (self.kernel.ty(collective.result), active.len());
-        let mut prefixes = vec![collective.combine.identity(ty)];
+    fn collective(
+        &mut self,
+        kind: CollectiveKind,
+        combine: Combine,
+        operand: Value,
+        result: Value,
+        active: &[usize],
+    ) {
+        let (ty, count) = (self.kernel.ty(result), active.len());
+        let mut prefixes = vec![combine.identity(ty)];
         for (place, &item) in active.iter().enumerate() {
-            let operands = [prefixes[place], self.get(collective.operand, item)];
-            prefixes.extend(evaluate(collective.combine.op(), ty, ty, &operands));
+            let operands = [prefixes[place], self.get(operand, item)];
+            prefixes.extend(evaluate(combine.op(), ty, ty, &operands));
         }
         for (place, &item) in active.iter().enumerate() {
-            let included = match collective.kind {
+            let included = match kind {
                 CollectiveKind::Reduce => count,
                 CollectiveKind::InclusiveScan => place + 1,
                 CollectiveKind::ExclusiveScan => place,
             };
-            self.set(collective.result, item, prefixes[included]);
+            self.set(result, item, prefixes[included]);
         }
     }
 

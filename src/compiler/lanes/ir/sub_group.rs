@@ -1,6 +1,6 @@
 //! What the items of a sub-group do together.
 
-use super::{CollectiveKind, Combine, Type, Values, evaluate};
+use super::{CollectiveKind, Combine, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SubGroupKind {
@@ -32,28 +32,4 @@ pub struct SubGroup {
 impl SubGroup {
     /// A ballot has to fit a word.
     pub const MAX_SIZE: u32 = 32;
-
-    /// The bits of the result, of type `ty`, in `lane`. `members` holds each lane that takes part, in
-    /// order, with the bits of its operands.
-    pub fn evaluate(&self, ty: Type, lane: usize, members: &[(usize, Vec<u64>)]) -> u64 {
-        let operands = |lane: usize| members.iter().find(|it| it.0 == lane).map(|it| &it.1);
-        match self.kind {
-            SubGroupKind::Barrier => 0,
-            SubGroupKind::Ballot => members.iter().map(|(lane, bits)| bits[0] << lane).sum(),
-            SubGroupKind::Shuffle => operands(lane)
-                .and_then(|own| operands(own[1] as usize % self.size as usize))
-                .map_or(0, |theirs| theirs[0]),
-            SubGroupKind::Collective(kind, combine) => {
-                let counts = |other: usize| match kind {
-                    CollectiveKind::Reduce => true,
-                    CollectiveKind::InclusiveScan => other <= lane,
-                    CollectiveKind::ExclusiveScan => other < lane,
-                };
-                let included = members.iter().filter(|it| counts(it.0));
-                included.fold(combine.identity(ty), |sum, (_, bits)| {
-                    evaluate(combine.op(), ty, ty, &[sum, bits[0]]).unwrap_or(sum)
-                })
-            }
-        }
-    }
 }

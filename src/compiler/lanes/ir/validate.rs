@@ -54,6 +54,7 @@ impl Validator<'_> {
         hidden.map_or(Ok(()), |value| Err(format!("%{} is used where it is not visible", value.0)))
     }
 
+    /// Requires that `sources` have the types of `targets`.
     fn flows(&self, sources: &[Value], targets: &[Value]) -> Result<(), String> {
         let types = |values: &[Value]| {
             values.iter().map(|&value| self.kernel.ty(value)).collect::<Vec<Type>>()
@@ -94,7 +95,7 @@ impl Validator<'_> {
                 format!("%{} is ill-typed: {:?}", value.0, self.kernel.def(*value))
             }),
             Stmt::Access(access) => {
-                require(self.is_well_formed(access), || format!("{access:?} is ill-formed"))
+                require(self.is_valid_access(access), || format!("{access:?} is ill-formed"))
             }
             Stmt::Check(check) => {
                 self.is_token[check.token.index()] = true;
@@ -118,9 +119,9 @@ impl Validator<'_> {
                 )
             }
             Stmt::Collective(collective) => self.flows(&[collective.operand], &[collective.result]),
-            Stmt::SubGroup(operation) => {
-                require(self.is_fitting(operation), || format!("{operation:?} is ill-formed"))
-            }
+            Stmt::SubGroup(operation) => require(self.is_valid_sub_group(operation), || {
+                format!("{operation:?} is ill-formed")
+            }),
             Stmt::Barrier { .. } | Stmt::Fence => Ok(()),
         }
     }
@@ -163,7 +164,7 @@ impl Validator<'_> {
         }
     }
 
-    fn is_fitting(&self, operation: &SubGroup) -> bool {
+    fn is_valid_sub_group(&self, operation: &SubGroup) -> bool {
         let values = operation.operands.iter().chain(&operation.results);
         let types: Vec<Type> = values.map(|&value| self.kernel.ty(value)).collect();
         let is_typed = match (operation.kind, &types[..]) {
@@ -177,7 +178,7 @@ impl Validator<'_> {
         is_typed && operation.size.is_power_of_two() && operation.size <= SubGroup::MAX_SIZE
     }
 
-    fn is_well_formed(&self, access: &Access) -> bool {
+    fn is_valid_access(&self, access: &Access) -> bool {
         let values: Vec<Type> =
             access.data.iter().chain(&access.results).map(|&value| self.kernel.ty(value)).collect();
         let fits = |ty: &Type| {

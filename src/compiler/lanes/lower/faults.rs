@@ -41,10 +41,11 @@ pub fn record_faults(kernel: Kernel) -> Kernel {
 }
 
 struct Record {
-    /// Each report computes the other values for itself.
+    /// Whether each value is needed when no check fails. Each report computes the rest for itself.
     is_hot: Vec<bool>,
 }
 
+/// Computes an old value here, unless it is visible already.
 fn recompute(cx: &mut Rewriter<'_>, value: Value) {
     if !cx.has(value) {
         Stmt::Let(value).operands(cx.old).into_iter().for_each(|operand| recompute(cx, operand));
@@ -83,6 +84,7 @@ struct Found {
     details: Values,
 }
 
+/// The details of the first that failed.
 fn first_of(new: &mut Builder, all: Vec<Found>) -> Option<Found> {
     all.into_iter().rev().reduce(|later, Found { failed, details }| {
         let pairs = details.into_iter().zip(later.details);
@@ -91,7 +93,7 @@ fn first_of(new: &mut Builder, all: Vec<Found>) -> Option<Found> {
     })
 }
 
-/// The state, the index and the global id for a check's first suspect that failed.
+/// The status word, the index and the global id for a check's first suspect that failed.
 fn found(new: &mut Builder, fault: &Fault) -> Option<Found> {
     let mut suspects = Vec::new();
     for suspect in &fault.suspects {

@@ -1,6 +1,6 @@
 //! Lowers collectives for a GPU: a scan within each sub-group, whose totals meet in local memory.
 
-use super::sub_groups::{Exchange, Seat, WARP};
+use super::sub_groups::{Place, Shuffler, WARP};
 use crate::binary::Target;
 use crate::compiler::lanes::opt::simplify;
 use crate::compiler::lanes::{
@@ -13,7 +13,7 @@ const GEN_SUB_GROUP: u32 = 8;
 
 pub fn scan_collectives(kernel: Kernel, target: Target) -> Kernel {
     let size = if target == Target::Nvidia { WARP } else { GEN_SUB_GROUP };
-    let mut pass = Scan { target, size, exchange: Exchange::on(target), loops: 0 };
+    let mut pass = Scan { target, size, shuffler: Shuffler::on(target), loops: 0 };
     match kernel.body.any(&mut |stmt| pass.wanted(&kernel, stmt).is_some()) {
         true => simplify(&rewrite(&kernel, &mut pass)),
         false => kernel,
@@ -24,7 +24,7 @@ struct Scan {
     target: Target,
     /// The items in a sub-group.
     size: u32,
-    exchange: Exchange,
+    shuffler: Shuffler,
     loops: usize,
 }
 
@@ -62,9 +62,9 @@ impl Scan {
         let (ty, op) = (new.ty(operand), old.combine.op());
         let identity = new.constant(ty, old.combine.identity(ty));
         let (item, items) = (new.linear_local_id(), new.group_items());
-        let (exchange, seat) = (self.exchange.afresh(), Seat::of(new, size));
+        let (shuffler, place) = (self.shuffler.forget(), Place::of(new, size));
         let sub_group = new.binary_int(Op::DivUnsigned, item, size.into());
-        let within = exchange.scan(new, seat, old.combine, operand);
+        let within = shuffler.scan(new, place, old.combine, operand);
 
         let totals = new.kernel.add_region(Region::array(
             "totals",
@@ -99,7 +99,7 @@ impl Scan {
             CollectiveKind::Reduce => others,
             CollectiveKind::InclusiveScan => new.binary(op, others, within),
             CollectiveKind::ExclusiveScan => {
-                let before = exchange.shift_up(new, seat, old.combine, within, 1);
+                let before = shuffler.shift_up(new, place, old.combine, within, 1);
                 new.binary(op, others, before)
             }
         }

@@ -1,7 +1,7 @@
 //! Lowers the operations of sub-groups that have [converged](crate::compiler::lanes::safety::converge_sub_groups).
 //!
-//! Everything is built from one step, in which each item reads a value of another lane. Sums take
-//! the same steps on every device, so their order depends on the sub-group's size alone.
+//! Everything is built from a shuffle, in which each item reads a value of another lane. Sums make
+//! the same shuffles on every device, so their order depends on the sub-group's size alone.
 
 use crate::binary::Target;
 use crate::compiler::lanes::{
@@ -13,14 +13,14 @@ pub const WARP: u32 = 32;
 
 pub fn lower_sub_groups(kernel: Kernel, target: Target) -> Kernel {
     match kernel.body.sub_group_size() {
-        Some(_) => rewrite(&kernel, &mut Exchange::on(target)),
+        Some(_) => rewrite(&kernel, &mut Shuffler::on(target)),
         None => kernel,
     }
 }
 
 /// How a device's items hand each other values: by NVIDIA's shuffles, through local memory within
 /// a Gen thread, or through a CPU's workspace and a barrier.
-pub(super) struct Exchange {
+pub(super) struct Shuffler {
     target: Target,
     /// The values that every item has put in memory, and that are still there.
     published: Vec<(Value, RegionId)>,
@@ -32,7 +32,7 @@ pub(super) struct Exchange {
 
 /// An item's place among sub-groups of one size.
 #[derive(Clone, Copy)]
-pub(super) struct Seat {
+pub(super) struct Place {
     size: u32,
     item: Value,
     lane: Value,
@@ -42,7 +42,7 @@ pub(super) struct Seat {
     count: Value,
 }
 
-impl Seat {
+impl Place {
     pub fn of(new: &mut Builder, size: u32) -> Self {
         let (item, items) = (new.linear_local_id(), new.group_items());
         let first = new.binary_int(Op::And, item, -i64::from(size));
@@ -62,7 +62,7 @@ impl Seat {
     }
 }
 
-impl Pass for Exchange {
+impl Pass for Shuffler {
     fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
         let Stmt::SubGroup(old) = stmt else {
             self.opens_loop = matches!(stmt, Stmt::Loop(_)) && stmt.uses_sub_group();
@@ -85,39 +85,39 @@ impl Pass for Exchange {
     }
 }
 
-impl Exchange {
+impl Shuffler {
     pub fn on(target: Target) -> Self {
         Self { target, published: Vec::new(), shared: [None; 2], opens_loop: false }
     }
 
     /// Forgets what is in memory, as other code may have run since.
-    pub fn afresh(&mut self) -> &mut Self {
+    pub fn forget(&mut self) -> &mut Self {
         self.published.clear();
         self
     }
 
     fn lower(&mut self, new: &mut Builder, old: &SubGroup, operands: &[Value]) -> Option<Value> {
-        let seat = Seat::of(new, old.size);
+        let place = Place::of(new, old.size);
         Some(match old.kind {
             SubGroupKind::Barrier => {
                 self.barrier(new, old.size);
                 return None;
             }
-            SubGroupKind::Ballot => self.ballot(new, seat, operands[0]),
+            SubGroupKind::Ballot => self.ballot(new, place, operands[0]),
             SubGroupKind::Shuffle => {
                 let source = new.binary_int(Op::RemUnsigned, operands[1], old.size.into());
                 let zero = new.constant(new.ty(operands[0]), 0);
-                self.read(new, seat, operands[0], source, zero)
+                self.read(new, place, operands[0], source, zero)
             }
             SubGroupKind::Collective(CollectiveKind::Reduce, combine) => {
-                self.reduce(new, seat, combine, operands[0])
+                self.reduce(new, place, combine, operands[0])
             }
             SubGroupKind::Collective(CollectiveKind::InclusiveScan, combine) => {
-                self.scan(new, seat, combine, operands[0])
+                self.scan(new, place, combine, operands[0])
             }
             SubGroupKind::Collective(CollectiveKind::ExclusiveScan, combine) => {
-                let inclusive = self.scan(new, seat, combine, operands[0]);
-                self.shift_up(new, seat, combine, inclusive, 1)
+                let inclusive = self.scan(new, place, combine, operands[0]);
+                self.shift_up(new, place, combine, inclusive, 1)
             }
         })
     }
@@ -130,39 +130,45 @@ impl Exchange {
         }
     }
 
-    fn ballot(&mut self, new: &mut Builder, seat: Seat, condition: Value) -> Value {
-        let all_lanes = new.word(u32::MAX >> (u32::BITS - seat.size));
+    fn ballot(&mut self, new: &mut Builder, place: Place, condition: Value) -> Value {
+        let all_lanes = new.word(u32::MAX >> (u32::BITS - place.size));
         if self.target == Target::Nvidia {
             let warp = new.sub_group(SubGroupKind::Ballot, WARP, &[condition])[0];
-            let first = seat.first_in_warp(new);
+            let first = place.first_in_warp(new);
             let own = new.binary(Op::ShrUnsigned, warp, first);
             return new.and(own, all_lanes);
         }
-        let (zero, one, size) = (new.word(0), new.word(1), new.word(seat.size));
+        let (zero, one, size) = (new.word(0), new.word(1), new.word(place.size));
         if condition == Value::TRUE {
-            let missing = new.binary(Op::Sub, size, seat.count);
+            let missing = new.binary(Op::Sub, size, place.count);
             return new.binary(Op::ShrUnsigned, all_lanes, missing);
         }
-        let bit = new.binary(Op::Shl, one, seat.lane);
+        let bit = new.binary(Op::Shl, one, place.lane);
         let vote = new.select(condition, bit, zero);
-        self.reduce(new, seat, Combine::Or, vote)
+        self.reduce(new, place, Combine::Or, vote)
     }
 
     /// Runs of 1, 2, 4... lanes pair up. Each reads the other's first lane, which is there if any is.
-    fn reduce(&mut self, new: &mut Builder, seat: Seat, combine: Combine, value: Value) -> Value {
+    fn reduce(&mut self, new: &mut Builder, place: Place, combine: Combine, value: Value) -> Value {
         let identity = identity(new, combine, value);
-        (0..seat.size.ilog2()).fold(value, |own, step| {
-            let partner = new.binary_int(Op::Xor, seat.lane, 1 << step);
-            let source = new.binary_int(Op::And, partner, i64::from(seat.size) - (1 << step));
-            let other = self.read(new, seat, own, source, identity);
+        (0..place.size.ilog2()).fold(value, |own, round| {
+            let partner = new.binary_int(Op::Xor, place.lane, 1 << round);
+            let source = new.binary_int(Op::And, partner, i64::from(place.size) - (1 << round));
+            let other = self.read(new, place, own, source, identity);
             new.binary(combine.op(), own, other)
         })
     }
 
-    /// An inclusive scan, in which each step doubles the distance that is covered.
-    pub fn scan(&mut self, new: &mut Builder, seat: Seat, combine: Combine, value: Value) -> Value {
-        (0..seat.size.ilog2()).fold(value, |own, step| {
-            let below = self.shift_up(new, seat, combine, own, 1 << step);
+    /// An inclusive scan, in which each round doubles the distance that is covered.
+    pub fn scan(
+        &mut self,
+        new: &mut Builder,
+        place: Place,
+        combine: Combine,
+        value: Value,
+    ) -> Value {
+        (0..place.size.ilog2()).fold(value, |own, round| {
+            let below = self.shift_up(new, place, combine, own, 1 << round);
             new.binary(combine.op(), below, own)
         })
     }
@@ -171,14 +177,14 @@ impl Exchange {
     pub fn shift_up(
         &mut self,
         new: &mut Builder,
-        seat: Seat,
+        place: Place,
         combine: Combine,
         value: Value,
         distance: i64,
     ) -> Value {
-        let source = new.binary_int(Op::Sub, seat.lane, distance);
+        let source = new.binary_int(Op::Sub, place.lane, distance);
         // No lane below this one is missing.
-        let whole = Seat { count: new.word(seat.size), ..seat };
+        let whole = Place { count: new.word(place.size), ..place };
         let identity = identity(new, combine, value);
         self.read(new, whole, value, source, identity)
     }
@@ -187,27 +193,27 @@ impl Exchange {
     fn read(
         &mut self,
         new: &mut Builder,
-        seat: Seat,
+        place: Place,
         value: Value,
         source: Value,
         otherwise: Value,
     ) -> Value {
-        let exists = new.cmp(Compare::Below, source, seat.count);
+        let exists = new.cmp(Compare::Below, source, place.count);
         let theirs = if self.target == Target::Nvidia {
-            let first = seat.first_in_warp(new);
+            let first = place.first_in_warp(new);
             let source = new.binary(Op::Add, first, source);
             shuffle_words(new, value, source)
         } else {
-            let region = self.publish(new, seat, value);
-            let source = new.binary_int(Op::RemUnsigned, source, seat.size.into());
-            let index = new.binary(Op::Add, seat.first, source);
+            let region = self.publish(new, place, value);
+            let source = new.binary_int(Op::RemUnsigned, source, place.size.into());
+            let index = new.binary(Op::Add, place.first, source);
             new.load(region, index, new.ty(value))
         };
         new.select(exists, theirs, otherwise)
     }
 
     /// An array that holds each item's `value`, by linear id.
-    fn publish(&mut self, new: &mut Builder, seat: Seat, value: Value) -> RegionId {
+    fn publish(&mut self, new: &mut Builder, place: Place, value: Value) -> RegionId {
         if let Some(&(_, region)) = self.published.iter().rev().find(|it| it.0 == value) {
             return region;
         }
@@ -220,12 +226,12 @@ impl Exchange {
             new.kernel.add_region(array(Space::Workspace))
         } else {
             self.published.clear();
-            self.barrier(new, seat.size);
+            self.barrier(new, place.size);
             *self.shared[usize::from(bytes == 8)]
                 .get_or_insert_with(|| new.kernel.add_region(array(Space::Local)))
         };
-        new.store(region, seat.item, value, Value::TRUE);
-        self.barrier(new, seat.size);
+        new.store(region, place.item, value, Value::TRUE);
+        self.barrier(new, place.size);
         self.published.push((value, region));
         region
     }

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::compiler::lanes::Origins;
 use crate::compiler::lanes::{
-    Access, Builder, If, Kernel, Loop, Op, Pass, RegionId, Rewriter, Space, Stmt, Type, Value,
-    Values, rewrite,
+    Access, Builder, If, Kernel, Loop, Op, Origins, Pass, RegionId, Rewriter, Space, Stmt, Type,
+    Value, Values, rewrite,
 };
 
 /// Larger arrays would only be spilled again.
@@ -39,7 +38,7 @@ struct Cell {
     value: Option<Value>,
 }
 
-/// The kernel with what can be promoted promoted, or `None` if nothing can.
+/// The kernel with such arrays in registers, or `None` if it has none.
 pub fn promote(kernel: &Kernel) -> Option<Kernel> {
     let mut accesses = kernel.body.accesses();
     accesses.retain(|access| is_small_private(kernel, access.region));

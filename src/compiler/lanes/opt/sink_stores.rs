@@ -10,7 +10,8 @@ use crate::compiler::lanes::{
 const INDEX_DEPTH: u32 = 6;
 const MAX_STORES: usize = 4;
 
-/// It is of use only if the kernel `has_vectors`. Each store leaves a probe, for its source line.
+/// It is of use only if the kernel `has_vectors`. Each store leaves a probe behind, so that a fault
+/// still names its own line.
 pub fn sink_stores(mut kernel: Kernel, has_vectors: bool) -> Kernel {
     let has_stores = |side: &Block| side.accesses().iter().any(|access| access.writes());
     let mut is_candidate =

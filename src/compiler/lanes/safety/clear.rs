@@ -21,7 +21,7 @@ pub fn arrays_to_clear(kernel: &Kernel, local: bool) -> BTreeSet<RegionId> {
     regions
 }
 
-/// The kernel's own arrays are rounded up to whole words, which its checks must not see.
+/// This rounds the kernel's own arrays up to whole words, so its checks must be in place already.
 pub fn clear_arrays(kernel: Kernel, regions: &BTreeSet<RegionId>) -> Kernel {
     if regions.is_empty() {
         return kernel;
@@ -46,10 +46,10 @@ fn clear(new: &mut Builder, id: RegionId) {
     let run = if is_whole { 4 } else { 1 };
     let bytes = new.region_size(id, Type::I32);
     let (words, zero) = (new.binary_int(Op::ShrUnsigned, bytes, 2), new.word(0));
-    let (first, step) =
+    let (first, stride) =
         if is_shared { (new.linear_local_id(), new.group_items()) } else { (zero, new.word(1)) };
     let runs = new.binary_int(Op::DivUnsigned, words, run);
-    new.count(first, runs, step, |new, index| {
+    new.count(first, runs, stride, |new, index| {
         let start = new.binary_int(Op::Mul, index, run);
         for word in 0..run {
             let index = new.binary_int(Op::Add, start, word);
@@ -62,7 +62,7 @@ fn clear(new: &mut Builder, id: RegionId) {
     new.when(is_ragged, true, |new| {
         let start = new.binary_int(Op::Shl, words, 2);
         let start = new.binary(Op::Add, start, first);
-        new.count(start, bytes, step, |new, index| {
+        new.count(start, bytes, stride, |new, index| {
             let store = Access::new(AccessKind::Store, id, index, 1);
             new.access(Access { data: Values::from_elem(zero, 1), ..store }, Type::I32, 0);
         });

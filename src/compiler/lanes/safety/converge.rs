@@ -33,9 +33,9 @@ pub fn converge(kernel: Kernel) -> Kernel {
 /// Makes all the items that `target` needs for a sub-group's operations reach them.
 pub fn converge_sub_groups(kernel: Kernel, target: Target) -> Kernel {
     let Some(size) = kernel.body.sub_group_size() else { return kernel };
-    let party = (!target.is_cpu()).then_some(if target == Target::Nvidia { WARP } else { size });
+    let lockstep = (!target.is_cpu()).then_some(if target == Target::Nvidia { WARP } else { size });
     let uniformity = Uniformity::of(&kernel, Scope::Group);
-    rewrite(&kernel, &mut Converge { uniformity, meeting: Meeting::SubGroup { party } })
+    rewrite(&kernel, &mut Converge { uniformity, meeting: Meeting::SubGroup { lockstep } })
 }
 
 fn diverges(uniformity: &Uniformity, stmt: &Stmt) -> bool {
@@ -51,8 +51,8 @@ fn diverges(uniformity: &Uniformity, stmt: &Stmt) -> bool {
 enum Meeting {
     /// An item's `flag` is not zero once it is behind.
     Group { flag: RegionId },
-    /// Runs of `party` items keep in step, or else the whole group does.
-    SubGroup { party: Option<u32> },
+    /// Runs of `lockstep` items keep in step, or else the whole group does.
+    SubGroup { lockstep: Option<u32> },
 }
 
 impl Meeting {
@@ -62,7 +62,7 @@ impl Meeting {
 
     /// Whether `condition` is true for any of the items that keep in step.
     fn any(self, new: &mut Builder, condition: Value) -> Value {
-        if let Self::SubGroup { party: Some(size) } = self {
+        if let Self::SubGroup { lockstep: Some(size) } = self {
             let ballot = new.sub_group(SubGroupKind::Ballot, size, &[condition])[0];
             return new.cmp_int(Compare::Ne, ballot, 0);
         }
@@ -120,6 +120,7 @@ impl Pass for Masked {
                 self.repeat(cx, repeat);
                 self.last_met = None;
             }
+            // Only polls are here yet. Their failures name no value, so those need no translating.
             (Stmt::Check(old), _) => {
                 let (is_idle, holds) = (cx.new.not(self.active), cx.get(old.holds));
                 let holds = cx.new.or(is_idle, holds);
@@ -149,6 +150,7 @@ impl Masked {
         Self { active, meeting, last_met: None }
     }
 
+    /// Before a barrier, checks that no active item is behind, and marks those that miss it.
     /// The vote is dead code, and so costs nothing, unless a later barrier has another mask.
     fn meet(&mut self, new: &mut Builder, location: Location) {
         let Self { active, meeting: meeting @ Meeting::Group { flag }, .. } = *self else { return };
@@ -157,8 +159,8 @@ impl Masked {
         }
         let (zero, one) = (new.word(0), new.word(1));
         let behind = new.load(flag, zero, Type::I32);
-        let is_level = new.cmp(Compare::Eq, behind, zero);
-        new.require(active, is_level, SiteKind::DivergentBarrier, location, None);
+        let is_in_time = new.cmp(Compare::Eq, behind, zero);
+        new.require(active, is_in_time, SiteKind::DivergentBarrier, location, None);
         if active != Value::TRUE {
             let is_reached = meeting.any(new, active);
             let is_missed = new.and_not(is_reached, active);

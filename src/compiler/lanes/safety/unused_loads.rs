@@ -15,7 +15,7 @@ use crate::compiler::lanes::{
 };
 
 /// A value that depends on more speculative loads than this counts as a use of them.
-const MAX_SOURCES: usize = 256;
+const MAX_DEPENDENCIES: usize = 256;
 
 pub fn excuse_unused_loads(kernel: &Kernel) -> Kernel {
     let mut needed = FxHashSet::default();
@@ -25,13 +25,13 @@ pub fn excuse_unused_loads(kernel: &Kernel) -> Kernel {
     cx.run(&mut Excuse {
         needed,
         loads: Vec::new(),
-        sources: FxHashMap::default(),
+        dependencies: FxHashMap::default(),
         probed: Vec::new(),
     })
 }
 
-/// The values from outside a block that it uses on every path. Those of its loads' results that it
-/// uses so go in `needed`.
+/// The values from outside a block that it uses on every path. The results of its own loads
+/// that it uses on every path go in `needed`.
 fn certain_uses(kernel: &Kernel, block: &Block, needed: &mut FxHashSet<Value>) -> FxHashSet<Value> {
     let mut used: FxHashSet<Value> = block.yields.iter().copied().collect();
     for stmt in block.stmts.iter().rev() {
@@ -59,16 +59,16 @@ fn certain_uses(kernel: &Kernel, block: &Block, needed: &mut FxHashSet<Value>) -
 }
 
 /// A position in [`Excuse::loads`], and the condition under which a value depends on that load.
-type Source = (usize, Value);
+type Dependency = (usize, Value);
 
 struct Excuse {
     needed: FxHashSet<Value>,
     /// The speculative loads, in the new kernel.
     loads: Vec<Access>,
     /// What each old value depends on, in the order of the loads.
-    sources: FxHashMap<Value, Rc<[Source]>>,
+    dependencies: FxHashMap<Value, Rc<[Dependency]>>,
     /// What has been probed on the way here.
-    probed: Vec<Source>,
+    probed: Vec<Dependency>,
 }
 
 impl Pass for Excuse {
@@ -102,7 +102,8 @@ impl Pass for Excuse {
 }
 
 impl Excuse {
-    /// The elements from the first that is needed to the last are in bounds together, or not at all.
+    /// The elements from the first that is needed to the last stay one load, since all between two
+    /// that are in bounds are too. Each of the others becomes a speculative load.
     fn load(&mut self, cx: &mut Rewriter<'_>, old: &Access) {
         let is_needed = |result: &Value| self.needed.contains(result);
         let (first, last) =
@@ -112,7 +113,7 @@ impl Excuse {
         for position in 0..whole.count() {
             let element = whole.element(position);
             if !hull.contains(&position) {
-                self.sources
+                self.dependencies
                     .insert(old.results[position], [(self.loads.len(), Value::TRUE)].into());
                 self.loads.push(element.clone());
                 cx.emit(Access { intent: Intent::Speculative, ..element });
@@ -125,9 +126,9 @@ impl Excuse {
     /// Notes what the result of a pure operation depends on.
     fn follow(&mut self, cx: &mut Rewriter<'_>, value: Value) {
         let Some((op, operands)) = cx.old.op(value) else { return };
-        let mut all: Vec<Source> = Vec::new();
+        let mut all: Vec<Dependency> = Vec::new();
         for (position, operand) in operands.iter().enumerate() {
-            let Some(sources) = self.sources.get(operand) else { continue };
+            let Some(dependencies) = self.dependencies.get(operand) else { continue };
             let chosen = match (op, position) {
                 (Op::Select, 1) => cx.get(operands[0]),
                 (Op::Select, 2) => {
@@ -136,25 +137,26 @@ impl Excuse {
                 }
                 _ => Value::TRUE,
             };
-            all.extend(sources.iter().map(|&(load, when)| (load, cx.new.and(when, chosen))));
+            all.extend(dependencies.iter().map(|&(load, when)| (load, cx.new.and(when, chosen))));
         }
         all.sort_unstable();
         all.dedup_by(|next, kept| {
             kept.1 = if next.0 == kept.0 { cx.new.or(kept.1, next.1) } else { kept.1 };
             next.0 == kept.0
         });
-        if all.len() > MAX_SOURCES {
+        if all.len() > MAX_DEPENDENCIES {
             operands.iter().for_each(|&operand| self.probe(cx, operand, Value::TRUE));
         } else if !all.is_empty() {
-            self.sources.insert(value, all.into());
+            self.dependencies.insert(value, all.into());
         }
     }
 
     /// Checks the loads that an old value depends on, for a use of it where `is_used` holds.
     fn probe(&mut self, cx: &mut Rewriter<'_>, value: Value, is_used: Value) {
-        for &(load, when) in self.sources.get(&value).cloned().iter().flat_map(|it| it.iter()) {
+        for &(load, when) in self.dependencies.get(&value).cloned().iter().flat_map(|it| it.iter())
+        {
             let when = cx.new.and(when, is_used);
-            let mut recent = self.probed.iter().rev().take(MAX_SOURCES);
+            let mut recent = self.probed.iter().rev().take(MAX_DEPENDENCIES);
             if !recent.any(|&done| done == (load, when) || done == (load, Value::TRUE)) {
                 self.probed.push((load, when));
                 let mask = cx.new.and(self.loads[load].mask, when);

@@ -29,7 +29,7 @@ pub struct Statics<'a> {
     pub data: ProgramData,
     /// Whether the variables' memory has its final size.
     is_sealed: bool,
-    /// Those whose address another one starts with, by that address.
+    /// Those whose address is in the initial value of another, by that address.
     held: BTreeMap<Option<u64>, Region>,
 }
 
@@ -87,11 +87,12 @@ impl<'a> Importer<'a, '_> {
         self.check_block("the program's variables")
     }
 
-    /// Gives each `local` array of the program its region now.
-    pub(super) fn declare_local_arrays(&mut self) -> Result<()> {
+    /// Gives each `local` array of the program its region now. One that is too large may be another
+    /// kernel's, so it is refused only where it is used.
+    pub(super) fn declare_local_arrays(&mut self) {
         let mut arrays = self.modules.user.variables();
         arrays.retain(|variable| variable.ty().kind() == Kind::Pointer(space::LOCAL));
-        arrays.into_iter().try_for_each(|array| self.global(array).map(drop))
+        arrays.into_iter().for_each(|array| _ = self.global(array));
     }
 
     /// The region of a `local` array, a constant table or a program-scope variable.
@@ -138,7 +139,14 @@ impl<'a> Importer<'a, '_> {
         Ok(id)
     }
 
-    fn check_room(&self, region: &Region, used: u64, memory: &str, limit: u64) -> Result<()> {
+    /// Fails unless `region` fits a kind of memory, of whose `limit` some bytes are `used`.
+    pub(super) fn check_room(
+        &self,
+        region: &Region,
+        used: u64,
+        memory: &str,
+        limit: u64,
+    ) -> Result<()> {
         let (name, size) = (&region.name, region.size.unwrap_or(0));
         if size.saturating_add(used) > limit {
             return self.refuse(format_args!(

@@ -115,9 +115,7 @@ pub enum Layout {
         zeroed: Vec<std::ops::Range<u64>>,
     },
     /// The entry takes the launch block by value as its one parameter. All local memory is
-    /// dynamic shared memory, and a group's id is `FIRST_GROUP` plus its block index. A piece may
-    /// be cut further only along an axis where it has more groups than CUDA allows, if the launch
-    /// has more than [`Layout::NVIDIA_SLICE_ITEMS`], or if the kernel waits.
+    /// dynamic shared memory, and a group's id is `FIRST_GROUP` plus its block index.
     Nvidia {
         /// Whether the code has a loop that may go on until the launch is stopped.
         polls: bool,

@@ -6,7 +6,6 @@ mod plan;
 pub use plan::{LOWERING, plan};
 
 use super::llvm::{Lowering, Machine, Reg, Ty, Writer};
-use super::tiles::grid_items;
 use crate::binary::block::{self, Slots, axis_word};
 use crate::binary::{CompiledKernel, Layout, Target};
 use crate::compiler::lanes::safety::as_load_or_store;
@@ -21,8 +20,6 @@ pub const MACHINE: Machine = Machine {
     joins_scalars: false,
 };
 
-/// The most blocks along y or z in one CUDA launch; a longer grid is cut into pieces.
-const MAX_GRID_SIDE: u32 = 65535;
 const MAX_ACCESS_BYTES: u32 = 16;
 
 /// The LLVM IR of the kernel.
@@ -181,21 +178,8 @@ impl Ptx<'_> {
     }
 
     fn group_id(&mut self, axis: u8) -> Reg {
-        let (index, word) =
-            (self.special("ctaid", axis), |field: u32| axis_word(field, axis.into()));
-        let facts = &self.kernel.facts;
-        let fits = axis == 0 || facts.bounds(word(block::GROUP_COUNT)).hi as u32 <= MAX_GRID_SIDE;
-        let is_sliced = self.kernel.waits
-            || grid_items(self.kernel).is_none_or(|items| items > Layout::NVIDIA_SLICE_ITEMS);
-        if fits
-            && !is_sliced
-            && facts
-                .word(word(block::GROUP_SIZE))
-                .is_some_and(|size| Some(size) == facts.word(word(block::ENQUEUED_SIZE)))
-        {
-            return index;
-        }
-        let first = self.read_block(Ty::I32, word(block::FIRST_GROUP));
+        let index = self.special("ctaid", axis);
+        let first = self.read_block(Ty::I32, axis_word(block::FIRST_GROUP, axis.into()));
         self.out.binary("add", &index, &first)
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::launch::bind::{Items, refresh_variant};
+use super::launch::bind::{Items, assign};
 use super::launch::validate::check_atomics;
 use super::launch::wide::wide_kernel;
 use super::memory::loan::Loans;
@@ -76,8 +76,8 @@ struct Used {
 struct State {
     script: Script,
     replays: u64,
-    /// How many variants were ready when the launches last chose theirs.
-    ready: usize,
+    /// The sum of the kernels' generations when the launches last chose their variants.
+    generation: Option<u64>,
 }
 
 /// Takes the steps of a [`Recording`]. Each is checked as on a [`Queue`], but nothing runs.
@@ -99,8 +99,8 @@ pub struct Recorder<'q> {
 }
 
 impl Recorder<'_> {
-    /// As [`Queue::launch`]. For a grid that ends beyond 2^31 - 1, it first waits until the kernel
-    /// has been compiled with 64-bit ids.
+    /// As [`Queue::launch`], but if the launch needs code that has yet to be compiled, this waits
+    /// for it. A grid that ends beyond 2^31 - 1 does, and so may unusual arguments.
     pub fn launch<'a, P>(
         &mut self,
         kernel: &Kernel<P>,
@@ -113,7 +113,7 @@ impl Recorder<'_> {
             Items::None | Items::Narrow(_) => (&kernel.variants, kernel.variables.clone()),
         };
         let request = self.queue.prepare_launch(kernel, &grid, arguments)?;
-        let index = self.push(request);
+        let index = self.push(request)?;
         let kernels = &mut self.recording.kernels;
         let known = kernels.iter().position(|used| Arc::ptr_eq(&used.variants, variants));
         let at = known.unwrap_or_else(|| {
@@ -165,13 +165,14 @@ impl Recorder<'_> {
     }
 
     fn add(&mut self, request: Result<Request>) -> Result<()> {
-        request.map(|request| _ = self.push(request))
+        self.push(request?).map(drop)
     }
 
-    fn push(&mut self, request: Request) -> Option<usize> {
+    fn push(&mut self, request: Request) -> Result<Option<usize>> {
         let Recording { steps, state, .. } = &mut self.recording;
+        let index = request.record(&mut state.get_mut().script, *steps + 1)?;
         *steps += 1;
-        request.record(&mut state.get_mut().script, *steps)
+        Ok(index)
     }
 }
 
@@ -183,7 +184,8 @@ impl Queue {
         record: impl FnOnce(&mut Recorder<'_>) -> Result<()>,
     ) -> Result<Recording> {
         let engine = self.engine.clone();
-        let state = Mutex::new(State { script: Script::new(engine.clone()), replays: 0, ready: 0 });
+        let state =
+            Mutex::new(State { script: Script::new(engine.clone()), replays: 0, generation: None });
         let recording = Recording { engine, steps: 0, kernels: Vec::new(), state };
         let mut recorder = Recorder { queue: self, recording };
         record(&mut recorder).map(|()| recorder.recording)
@@ -210,7 +212,7 @@ impl Queue {
 
 impl Recording {
     fn request(&self, loans: &mut Loans) -> Result<Request> {
-        let State { script, replays, ready } = &mut *self.state.lock();
+        let State { script, replays, generation } = &mut *self.state.lock();
         // The host may have been given a concurrent pointer since the steps were checked.
         let is_shared =
             loans.sub_buffers().iter().any(|(sub_buffer, _)| sub_buffer.span().memory.is_shared());
@@ -220,18 +222,19 @@ impl Recording {
                 launches.try_for_each(|launch| check_atomics(variants, &launch.buffers))?;
             }
         }
-        // Better variants keep arriving, less and less often.
-        let ready_now = self.kernels.iter().map(|used| used.variants.ready_count()).sum();
         *replays += 1;
-        if std::mem::replace(ready, ready_now) != ready_now
-            || is_shared
-            || replays.is_power_of_two()
-        {
+        // Replays are not timed, so one that is repeated is taken to have earned its variants.
+        if *replays == 2 {
             for Used { variants, launches, .. } in &self.kernels {
-                launches
-                    .iter()
-                    .for_each(|&at| script.revise(at, |it| refresh_variant(variants, it)));
+                variants.prepare(launches.iter().filter_map(|&at| script.launch(at)));
             }
+        }
+        let now = Some(self.kernels.iter().map(|used| used.variants.generation()).sum());
+        if *generation != now || is_shared {
+            for Used { variants, launches, .. } in &self.kernels {
+                launches.iter().try_for_each(|&at| script.revise(at, |it| assign(variants, it)))?;
+            }
+            *generation = now;
         }
         Request::replay(script, loans.sub_buffers()).map_err(|Unlent { step, bytes, written }| {
             Error::NotLent { step, bytes, mutably: written }

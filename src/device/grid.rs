@@ -4,6 +4,8 @@ use std::array;
 
 use smallvec::SmallVec;
 
+use crate::binary::Tiling;
+
 /// A checked grid. An axis that is not used has size 1 and offset 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Range3 {
@@ -31,8 +33,16 @@ impl Range3 {
         !self.global[axis].is_multiple_of(self.group[axis])
     }
 
+    /// The groups that code with `tiling` runs as: its own if it has chosen them, or else the user's.
+    pub(super) fn dispatched(&self, tiling: &Tiling) -> SmallVec<[Piece; 1]> {
+        let Some(size) = tiling.group else { return self.pieces() };
+        let global = tiling.regrid.map_or(self.global, |regrid| regrid.size(self.global));
+        let count = Self { group: size, global, ..*self }.group_count();
+        SmallVec::from_buf([Piece { first: [0; 3], count, size }])
+    }
+
     /// The user's groups, as up to eight pieces.
-    pub(super) fn pieces(&self) -> SmallVec<[Piece; 1]> {
+    fn pieces(&self) -> SmallVec<[Piece; 1]> {
         let count = array::from_fn(|axis| self.global[axis] / self.group[axis]);
         let mut pieces = SmallVec::from_buf([Piece { first: [0; 3], count, size: self.group }]);
         for axis in (0..3).filter(|&axis| self.is_ragged(axis)) {

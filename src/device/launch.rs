@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Arbitration, Device, DeviceError, Memory, Piece, Range3, Span, Window};
+use super::{Arbitration, Band, Device, DeviceError, Memory, Piece, Range3, Span, Window};
 use crate::binary::block::{self, Role, Slots, window};
 use crate::binary::{CompiledKernel, ParamKind, ProgramData};
 
@@ -50,6 +50,12 @@ impl Executable {
         Ok(Self { loaded: device.load(&compiled)?, compiled, constants, local_slots })
     }
 
+    /// A description with no code behind it.
+    #[cfg(test)]
+    pub fn unloaded(compiled: CompiledKernel) -> Self {
+        Self { compiled, loaded: Box::new(()), constants: None, local_slots: Vec::new() }
+    }
+
     /// What the launch block's `CONSTANTS` must be.
     pub fn constants_address(&self) -> u64 {
         self.constants.as_ref().map_or(0, |memory| memory.address())
@@ -64,12 +70,29 @@ impl Executable {
     /// Places the local arguments, whose sizes are in `block`, after the kernel's own local memory.
     /// Returns the bytes that a group needs in all.
     pub fn place_locals(&self, block: &mut Block) -> u64 {
-        self.local_slots.iter().fold(self.compiled.local_bytes.into(), |end: u64, &slot| {
-            let start = end.checked_next_multiple_of(block::LOCAL_ALIGN.into()).unwrap_or(u64::MAX);
+        self.local_slots.iter().fold(self.compiled.local_bytes.into(), |end, &slot| {
+            let (start, end) = local_after(end, block, slot);
             block.set_u64(slot, start);
-            start.saturating_add(block.u64(slot + block::SLOT_SIZE))
+            end
         })
     }
+
+    /// Those bytes, with nothing placed.
+    pub fn local_bytes(&self, block: &Block) -> u64 {
+        let own = self.compiled.local_bytes.into();
+        self.local_slots.iter().fold(own, |end, &slot| local_after(end, block, slot).1)
+    }
+
+    /// Whether a group has that many.
+    pub fn has_room(&self, block: &Block) -> bool {
+        self.local_bytes(block) <= self.compiled.target.max_local_bytes().into()
+    }
+}
+
+/// The start and the end of the local argument at `slot`, if it follows what ends at `end`.
+fn local_after(end: u64, block: &Block, slot: u32) -> (u64, u64) {
+    let start = end.checked_next_multiple_of(block::LOCAL_ALIGN.into()).unwrap_or(u64::MAX);
+    (start, start.saturating_add(block.u64(slot + block::SLOT_SIZE)))
 }
 
 /// Everything that a device needs to run a kernel once.
@@ -93,9 +116,23 @@ pub struct Launch {
     pub local_bytes: u32,
     /// The policy that the user chose from [`DeviceInfo`](super::DeviceInfo)'s list.
     pub arbitration: Option<Arbitration>,
-    /// Set on the few launches by which variants are compared.
+    /// Set on the few launches by which variants are earned and compared.
     pub stopwatch: Option<Stopwatch>,
+    /// Set if two forms of the kernel [share](Self::share) the launch.
+    pub turns: Option<Box<Turns>>,
 }
+
+/// The bands of a shared launch.
+#[derive(Clone)]
+pub struct Turns {
+    /// The one that is run now.
+    band: Band,
+    /// The others, the last first.
+    later: Vec<(Band, TimedKernel)>,
+}
+
+/// Code that may run a launch, and what its time is to be told to.
+pub type TimedKernel = (Arc<Executable>, Option<Stopwatch>);
 
 /// Called with the time for which a launch's kernel kept the device busy, if it ran to its end,
 /// before the launch completes. A device may drop it uncalled.
@@ -113,6 +150,43 @@ pub struct Binding {
 }
 
 impl Launch {
+    /// Has `kernel` run it. The caller has found that it may.
+    pub fn set_kernel(&mut self, kernel: Arc<Executable>) {
+        self.local_bytes = kernel.place_locals(&mut self.block) as u32;
+        self.kernel = kernel;
+    }
+
+    /// Has each of `forms` run one of the [two bands](Band::pair), and the present kernel the rest.
+    /// Each band is a step of its own.
+    pub fn share(&mut self, [first, second]: [Band; 2], [of_first, of_second]: [TimedKernel; 2]) {
+        let axis = first.axis;
+        let rest = |items| (Band { axis, items }, (self.kernel.clone(), None));
+        let (before, after) =
+            (rest(0..first.items.start), rest(second.items.end..self.range.global[axis]));
+        let band = before.0.clone();
+        let mut later = vec![after, (second, of_second), (first, of_first), before];
+        later.retain(|(band, _)| !band.items.is_empty());
+        self.turns = Some(Turns { band, later }.into());
+        self.advance();
+    }
+
+    /// Whether another window or band follows this one.
+    pub fn has_next_step(&self) -> bool {
+        self.has_next_window() || self.turns.as_ref().is_some_and(|turns| !turns.later.is_empty())
+    }
+
+    /// Goes on to the next window or band, and says whether there is one.
+    pub fn advance(&mut self) -> bool {
+        if let Some(turns) = &mut self.turns
+            && let Some((band, (kernel, stopwatch))) = turns.later.pop()
+        {
+            (turns.band, self.stopwatch) = (band, stopwatch);
+            self.set_kernel(kernel);
+            return true;
+        }
+        self.next_window().map(|next| self.set_window(next)).is_some()
+    }
+
     /// Makes this the launch of `window`, by a wide kernel.
     pub fn set_window(&mut self, window: Window) {
         (self.range, self.window) = (window.range(), Some(window.into()));
@@ -131,13 +205,12 @@ impl Launch {
         }
     }
 
-    /// The window after this launch's. If there is one, the kernel must be a generic variant, since
-    /// what is true of one window need not be true of the next.
-    pub fn next_window(&self) -> Option<Window> {
+    fn next_window(&self) -> Option<Window> {
         self.window.as_ref()?.next()
     }
 
-    /// Whether there is a [next window](Self::next_window).
+    /// Whether a window follows this one. If so, the kernel must be a generic variant, since what is
+    /// true of one window need not be true of the next.
     pub fn has_next_window(&self) -> bool {
         self.next_window().is_some()
     }
@@ -160,16 +233,13 @@ impl Launch {
 
     /// The groups to dispatch: the user's, or those that the kernel's tiling asks for.
     pub fn pieces(&self) -> SmallVec<[Piece; 1]> {
-        match self.kernel.compiled.tiling.group {
-            Some(size) => {
-                let (regrid, global) = (self.kernel.compiled.tiling.regrid, self.range.global);
-                let global = regrid.map_or(global, |regrid| regrid.size(global));
-                let count = Range3 { group: size, global, ..self.range }.group_count();
-                smallvec![Piece { first: [0; 3], count, size }]
-            }
-            None if self.kernel.compiled.waits => self.range.pieces_in_order(),
-            None => self.range.pieces(),
+        let CompiledKernel { tiling, waits, .. } = &self.kernel.compiled;
+        if *waits && tiling.group.is_none() {
+            return self.range.pieces_in_order();
         }
+        let pieces = self.range.dispatched(tiling);
+        let Some(turns) = &self.turns else { return pieces };
+        pieces.into_iter().filter_map(|piece| turns.band.clip(piece, tiling, &self.range)).collect()
     }
 
     /// The launch block for `piece`, which is one of [`Launch::pieces`] or was split from one.

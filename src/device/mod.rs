@@ -11,6 +11,7 @@
 //! A device with [streams](Device::streams) is first offered each operation through
 //! [`Device::enqueue`], perhaps while those that it must follow are still running there.
 
+mod band;
 mod catalog;
 mod cpu;
 mod grid;
@@ -31,6 +32,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use crate::binary::CompiledKernel;
+pub use band::Band;
 pub use catalog::{CATALOG, Entry};
 pub use grid::{Piece, Range3};
 pub use host::memory::{HostMemory, host_migrate};
@@ -189,10 +191,10 @@ impl Op {
         matches!(self, Self::Launch(launch) if launch.prints())
     }
 
-    /// Whether it is a launch with [windows to follow](Launch::has_next_window). A device runs one
-    /// window at a time, so such a launch cannot go in a stream.
-    pub fn has_next_window(&self) -> bool {
-        matches!(self, Self::Launch(launch) if launch.has_next_window())
+    /// Whether it is a launch with [steps to follow](Launch::has_next_step). A device runs one step
+    /// at a time, so such a launch cannot go in a stream.
+    pub fn has_next_step(&self) -> bool {
+        matches!(self, Self::Launch(launch) if launch.has_next_step())
     }
 
     /// Whether it stays within its memory whatever data it finds.

@@ -32,15 +32,15 @@ struct DeviceJob {
     transcript: Option<Arc<Transcript>>,
     /// The current step of a replay that the host runs a step at a time.
     step: Option<usize>,
-    /// Set while a launch with several windows runs.
-    windows: Option<Box<Windows>>,
+    /// Set while a launch with several windows or bands runs.
+    parts: Option<Box<Parts>>,
     trace: Trace,
     ticket: Option<Ticket>,
 }
 
-/// A launch that runs a window at a time, each as a step of its own.
-struct Windows {
-    /// That of the current window.
+/// A launch that runs a window or band at a time, each as a step of its own.
+struct Parts {
+    /// That of the current step.
     launch: Box<Launch>,
     printout: Option<Arc<Printout>>,
 }
@@ -70,7 +70,7 @@ impl Command {
         } else {
             after
         };
-        let (step, windows, ticket) = (None, None, backlog.map(Backlog::enter));
+        let (step, parts, ticket) = (None, None, backlog.map(Backlog::enter));
         let job = Box::new(DeviceJob {
             engine,
             action,
@@ -78,7 +78,7 @@ impl Command {
             snapshot,
             transcript,
             step,
-            windows,
+            parts,
             trace,
             ticket,
         });
@@ -107,8 +107,8 @@ impl DeviceJob {
     }
 
     fn start_step(&mut self) -> Result<Box<dyn Work>, DeviceError> {
-        if let Some(windows) = &self.windows {
-            return self.start_launch(windows.launch.clone(), windows.printout.clone());
+        if let Some(parts) = &self.parts {
+            return self.start_launch(parts.launch.clone(), parts.printout.clone());
         }
         let mut launch = match self.take_op()? {
             Some(Op::Launch(launch)) => launch,
@@ -119,9 +119,8 @@ impl DeviceJob {
             Some(transcript) => Printout::attach(&**self.engine.device(), &mut launch, transcript)?,
             None => None,
         };
-        if launch.has_next_window() {
-            self.windows =
-                Some(Windows { launch: launch.clone(), printout: printout.clone() }.into());
+        if launch.has_next_step() {
+            self.parts = Some(Parts { launch: launch.clone(), printout: printout.clone() }.into());
         }
         self.start_launch(launch, printout)
     }
@@ -141,7 +140,7 @@ impl DeviceJob {
     /// `step` is where the device says that the check failed, if it ran a whole replay itself.
     fn explain(&self, check: FailedCheck, step: usize) -> Cause {
         let of_step = match &self.action {
-            _ if let Some(windows) = &self.windows => Some(LaunchSnapshot::of(&windows.launch)),
+            _ if let Some(parts) = &self.parts => Some(LaunchSnapshot::of(&parts.launch)),
             Action::Replay(sequence) => match sequence.ops.get(self.step.unwrap_or(step)) {
                 Some(Op::Launch(launch)) => Some(LaunchSnapshot::of(launch)),
                 _ => None,
@@ -180,8 +179,9 @@ impl Job for DeviceJob {
     fn has_steps(&self) -> bool {
         match &self.action {
             Action::Nothing => false,
-            Action::One(op) => op.has_next_window(),
-            Action::Replay(_) | Action::Deferred(_) => true,
+            Action::One(op) => op.has_next_step(),
+            Action::Replay(_) => true,
+            Action::Deferred(launch) => launch.may_have_steps,
         }
     }
 
@@ -225,7 +225,7 @@ impl Job for DeviceJob {
         match &self.action {
             _ if self.transcript.is_some() => Err(Declined::MustStart),
             Action::Nothing | Action::Deferred(_) => Err(Declined::MustStart),
-            Action::One(op) if op.has_next_window() => Err(Declined::MustStart),
+            Action::One(op) if op.has_next_step() => Err(Declined::MustStart),
             Action::One(op) => device.enqueue(op, earlier),
             Action::Replay(sequence) => sequence.enqueue(device, earlier),
         }
@@ -236,11 +236,10 @@ impl Job for DeviceJob {
     }
 
     fn next_step(&mut self) -> Option<bool> {
-        if let Some(mut windows) = self.windows.take()
-            && let Some(next) = windows.launch.next_window()
+        if let Some(mut parts) = self.parts.take()
+            && parts.launch.advance()
         {
-            windows.launch.set_window(next);
-            self.windows = Some(windows);
+            self.parts = Some(parts);
             return Some(false);
         }
         let Action::Replay(sequence) = &self.action else { return None };
@@ -252,7 +251,7 @@ impl Job for DeviceJob {
 
     fn result(&self, outcome: Outcome, stop: Option<Failure>) -> Result<(), Failure> {
         // A launch that ends before its last window has still printed.
-        self.windows.iter().flat_map(|windows| &windows.printout).for_each(|it| it.deliver());
+        self.parts.iter().flat_map(|parts| &parts.printout).for_each(|it| it.deliver());
         let report = outcome.map_err(Cause::Device)?;
         match report.ending {
             Ending::Stopped => Err(stop.unwrap_or_else(|| Cause::Cancelled.into())),

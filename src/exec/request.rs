@@ -35,6 +35,9 @@ pub struct Deferred {
     pub name: String,
     /// It retires when the compiler has finished.
     pub compiled: Arc<Command>,
+    /// Whether the launch may have several windows or bands, and whether it may print.
+    pub may_have_steps: bool,
+    pub may_print: bool,
     /// Makes the launch, after that.
     pub bind: Box<dyn FnOnce() -> Result<Box<Launch>, DeviceError> + Send>,
 }
@@ -124,10 +127,19 @@ impl Request {
     }
 
     /// Appends this to `script` instead of running it. The user counts it as `step`. Gives its
-    /// operation's index there, if it has one. It must not be [deferred](Self::deferred).
-    pub fn record(self, script: &mut Script, step: usize) -> Option<usize> {
-        let Action::One(op) = self.action else { return None };
-        Some(script.push(op, self.uses, step))
+    /// operation's index there, if it has one. If it is [deferred](Self::deferred), this blocks
+    /// until the compiler has finished.
+    pub fn record(self, script: &mut Script, step: usize) -> Result<Option<usize>, DeviceError> {
+        let op = match self.action {
+            Action::Nothing | Action::Replay(_) => return Ok(None),
+            Action::One(op) => op,
+            Action::Deferred(launch) => {
+                // A gate has no work, and so cannot fail.
+                _ = launch.compiled.wait();
+                Op::Launch((launch.bind)()?)
+            }
+        };
+        Ok(Some(script.push(op, self.uses, step)))
     }
 
     /// Where its kernels will print, if any may. The first call decides whether it is `quiet`.
@@ -136,7 +148,7 @@ impl Request {
             Action::Nothing => false,
             Action::One(op) => op.prints(),
             Action::Replay(sequence) => sequence.prints,
-            Action::Deferred(_) => true,
+            Action::Deferred(launch) => launch.may_print,
         };
         prints.then(|| self.transcript.get_or_insert_with(|| Transcript::new(quiet)).clone())
     }

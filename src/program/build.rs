@@ -1,5 +1,6 @@
 //! From source to kernels that a device has loaded.
 
+use std::env;
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
@@ -7,25 +8,25 @@ use rayon::prelude::*;
 use super::cache::{Compiled, Slot};
 use super::factory::{BuildError, Factory};
 use super::ice::catch_ice;
-use super::{Built, Recipe};
+use super::{Built, Recipe, Switches};
 use crate::binary::{CompiledKernel, Facts};
-use crate::compiler::{CompileError, Module, Settings, Translation};
+use crate::compiler::{CompileError, Module, Translation};
 use crate::device::{Device, load_constants};
 use crate::exec::trace_build;
 
-/// Loads every kernel's generic variant, from the cache or the compiler. It needs a compiler thread.
+/// Loads every kernel's base variant, from the cache or the compiler. It needs a compiler thread.
 pub fn build(device: Arc<dyn Device>, recipe: &Recipe) -> Result<Built, BuildError> {
-    trace_build("program", &recipe.name, || load_generic(device, recipe))
+    trace_build("program", &recipe.name, || load_base(device, recipe))
 }
 
-fn load_generic(device: Arc<dyn Device>, recipe: &Recipe) -> Result<Built, BuildError> {
+fn load_base(device: Arc<dyn Device>, recipe: &Recipe) -> Result<Built, BuildError> {
     let target = device.info().target;
     let slot = Slot::of(recipe, target);
     let (compiled, shelf, module) = match slot.as_ref().and_then(Slot::fetch) {
         Some((compiled, shelf)) => (compiled, Some(shelf), OnceLock::new()),
         None => {
             let (Translation { bitcode, warnings, includes }, module) = recipe.parse(target)?;
-            let (kernels, refused) = compile_generic(&module, &recipe.switches.settings)?;
+            let (kernels, refused) = compile_all(&module, &recipe.switches)?;
             let data = kernels.first().map(|kernel| kernel.data.clone()).unwrap_or_default();
             let compiled = Compiled { kernels, data, refused, warnings, bitcode };
             let shelf = slot.and_then(|slot| slot.store(&includes, &compiled));
@@ -55,15 +56,39 @@ fn load_generic(device: Arc<dyn Device>, recipe: &Recipe) -> Result<Built, Build
 }
 
 /// The kernels that compile, and why each other does not. It fails if that leaves none.
-fn compile_generic(
+fn compile_all(
     module: &Module,
-    settings: &Settings,
+    switches: &Switches,
 ) -> Result<(Vec<CompiledKernel>, Vec<CompileError>), CompileError> {
     let names: Vec<_> = module.signatures().map(|signature| &signature.name).collect();
     let compile = |(index, name): (usize, &String)| {
-        let generic = || module.compile(index, &Facts::default(), settings);
-        trace_build("kernel", name, || catch_ice(name, generic))
+        trace_build("kernel", name, || compile_base(module, index, name, switches))
     };
     let results = names.into_par_iter().enumerate().map(compile).collect();
     CompileError::set_aside(results, module.refused().into())
+}
+
+/// The variant that serves nearly any launch, or failing that the generic one.
+fn compile_base(
+    module: &Module,
+    index: usize,
+    name: &str,
+    switches: &Switches,
+) -> Result<CompiledKernel, CompileError> {
+    let compile = |facts: Facts| module.compile(index, &facts, &switches.settings);
+    if !switches.builds_generic() {
+        match catch_ice(name, || compile(module.usual_facts(index).pop().unwrap_or_default())) {
+            // A test must not pass over a fault in the compiler.
+            error @ Err(CompileError::Internal { .. })
+                if env::var_os("CRULLER_STRICT").is_some() =>
+            {
+                return error;
+            }
+            Err(error) => {
+                tracing::debug!("kernel `{name}` falls back on its generic variant: {error}")
+            }
+            base => return base,
+        }
+    }
+    catch_ice(name, || compile(Facts::default()))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::variants::Wide;
+use super::variants::{Origin, Wide};
 use super::{Built, Variants};
 use crate::binary::{BundledKernel, BundledWide};
 use crate::device::{Constants, Device, DeviceError, Executable, load_constants};
@@ -21,7 +21,7 @@ pub fn load(device: &Arc<dyn Device>, kernels: Vec<BundledKernel>) -> Result<Bui
         let wide = load_later(device.clone(), wide, constants.clone());
         let load = |variant| Executable::load(&**device, variant, constants.clone());
         let variants = variants.into_iter().map(load).collect::<Result<_, _>>()?;
-        Ok(Arc::new(Variants::bundled(load(generic)?, variants, wide)))
+        Ok(Arc::new(Variants::new(load(generic)?, variants, Origin::bundle(wide))))
     };
     let kernels =
         kernels.into_par_iter().zip(constants).map(load).collect::<Result<_, DeviceError>>()?;
@@ -41,7 +41,7 @@ fn load_later(device: Arc<dyn Device>, wide: BundledWide, constants: Constants) 
         BundledWide::Code(code) => Wide::Later(Box::new(move || {
             let generic = Executable::load(&*device, (*code).clone(), constants.clone());
             let generic = generic.map_err(|error| error.to_string())?;
-            Ok(Variants::bundled(generic, Vec::new(), Wide::Same))
+            Ok(Variants::new(generic, Vec::new(), Origin::bundle(Wide::Same)))
         })),
     }
 }

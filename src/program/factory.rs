@@ -2,19 +2,19 @@
 
 use std::sync::{Arc, OnceLock};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::cache::Shelf;
-use super::history::{History, Standing};
 use super::ice::catch_ice;
-use super::variants::{Policy, Wide};
+use super::variants::{History, Origin, Policy, Standing, Wide};
 use super::{Switches, Variants};
 use crate::binary::{Choice, CompiledKernel, Facts, ProgramData};
 use crate::compiler::{CompileError, Module};
 use crate::device::{Constants, Device, DeviceError, Executable};
 use crate::exec::trace_build;
 
-/// So many of a kernel's latest variants are loaded with it, to be ready for the first launch.
+/// So many of a kernel's latest variants are loaded with it, to be ready for the first launch. So is
+/// the latest that serves a class.
 const PRELOADED: usize = 2;
 
 /// `exit` waits for any library that is being loaded, so after a cached build a program must last
@@ -50,20 +50,32 @@ pub struct Factory {
 
 impl Factory {
     /// Loads one kernel, which then gets its other variants from here.
-    pub fn variants(self: &Arc<Self>, generic: CompiledKernel) -> Result<Variants, BuildError> {
-        Ok(self.kernel(self.load(generic)?))
+    pub fn variants(self: &Arc<Self>, base: CompiledKernel) -> Result<Variants, BuildError> {
+        let mut others = Vec::new();
+        if self.switches.policy == Policy::Bundled {
+            let name = &base.signature.name;
+            let usual = catch_ice(name, || {
+                self.module().and_then(|module| Ok(module.usual_facts(module.position(name)?)))
+            })?;
+            for facts in usual.iter().filter(|facts| **facts != base.facts) {
+                others.push(self.make(name, facts, &[], &[])?);
+            }
+        }
+        Ok(self.kernel(self.load(base)?, others))
     }
 
-    fn kernel(self: &Arc<Self>, generic: Executable) -> Variants {
-        let (factory, name) = (self.clone(), generic.compiled.signature.name.clone());
+    fn kernel(self: &Arc<Self>, base: Executable, others: Vec<Executable>) -> Variants {
+        let (factory, name) = (self.clone(), base.compiled.signature.name.clone());
         let Switches { policy, window, .. } = self.switches;
         let wide = if self.is_wide { Wide::Same } else { self.clone().widen(name.clone()) };
         let history = (policy == Policy::Background).then(|| self.history(name.clone())).flatten();
-        let specialise = move |facts: &Facts, choices: &[Choice]| {
-            trace_build("variant", &name, || factory.make(&name, facts, choices))
+        let specialise = Box::new(move |facts: &Facts, choices: &[Choice], example: &[u8]| {
+            trace_build("variant", &name, || factory.make(&name, facts, choices, example))
                 .map_err(|error| error.to_string())
-        };
-        let mut kernel = Variants::new(generic, policy, Box::new(specialise), history, wide);
+        });
+        let compute_units = self.device.info().compute_units;
+        let origin = Origin { policy, specialise, history, wide, compute_units };
+        let mut kernel = Variants::new(base, others, origin);
         kernel.narrow_end = window.unwrap_or(kernel.narrow_end);
         kernel
     }
@@ -84,19 +96,20 @@ impl Factory {
                 })
             });
             let generic =
-                trace_build("variant", &name, || factory.make(&name, &Facts::default(), &[]));
-            Ok(factory.kernel(generic.map_err(|error| error.to_string())?))
+                trace_build("variant", &name, || factory.make(&name, &Facts::default(), &[], &[]));
+            Ok(factory.kernel(generic.map_err(|error| error.to_string())?, Vec::new()))
         }))
     }
 
     fn history(self: &Arc<Self>, name: String) -> Option<History> {
+        let standings = self.shelf.as_ref()?.standings(&name);
+        let latest_class = standings.iter().position(|it| !it.facts.bounds.is_empty());
         let with_champion = |(age, standing): (usize, Standing)| {
             let fetch = || self.load(self.fetch(&name, &standing.facts, &standing.choices)?).ok();
-            let champion = (age < PRELOADED).then(fetch).flatten();
+            let champion = (age < PRELOADED || Some(age) == latest_class).then(fetch).flatten();
             (standing, champion)
         };
-        let standings = self.shelf.as_ref()?.standings(&name).into_iter();
-        let known = standings.enumerate().map(with_champion).collect::<Vec<_>>().into();
+        let known = standings.into_iter().enumerate().map(with_champion).collect();
         let factory = self.clone();
         let keep = move |standing| factory.shelf.as_ref().map_or((), |it| it.keep(&name, standing));
         Some(History { known, keep: Box::new(keep) })
@@ -111,20 +124,24 @@ impl Factory {
         name: &str,
         facts: &Facts,
         choices: &[Choice],
+        example: &[u8],
     ) -> Result<Executable, BuildError> {
-        if let Some(variant) = self.fetch(name, facts, choices) {
+        // What the cache has may have been made for another example.
+        let serves = |it: &CompiledKernel| example.is_empty() || it.precondition.holds(example);
+        if let Some(variant) = self.fetch(name, facts, choices).filter(serves) {
             return self.load(variant);
         }
-        // A launch waits for a wide kernel's generic variant.
+        // A launch waits for a generic variant.
         if self.module.get().is_none() && *facts != Facts::default() {
             thread::sleep(BRIEF_PROGRAM);
         }
         let mut settings = self.switches.settings.clone();
         settings.choices.extend(choices);
+        settings.example = example.into();
         let variant = catch_ice(name, || {
-            let (module, start) = (self.module()?, Instant::now());
+            let module = self.module()?;
             let variant = module.compile(module.position(name)?, facts, &settings)?;
-            self.shelf.iter().for_each(|shelf| shelf.store(&variant, choices, start.elapsed()));
+            self.shelf.iter().for_each(|shelf| shelf.store(&variant, choices));
             Ok::<_, CompileError>(variant)
         })?;
         self.load(variant)

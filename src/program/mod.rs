@@ -1,16 +1,12 @@
 //! Built programs: where their code comes from, and which variant of a kernel runs a launch.
 
 mod bundled;
-mod history;
-mod observe;
 mod threads;
-mod tuner;
 mod variants;
 
 pub use bundled::load;
-pub use observe::Observed;
 pub use threads::in_background;
-pub use variants::Variants;
+pub use variants::{Hint, Variants};
 
 #[cfg(feature = "compiler")]
 mod build;

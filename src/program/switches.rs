@@ -32,6 +32,11 @@ impl Switches {
         Ok(switches)
     }
 
+    /// Whether a build makes each kernel's generic variant, rather than its base one.
+    pub fn builds_generic(&self) -> bool {
+        matches!(self.policy, Policy::Generic | Policy::Specialised | Policy::Classes)
+    }
+
     fn set(&mut self, word: &str) -> Result<(), String> {
         match word {
             "" => {}
@@ -51,12 +56,15 @@ impl Switches {
             }
             "untuned" => self.policy = Policy::Untuned,
             "generic" => self.policy = Policy::Generic,
+            "usual" => self.policy = Policy::Bundled,
+            "classes" => self.policy = Policy::Classes,
             "specialised" => self.policy = Policy::Specialised,
             _ => {
                 return Err(format!(
                     "unknown switch `{word}` in {}; the switches are simd8, simd16, simd32, spill, \
                      hasty, check-all, no-preconditions, pack, lanesN, tileXxY, groupXxY, unrollN, adjacent, apart, stream, prefetch, \
-                     tally, no-tally, gather, no-gather, interleave, in-step, windowN, untuned, generic and specialised",
+                     tally, no-tally, gather, no-gather, interleave, in-step, windowN, untuned, generic, usual, \
+                     classes and specialised",
                     Self::VARIABLE
                 ));
             }

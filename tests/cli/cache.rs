@@ -111,7 +111,7 @@ fn variants_are_cached_and_are_compiled_without_clang() {
     let (rig, specialised) = (Rig::new(), [("CRULLER_DEBUG", "specialised")]);
     rig.compiles(0, &[]);
     assert!(!rig.compiles(0, &specialised));
-    assert_eq!(rig.entries().len(), 3, "the program, the variant and its standing");
+    assert_eq!(rig.entries().len(), 2, "the program and the variant");
     rig.runs_without_llvm(&specialised);
 }
 

@@ -72,6 +72,15 @@ impl ParamKey for &str {
     }
 }
 
+/// The position of the parameter that `key` names.
+pub fn position_of(signature: &Signature, key: impl ParamKey) -> Result<usize> {
+    key.position(signature).ok_or_else(|| Error::Argument {
+        kernel: signature.name.clone(),
+        name: key.to_string(),
+        reason: format!("there is no such parameter in `{signature}`"),
+    })
+}
+
 impl<'a> Args<'a> {
     pub(crate) fn new(signature: Arc<Signature>) -> Self {
         Self { values: signature.params.iter().map(|_| None).collect(), signature }
@@ -80,11 +89,7 @@ impl<'a> Args<'a> {
     /// Sets an argument, in place of any that the parameter had.
     pub fn set(&mut self, key: impl ParamKey, argument: impl Into<Arg<'a>>) -> Result<&mut Self> {
         let (signature, argument) = (&*self.signature, argument.into());
-        let position = key.position(signature).ok_or_else(|| Error::Argument {
-            kernel: signature.name.clone(),
-            name: key.to_string(),
-            reason: format!("there is no such parameter in `{signature}`"),
-        })?;
+        let position = position_of(signature, key)?;
         let param = &signature.params[position];
         let compare = |data: fn() -> _| match argument.value {
             _ if param.kind == ParamKind::Value => difference(&param.data, &data()),

@@ -10,9 +10,9 @@ use crate::api::{Arg, Error, ForeignObject, Grid, Result, Svm};
 use crate::binary::block::{ARENAS, Role, SLOT_SIZE};
 use crate::binary::image::ImageDescriptor;
 use crate::binary::{CompiledKernel, Param, ParamKind};
-use crate::device::{Arbitration, Binding, Block, Executable, Launch, Range3, Window};
-use crate::exec::{Engine, Request, SubBuffer};
-use crate::program::{Observed, Variants};
+use crate::device::{Arbitration, Binding, Block, DeviceError, Executable, Launch, Range3, Window};
+use crate::exec::{Deferred, Engine, Request, SubBuffer};
+use crate::program::Variants;
 
 /// The work-items of a checked launch.
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ pub enum Items {
 impl Items {
     /// Checks `grid` for `kernel`.
     pub fn of(grid: &Grid, kernel: &Variants) -> Result<Self> {
-        let CompiledKernel { signature, target, .. } = &kernel.generic().compiled;
+        let CompiledKernel { signature, target, .. } = &kernel.base().compiled;
         let range = grid
             .resolve(signature.required_group, target.max_group_items())
             .map_err(|reason| Error::Grid { kernel: signature.name.clone(), reason })?;
@@ -40,7 +40,8 @@ impl Items {
 pub type SubBuffers = SmallVec<[(SubBuffer, bool); 4]>;
 
 /// Checks everything about a launch but its arguments' types, and picks the variant to run it. For
-/// wide `items`, `kernel` is a wide one.
+/// wide `items`, `kernel` is a wide one. If the launch needs the generic variant and that has yet to
+/// be made, the command waits for it.
 pub fn prepare_launch(
     engine: &Arc<Engine>,
     kernel: &Arc<Variants>,
@@ -50,14 +51,37 @@ pub fn prepare_launch(
     arbitration: Option<Arbitration>,
 ) -> Result<Request> {
     let (variables, mut used) = (variables.map(|it| it.as_slice().sub_buffer()), SubBuffers::new());
-    let launch =
-        make_launch(engine, kernel, variables.as_ref(), items, arguments, arbitration, &mut used)?;
-    let launch = (!matches!(items, Items::None)).then_some(launch);
-    Ok(Request::launch(engine.clone(), launch, used.drain(..)))
+    let mut launch =
+        bind_launch(engine, kernel, variables.as_ref(), items, arguments, arbitration, &mut used)?;
+    let (engine, used) = (engine.clone(), used.drain(..));
+    if let Items::None = items {
+        return Ok(Request::launch(engine, None, used));
+    } else if kernel.assign(&mut launch, true)? {
+        return Ok(Request::launch(engine, Some(launch), used));
+    } else if kernel.generic().is_some() {
+        return assign_generic(kernel, &mut launch)
+            .map(|()| Request::launch(engine, Some(launch), used));
+    }
+    let (name, compiled) = (kernel.signature().name.clone(), kernel.make_generic().clone());
+    let (may_have_steps, may_print, kernel) =
+        (launch.has_next_step(), launch.prints(), kernel.clone());
+    let bind =
+        Box::new(move || assign_generic(&kernel, &mut launch).map(|()| launch).map_err(too_late));
+    Ok(Request::deferred(
+        engine,
+        Deferred { name, compiled, may_have_steps, may_print, bind },
+        used,
+    ))
 }
 
-/// As [`prepare_launch`], but gives the launch itself and adds its memory to `sub_buffers`.
-pub fn make_launch(
+/// An error that is found only as a command starts.
+pub fn too_late(error: Error) -> DeviceError {
+    if let Error::Device(error) = error { error } else { DeviceError::Failed(error.to_string()) }
+}
+
+/// Checks and binds a launch, and adds its memory to `sub_buffers`. It must not run until it has
+/// been [assigned](assign) its code.
+pub fn bind_launch(
     engine: &Arc<Engine>,
     kernel: &Arc<Variants>,
     variables: Option<&SubBuffer>,
@@ -66,11 +90,9 @@ pub fn make_launch(
     arbitration: Option<Arbitration>,
     sub_buffers: &mut SubBuffers,
 ) -> Result<Box<Launch>> {
-    let signature = kernel.signature();
-    let target = engine.device().info().target;
     // It is large, so it is made where it will stay.
     let mut launch = Box::new(Launch {
-        kernel: kernel.generic().clone(),
+        kernel: kernel.base().clone(),
         range: Range3::ONE_ITEM,
         window: None,
         block: Block::new(kernel.slots()),
@@ -78,6 +100,7 @@ pub fn make_launch(
         local_bytes: 0,
         arbitration,
         stopwatch: None,
+        turns: None,
     });
     let Launch { block, buffers, .. } = &mut *launch;
     let mut bound = Bound { block, buffers, sub_buffers };
@@ -88,54 +111,46 @@ pub fn make_launch(
         }
     }
     check_atomics(kernel, buffers)?;
-
-    // The generic variant decides whether local memory fits, so that timing cannot.
-    let (bytes, limit) = (kernel.generic().place_locals(block), target.max_local_bytes());
-    if bytes > limit.into() {
-        return Err(Error::LocalMemory { kernel: signature.name.clone(), bytes, limit });
-    }
-    launch.local_bytes = bytes as u32;
+    // The base variant decides whether local memory fits, so that timing cannot.
+    check_room(kernel.base(), block)?;
     match items {
-        Items::None => return Ok(launch),
+        Items::None => {}
         Items::Narrow(range) => {
             launch.range = *range;
             launch.block.set_range(range);
         }
         Items::Wide(window) => launch.set_window(*window),
     }
-    if !launch.has_next_window() {
-        let (best, stopwatch) =
-            kernel.select(&Observed::new(&launch.block, &launch.range, &launch.buffers))?;
-        if adopt(&mut launch, best) {
-            launch.stopwatch = stopwatch;
-        }
-    }
     Ok(launch)
 }
 
-/// Makes `variant` the launch's kernel if its local memory fits, and says whether it does.
-fn adopt(launch: &mut Launch, variant: Arc<Executable>) -> bool {
-    let bytes = variant.place_locals(&mut launch.block);
-    let fits = bytes <= variant.compiled.target.max_local_bytes().into();
-    if fits {
-        (launch.kernel, launch.local_bytes) = (variant, bytes as u32);
-    } else {
-        launch.kernel.place_locals(&mut launch.block);
-    }
-    fits
+fn check_room(code: &Executable, block: &Block) -> Result<()> {
+    let CompiledKernel { signature, target, .. } = &code.compiled;
+    code.has_room(block).then_some(()).ok_or_else(|| Error::LocalMemory {
+        kernel: signature.name.clone(),
+        bytes: code.local_bytes(block),
+        limit: target.max_local_bytes(),
+    })
 }
 
-/// Gives a recorded launch the best variant that is ready now. Says whether that is another.
-pub fn refresh_variant(kernel: &Arc<Variants>, launch: &mut Launch) -> bool {
-    if launch.has_next_window() {
-        return false;
+/// Gives a launch that will not be timed the best variant that is ready. If none may run it, this
+/// blocks until the generic one has been made.
+pub fn assign(kernel: &Arc<Variants>, launch: &mut Launch) -> Result<()> {
+    if kernel.assign(launch, false)? { Ok(()) } else { assign_generic(kernel, launch) }
+}
+
+fn assign_generic(kernel: &Arc<Variants>, launch: &mut Launch) -> Result<()> {
+    if kernel.generic().is_none() {
+        // A gate has no work, and so cannot fail.
+        _ = kernel.make_generic().wait();
     }
-    let observed = Observed::new(&launch.block, &launch.range, &launch.buffers);
-    // The first choice may be a form on trial, and no other is tried while that one is held.
-    let (_trial, Ok((best, _))) = (kernel.select(&observed), kernel.select(&observed)) else {
-        return false;
-    };
-    !Arc::ptr_eq(&best, &launch.kernel) && adopt(launch, best)
+    let generic = kernel.generic().expect("the gate has opened").map_err(|reason| {
+        let name = &kernel.signature().name;
+        DeviceError::Failed(format!(
+            "this launch of kernel `{name}` needs its fully checked code: {reason}"
+        ))
+    })?;
+    check_room(generic, &launch.block).map(|()| launch.set_kernel(generic.clone()))
 }
 
 /// The places for arguments.

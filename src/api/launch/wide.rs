@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::arg::Value;
-use super::bind::{self, Items, SubBuffers, make_launch};
+use super::bind::{self, Items, SubBuffers, assign, bind_launch, too_late};
 use super::params::ArgList;
 use super::validate::{arenas, resolve};
 use crate::api::{Arg, Error, Result, Svm};
 use crate::binary::{ParamKind, Signature};
-use crate::device::{Arbitration, DeviceError};
+use crate::device::Arbitration;
 use crate::exec::{Deferred, Engine, Request};
 use crate::program::Variants;
 
@@ -55,11 +55,21 @@ pub fn prepare_launch(
         let (variables, unused) = (variables.as_ref(), &mut SubBuffers::new());
         wide_kernel(&kernel)
             .and_then(|wide| {
-                make_launch(&its_engine, wide, variables, &items, &arguments, arbitration, unused)
+                let mut launch = bind_launch(
+                    &its_engine,
+                    wide,
+                    variables,
+                    &items,
+                    &arguments,
+                    arbitration,
+                    unused,
+                )?;
+                assign(wide, &mut launch).map(|()| launch)
             })
-            .map_err(|error| DeviceError::Failed(error.to_string()))
+            .map_err(too_late)
     });
-    Ok(Request::deferred(engine.clone(), Deferred { name, compiled, bind }, used))
+    let launch = Deferred { name, compiled, may_have_steps: true, may_print: true, bind };
+    Ok(Request::deferred(engine.clone(), launch, used))
 }
 
 /// The memory in `arguments`, and whether any kernel with these parameters could write it. The wide

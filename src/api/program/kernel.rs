@@ -5,12 +5,14 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::variables::Variables;
+use crate::api::launch::args::position_of;
 use crate::api::launch::params;
+use crate::api::launch::validate::argument_error;
 use crate::api::signature::Signature;
 use crate::api::{Args, Dynamic, Error, Parameters, Result, Svm};
 use crate::binary::SpeedNote;
 use crate::exec::{Engine, Pending};
-use crate::program::{Built, Variants};
+use crate::program::{Built, Hint, Variants};
 
 /// The kernels of one source, compiled for one context. Clones share them.
 ///
@@ -74,7 +76,7 @@ impl Program {
         let index = position(self.signatures.iter().map(|it| &it.name), name)?;
         let (variants, signature) =
             (self.built.kernels[index].clone(), self.signatures[index].clone());
-        let variables = self.variables.of(&self.engine, &variants.generic().compiled)?;
+        let variables = self.variables.of(&self.engine, &variants.base().compiled)?;
         Ok(Kernel {
             engine: self.engine.clone(),
             variants,
@@ -154,33 +156,75 @@ impl<P> Kernel<P> {
         &self.signature
     }
 
-    /// Resolves once the faster variants that earlier launches asked for have been compiled, with
-    /// the next form of each that is to be timed.
+    /// Asks for a variant for exactly the latest launch. Resolves once that and the others that
+    /// earlier launches asked for have been compiled, with the next form of each that is to be timed.
     ///
     /// No launch needs this. A benchmark that wants the steady state calls it between launches
     /// while [`Self::is_tuning`].
     pub fn optimised(&self) -> Pending<()> {
-        self.variants.when_compiled()
+        self.variants.optimise()
     }
 
-    /// Whether launches are still being timed to find the fastest form of a variant.
+    /// Whether launches are still being timed to find the fastest form of a variant that they run.
     pub fn is_tuning(&self) -> bool {
         self.variants.is_tuning()
     }
 
-    /// The source lines where the most specific variant so far loses speed.
+    /// Why launches have missed the kernel's fast code, and the source lines where the code for the
+    /// latest launch loses speed.
     ///
     /// To see the steady state, launch first and wait for [`optimised`](Self::optimised).
     pub fn speed_notes(&self) -> Vec<SpeedNote> {
-        self.variants.most_specific().compiled.notes.clone()
+        self.variants.speed_notes()
+    }
+
+    /// Has a variant compiled for each value of these integer arguments, as soon as a launch has it.
+    ///
+    /// That suits one with a few values that shape the code, such as a filter's radius. It holds
+    /// for every handle to this kernel of the program, and does nothing to a bundle's.
+    ///
+    /// ```
+    /// # #[cfg(feature = "compiler")] {
+    /// let source = "kernel void blur(global float *line, int radius, int seed) {}";
+    /// let blur = cruller::Context::new()?.build(source).wait()?.dynamic_kernel("blur")?;
+    /// blur.specialise_on(&["radius"])?;
+    /// blur.never_specialise_on(&["seed"])?;
+    /// assert!(blur.specialise_on(&["line"]).is_err());
+    /// # }
+    /// # Ok::<(), cruller::Error>(())
+    /// ```
+    #[doc(alias = "specialize")]
+    pub fn specialise_on(&self, arguments: &[&str]) -> Result<()> {
+        self.hint(arguments, Hint::Always)
+    }
+
+    /// Has no variant assume anything about these integer arguments, however long they stay the same.
+    ///
+    /// That suits a seed or a frame's number. Otherwise it is as [`Self::specialise_on`].
+    pub fn never_specialise_on(&self, arguments: &[&str]) -> Result<()> {
+        self.hint(arguments, Hint::Never)
+    }
+
+    fn hint(&self, arguments: &[&str], hint: Hint) -> Result<()> {
+        let signature = self.signature();
+        let position = |&name: &&str| {
+            let position = position_of(signature, name)?;
+            let param = &signature.params[position];
+            let reason = || format!("only an integer can be specialised on, and this is `{param}`");
+            let refusal = || argument_error(&signature.name, param, reason());
+            self.variants.takes_hint(position).then_some(position).ok_or_else(refusal)
+        };
+        let positions: Vec<_> = arguments.iter().map(position).collect::<Result<_>>()?;
+        positions.into_iter().for_each(|position| self.variants.hint(position, hint));
+        Ok(())
     }
 
     /// As `variables`, for the wide kernel.
     pub(crate) fn wide_variables(&self) -> Result<Option<Arc<Svm<u8>>>> {
-        self.program_variables.of_program(&self.engine, &self.variants.generic().compiled)
+        self.program_variables.of_program(&self.engine, &self.variants.base().compiled)
     }
 
-    /// How many variants are ready besides the generic one.
+    /// How many variants are ready besides those that it was built with.
     #[cfg(feature = "test-hooks")]
     pub fn variant_count(&self) -> usize {
         self.variants.ready_count()

@@ -154,9 +154,12 @@ impl Work for Run {
         };
         engine.status().reset();
         *self.has_turn.lock() = true;
-        let before = engine.gpu.node.counts();
+        let (before, start) = (engine.gpu.node.counts(), Instant::now());
         let ran = self.run(&mut turn, &mut launch);
         *self.has_turn.lock() = false;
+        if ran.is_ok() && engine.status().is_running() {
+            launch.stopwatch.iter().for_each(|stopwatch| stopwatch(start.elapsed()));
+        }
 
         let counts = before.zip(engine.gpu.node.counts()).map(|(before, after)| Counts {
             instructions: after.instructions - before.instructions,

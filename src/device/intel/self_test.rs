@@ -164,6 +164,7 @@ pub(super) fn launch(kernel: Executable, spans: [Span; 2]) -> Launch {
         local_bytes: 0,
         arbitration: None,
         stopwatch: None,
+        turns: None,
     }
 }
 

@@ -92,7 +92,13 @@ impl BlockingSubmit {
 impl Work for BlockingSubmit {
     fn drive(&self) -> Option<Outcome> {
         let op = self.op.lock().take()?;
-        Some(self.run(&op))
+        let (start, outcome) = (Instant::now(), self.run(&op));
+        if let (Op::Launch(launch), Ok(report), true) = (&op, &outcome, is_finished(&outcome)) {
+            // Slices are not timed by the GPU, but they are long enough for the host's clock.
+            let time = report.device_time.or_else(|| slices(&op).map(|_| start.elapsed()));
+            launch.stopwatch.iter().zip(time).for_each(|(stopwatch, time)| stopwatch(time));
+        }
+        Some(outcome)
     }
 
     fn stop(&self) {

@@ -49,7 +49,7 @@ impl Script {
             uses.into_iter().partition(|used| used.mode == Mode::Overwrite);
         others.into_iter().chain(replaced).for_each(|used| self.add_use(used, step));
         if let Op::Launch(launch) = &mut op {
-            launch.stopwatch = None;
+            (launch.stopwatch, launch.turns) = (None, None);
         }
         self.sealed = None;
         self.ops.push(op);
@@ -69,13 +69,17 @@ impl Script {
         if let Op::Launch(launch) = &self.ops[index] { Some(launch) } else { None }
     }
 
-    /// Lets `revise` change the launch at `index`, but not its memory. It says whether it did.
-    pub fn revise(&mut self, index: usize, revise: impl FnOnce(&mut Launch) -> bool) {
-        if let Op::Launch(launch) = &mut self.ops[index]
-            && revise(launch)
-        {
-            self.sealed = None;
-        }
+    /// Lets `revise` give the launch at `index` another kernel.
+    pub fn revise<E>(
+        &mut self,
+        index: usize,
+        revise: impl FnOnce(&mut Launch) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Op::Launch(launch) = &mut self.ops[index] else { return Ok(()) };
+        let before = launch.kernel.clone();
+        revise(launch)?;
+        self.sealed.take_if(|_| !Arc::ptr_eq(&before, &launch.kernel));
+        Ok(())
     }
 
     /// Checks that `lent` covers all that the steps use. Each loan says whether it may be written.

@@ -37,7 +37,7 @@ impl Sequence {
         device: &dyn Device,
         earlier: &[StreamPosition],
     ) -> Result<Enqueued, Declined> {
-        let is_whole = || !self.ops.iter().any(Op::has_next_window);
+        let is_whole = || !self.ops.iter().any(Op::has_next_step);
         let recorded =
             self.recorded.get_or_init(|| is_whole().then(|| device.record(&self.ops))?);
         recorded.as_ref().ok_or(Declined::MustStart)?.enqueue(&self.ops, earlier)

@@ -1,4 +1,4 @@
-//! The disk cache: a program's generic kernels in one entry, each variant in another, and for each
+//! The disk cache: a program's base variants in one entry, each variant in another, and for each
 //! kernel one that says how far its variants have been tuned.
 //!
 //! An entry is named by the hash of its key and also holds the key, so a collision is a miss. So is
@@ -12,14 +12,13 @@ use std::fmt::Debug;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::Recipe;
-use super::history::Standing;
+use super::variants::Standing;
 use crate::binary::stored::Format;
 use crate::binary::{Choice, CompiledKernel, Facts, ProgramData, Target};
 use crate::compiler::{self, CompileError, Includes};
@@ -28,7 +27,7 @@ use headers::{Headers, Moment, is_repeatable};
 
 const VARIABLE: &str = "CRULLER_CACHE";
 const MAX_BYTES: u64 = 256 << 20;
-const MAX_STANDINGS: usize = 16;
+const MAX_STANDINGS: usize = 24;
 /// Sweeps delete files, so entries have a folder to themselves within the one that is named.
 const ENTRIES: &str = "kernels";
 /// Keys name the compiler, so the version need never change.
@@ -37,7 +36,7 @@ const FORMAT: Format = Format { magic: b"CRULCACH", version: 1 };
 /// What a build leaves for the next.
 #[derive(Serialize, Deserialize)]
 pub struct Compiled {
-    /// The generic variants, in source order.
+    /// The base variants, in source order.
     pub kernels: Vec<CompiledKernel>,
     /// What they and their variants share.
     pub data: Arc<ProgramData>,
@@ -67,13 +66,9 @@ impl Shelf {
         self.cache.get(&self.key((kernel, facts, choices)))
     }
 
-    /// Stores a variant that took `cost` to compile. An optional one's first form gets a standing.
-    pub fn store(&self, variant: &CompiledKernel, choices: &[Choice], cost: Duration) {
-        let (kernel, facts) = (variant.signature.name.as_str(), &variant.facts);
-        self.cache.put(&self.key((kernel, facts, choices)), variant);
-        if choices.is_empty() && *facts != Facts::default() {
-            self.keep(kernel, Standing { facts: facts.clone(), cost, ..Standing::default() });
-        }
+    pub fn store(&self, variant: &CompiledKernel, choices: &[Choice]) {
+        let kernel = variant.signature.name.as_str();
+        self.cache.put(&self.key((kernel, &variant.facts, choices)), variant);
     }
 
     /// How far each of a kernel's variants has been tuned, the latest first.
@@ -140,7 +135,8 @@ impl Slot {
             return None;
         }
         let (cache, _) = Cache::open().inspect_err(|why| tracing::warn!("{why}")).ok()??;
-        let shaping = (compiler::identity(), target, source, &recipe.switches.settings);
+        let switches = (&recipe.switches.settings, recipe.switches.builds_generic());
+        let shaping = (compiler::identity(), target, source, switches);
         Some(Self { cache, key: format!("{shaping:?}"), start: Moment::now() })
     }
 

@@ -16,7 +16,7 @@ use crate::files;
 
 /// The launches that tune a kernel may take this many times as long as the timed ones.
 const WARM_UP_FACTOR: f64 = 2.0;
-const MAX_WARM_UPS: usize = 80;
+const MAX_WARM_UPS: usize = 160;
 
 #[derive(Serialize)]
 pub struct Timing {

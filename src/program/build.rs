@@ -9,7 +9,7 @@ use super::cache::{Compiled, Slot};
 use super::factory::{BuildError, Factory};
 use super::ice::catch_ice;
 use super::{Built, Recipe, Switches};
-use crate::binary::{CompiledKernel, Facts};
+use crate::binary::{CompiledKernel, Facts, Target};
 use crate::compiler::{CompileError, Module, Translation};
 use crate::device::{Device, load_constants};
 use crate::exec::trace_build;
@@ -47,7 +47,9 @@ fn load_base(device: Arc<dyn Device>, recipe: &Recipe) -> Result<Built, BuildErr
         is_wide,
         wide,
     });
-    let load = |kernel| factory.variants(kernel).map(Arc::new);
+    // CUDA loads no code while a kernel runs, and one that waits may be waiting for a later launch.
+    let with_generic = target == Target::Nvidia && kernels.iter().any(|kernel| kernel.waits);
+    let load = |kernel| factory.variants(kernel, with_generic).map(Arc::new);
     let kernels = kernels.into_par_iter().map(load).collect::<Result<_, _>>()?;
     for refusal in &refused {
         warnings = format!("{warnings}\n{refusal}").trim_start().into();

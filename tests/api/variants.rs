@@ -253,6 +253,39 @@ fn sizes_that_never_repeat_earn_a_variant_and_tune_it() -> Result<()> {
     Ok(())
 }
 
+/// A trial that faults is repeated, so each way of running a launch meets a fault and then none.
+#[test]
+fn a_launch_that_two_forms_share_has_its_exact_fault() -> Result<()> {
+    const SIDE: usize = 512;
+    let rig = Rig::cpu()?;
+    let kernel: Move = rig.kernel(
+        "kernel void k(global const int *places, global int *counts) {
+            int id = get_global_id(0) * get_global_size(1) + get_global_id(1), x = id;
+            for (int k = 0; k < 50; k++) x = x * x + k;
+            counts[places[id]] += 1 + (x == id);
+        }",
+    )?;
+    let mut places = rig.ctx.svm_from(&Vec::from_iter(0..(SIDE * SIDE) as i32))?;
+    let (mut first, mut launches) = (None, 0);
+    while launches == 0 || kernel.is_tuning() {
+        let [x, y] = [[0, 0], [250, 250], [260, 260], [511, 511]][launches % 4];
+        let (id, mut counts) = (x * SIDE + y, rig.ctx.svm(SIDE * SIDE)?);
+        places.write().wait()?[id] = -7;
+        let launched = rig.queue.launch(&kernel, [SIDE; 2], (&places, &mut counts))?;
+        assert_fails!(launched.wait(), Error::Fault(_), "`counts[-7]`", &format!("[{x}, {y}]"));
+
+        places.write().wait()?[id] = id as i32;
+        rig.queue.fill(&mut counts, 0)?;
+        rig.queue.launch(&kernel, [SIDE; 2], (&places, &mut counts))?;
+        let counts = contents(&counts)?;
+        assert!(*first.get_or_insert_with(|| counts.clone()) == counts && !counts.contains(&0));
+        kernel.optimised().wait();
+        launches += 1;
+    }
+    assert!(launches > 4, "nothing was tried");
+    Ok(())
+}
+
 #[test]
 fn an_argument_can_be_specialised_on_always_or_never() -> Result<()> {
     let rig = Rig::cpu()?;

@@ -49,7 +49,7 @@
 //! | set arguments by name | [`Args`] |
 //! | launch, copy, fill and free | [`Queue`], [`Grid`], [`Rect`] |
 //! | wait, time, cancel or set a deadline | [`Event`] |
-//! | run with no LLVM | [`Bundle`], [`include_bundle!`], and `Bundler` in a build script |
+//! | run with no LLVM | [`Bundle`], [`include_bundle!`], and `Bundler` in a build script, perhaps with a [`Profile`] |
 //! | find out what went wrong | [`Error`], [`Fault`] |
 //!
 //! # Features

@@ -16,7 +16,7 @@ mod sizes;
 mod texel;
 
 pub use context::{Context, DeviceStatus, PassedOver};
-pub use error::{BundleError, Error, ForeignObject, ImageError, RectError, Result};
+pub use error::{BundleError, Error, ForeignObject, ImageError, ProfileError, RectError, Result};
 pub use event::Event;
 pub use launch::arg::{Arg, Local, Null, SameAs};
 pub use launch::args::{Args, Dynamic, ParamKey};
@@ -35,10 +35,11 @@ pub use memory::vector;
 pub use memory::view::{Slice, SliceMut};
 pub use program::bundle::Bundle;
 #[cfg(feature = "compiler")]
-pub use program::bundler::Bundler;
+pub use program::bundler::{Bundler, LaunchShape};
 #[cfg(feature = "compiler")]
 pub use program::compilation::Compilation;
 pub use program::kernel::{Kernel, Program};
+pub use program::profile::Profile;
 #[cfg(feature = "compiler")]
 pub use program::source::Source;
 pub use queue::Queue;

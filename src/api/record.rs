@@ -194,7 +194,8 @@ impl Queue {
     /// Runs the steps of `recording` in order, as one command.
     ///
     /// `memory` lends it, in any order, all that the steps use: mutably where they write. If a step
-    /// fails, so does the command, and all that any step writes is poisoned.
+    /// fails, so does the command, and all that any step writes is poisoned. If a buffer has been given
+    /// a concurrent pointer since the steps were recorded, this may block while code is compiled.
     #[doc(alias = "clEnqueueCommandBufferKHR")]
     pub fn replay(&self, recording: &Recording, memory: impl Loan) -> Result<Event> {
         if !Arc::ptr_eq(&recording.engine, &self.engine) {

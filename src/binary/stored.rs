@@ -26,7 +26,7 @@ pub struct Format {
     pub version: u32,
 }
 
-/// Why the bytes of a bundle or a cache entry could not be read.
+/// Why the bytes of a bundle, a profile or a cache entry could not be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Unreadable {

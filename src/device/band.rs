@@ -85,7 +85,7 @@ fn stride(tiling: &Tiling, range: &Range3, axis: usize) -> Option<(usize, u64)> 
     let along = match tiling.regrid {
         Some(Regrid::Rows(row)) => return (axis == 0).then(|| (1, group[1] * u64::from(row))),
         Some(Regrid::Swapped(other)) if axis == 0 => other.into(),
-        Some(Regrid::Swapped(other)) if axis == other.into() => 0,
+        Some(Regrid::Swapped(other)) if axis == usize::from(other) => 0,
         Some(Regrid::Swapped(_)) | None => axis,
     };
     Some((along, group[along]))

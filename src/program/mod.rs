@@ -37,6 +37,8 @@ pub use precompile::{Precompiled, precompile};
 pub use recipe::Recipe;
 #[cfg(feature = "compiler")]
 pub use switches::Switches;
+#[cfg(feature = "compiler")]
+pub use variants::{blueprint_fits, blueprint_for};
 
 /// The kernels of one source, loaded on one device.
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! From source to the code that goes in a bundle.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -7,8 +8,11 @@ use rayon::prelude::*;
 
 use super::Recipe;
 use super::ice::catch_ice;
+use super::variants::{example_block, specificity};
 use crate::binary::block::{Role, Slots};
-use crate::binary::{BundledKernel, BundledWide, Facts, Signature, Target};
+use crate::binary::{
+    Blueprint, BundledKernel, BundledWide, CompiledKernel, Facts, Signature, Target,
+};
 use crate::compiler::{CompileError, Module, Settings};
 
 /// A source, compiled for one target.
@@ -22,35 +26,57 @@ pub struct Precompiled {
     pub headers: BTreeSet<PathBuf>,
 }
 
+/// Gives the further variants that a kernel is to have, from its generic one.
+pub type Further<'a, E> = &'a (dyn Fn(&CompiledKernel) -> Result<Vec<Blueprint>, E> + Sync);
+
 /// Compiles every kernel, or the `only` one, for each target. It needs a compiler thread.
-pub fn precompile(
+pub fn precompile<E: From<CompileError> + Send>(
     recipe: &Recipe,
     targets: &[Target],
     only: Option<&str>,
-) -> Vec<Result<Precompiled, CompileError>> {
-    targets.par_iter().map(|&target| for_target(recipe, target, only)).collect()
+    further: Further<'_, E>,
+) -> Vec<Result<Precompiled, E>> {
+    targets.par_iter().map(|&target| for_target(recipe, target, only, further)).collect()
 }
 
-fn for_target(
+fn for_target<E: From<CompileError> + Send>(
     recipe: &Recipe,
     target: Target,
     only: Option<&str>,
-) -> Result<Precompiled, CompileError> {
+    further: Further<'_, E>,
+) -> Result<Precompiled, E> {
     let (translation, module) = recipe.parse(target)?;
     let is_wanted = |refusal: &&CompileError| only.is_none() || refusal.kernel() == only;
     if let Some(refusal) = module.refused().iter().find(is_wanted) {
-        return Err(refusal.clone());
+        return Err(refusal.clone().into());
     }
     let signatures: Vec<_> = module.signatures().cloned().collect();
     let wide = catch_ice(&recipe.name, || Module::import_wide(&translation.bitcode, target));
     let kernel = |(index, signature): (usize, &Signature)| {
-        let compile = |facts| {
-            catch_ice(&signature.name, || module.compile(index, &facts, &recipe.switches.settings))
+        let compile = |blueprint: &Blueprint| {
+            let mut settings = recipe.switches.settings.clone();
+            settings.choices.extend(&blueprint.choices);
+            settings.example = example_block(blueprint, signature);
+            let code =
+                catch_ice(&signature.name, || module.compile(index, &blueprint.facts, &settings));
+            // Nothing in a bundle is tuned.
+            code.map(|code| CompiledKernel { untried: Vec::new(), ..code })
         };
-        let generic = compile(Facts::default())?;
+        let generic = compile(&Blueprint::default())?;
         // These are optional.
-        let usual = module.usual_facts(index).into_par_iter().filter_map(|it| compile(it).ok());
-        let variants = usual.filter(|usual| usual.code != generic.code).collect();
+        let usual = module.usual_facts(index).into_par_iter();
+        let usual =
+            usual.filter_map(|facts| compile(&Blueprint { facts, ..Blueprint::default() }).ok());
+        let mut variants: Vec<_> = usual.filter(|usual| usual.code != generic.code).collect();
+        let mut blueprints = further(&generic)?;
+        blueprints.sort_by_key(|it| Reverse(specificity(&it.facts)));
+        blueprints.dedup_by(|a, b| a.facts == b.facts);
+        for code in blueprints.par_iter().map(compile).collect::<Vec<_>>().into_iter().rev() {
+            let code = code?;
+            let flags = |code: &CompiledKernel| specificity(&code.facts).0;
+            variants
+                .insert(variants.iter().take_while(|it| flags(it) > flags(&code)).count(), code);
+        }
         let name = &signature.name;
         let wide = catch_ice(name, || {
             widen(wide.as_ref().map_err(Clone::clone)?, name, &recipe.switches.settings)
@@ -62,7 +88,7 @@ fn for_target(
     let wanted = |(_, signature): &(_, &Signature)| only.is_none_or(|name| signature.name == name);
     // Collected in two steps, so that the error is always that of the first kernel to have one.
     let kernels: Vec<_> = signatures.par_iter().enumerate().filter(wanted).map(kernel).collect();
-    let kernels = kernels.into_iter().collect::<Result<_, CompileError>>()?;
+    let kernels = kernels.into_iter().collect::<Result<_, E>>()?;
     let (warnings, headers) = (translation.warnings, translation.includes.read);
     Ok(Precompiled { kernels, signatures, warnings, headers })
 }

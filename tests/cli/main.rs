@@ -9,6 +9,7 @@ mod examples;
 mod includes;
 mod notes;
 mod piglit;
+mod profiles;
 mod toolchain;
 
 use std::fs;

@@ -39,6 +39,30 @@ pub enum BundleError {
     },
 }
 
+/// Why a [`Profile`](crate::Profile) cannot be used.
+///
+/// ```
+/// use cruller::{Error, Profile, ProfileError, Unreadable};
+///
+/// let error = Profile::from_bytes(b"a letter").unwrap_err();
+/// assert_eq!(error, Error::Profile(ProfileError::Unreadable(Unreadable::Foreign)));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ProfileError {
+    /// It is no profile, is damaged, or is too new.
+    #[error(transparent)]
+    Unreadable(Unreadable),
+    /// The source has changed since it was recorded, or is another.
+    #[error("it does not suit kernel `{kernel}`: {reason}; record it again")]
+    Stale {
+        /// The kernel's name in the profile.
+        kernel: String,
+        /// What differs.
+        reason: String,
+    },
+}
+
 /// What is wrong with a [`Rect`](crate::Rect). Everything is counted in elements.
 ///
 /// ```

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use crate::compiler::CompileError;
 use crate::device::{Arbitration, DeviceError};
 use crate::exec::{Cause, Failure, Fault};
-pub use details::{BundleError, ForeignObject, ImageError, RectError};
+pub use details::{BundleError, ForeignObject, ImageError, ProfileError, RectError};
 
 /// The result of most calls.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -40,7 +40,7 @@ pub enum Error {
     },
     /// A device is unusable, is out of memory or has failed.
     Device(DeviceError),
-    /// A source file could not be read.
+    /// A source file or a profile could not be read.
     File {
         /// The file.
         path: PathBuf,
@@ -52,6 +52,8 @@ pub enum Error {
     Compile(CompileError),
     /// A bundle is damaged, is not one, or has no code for the device.
     Bundle(BundleError),
+    /// A profile is damaged, is not one, or does not suit the source.
+    Profile(ProfileError),
     /// The program has no kernel of this name.
     UnknownKernel {
         /// The name that was given.
@@ -208,6 +210,7 @@ impl fmt::Display for Error {
             #[cfg(feature = "compiler")]
             Self::Compile(error) => error.fmt(f),
             Self::Bundle(error) => write!(f, "cannot use this bundle: {error}"),
+            Self::Profile(error) => write!(f, "cannot use this profile: {error}"),
             Self::UnknownKernel { name, known } => {
                 let known = known.join(", ");
                 write!(f, "there is no kernel called `{name}`; the program has [{known}]")
@@ -272,7 +275,7 @@ impl fmt::Debug for Error {
             UnknownDevice Device File #[cfg(feature = "compiler")] Compile Bundle UnknownKernel
             Signature Argument Grid LocalMemory TooLarge Range Rect Image Pointer ArenaFull Length
             NotLent WrongContext Arbitration Fault Cancelled DeadlineExceeded Poisoned
-            DependencyFailed
+            DependencyFailed Profile
         };
         write!(f, "{variant}: {self}")
     }

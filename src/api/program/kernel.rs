@@ -4,13 +4,14 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use super::profile::Profile;
 use super::variables::Variables;
 use crate::api::launch::args::position_of;
 use crate::api::launch::params;
 use crate::api::launch::validate::argument_error;
 use crate::api::signature::Signature;
 use crate::api::{Args, Dynamic, Error, Parameters, Result, Svm};
-use crate::binary::SpeedNote;
+use crate::binary::{ProfileContents, SpeedNote};
 use crate::exec::{Engine, Pending};
 use crate::program::{Built, Hint, Variants};
 
@@ -66,6 +67,14 @@ impl Program {
     /// The compiler's warnings; empty if it had none.
     pub fn warnings(&self) -> &str {
         &self.built.warnings
+    }
+
+    /// The variants that its launches have used so far, as they have been tuned. Wide grids are left
+    /// out.
+    pub fn profile(&self) -> Profile {
+        let target = self.engine.device().info().target.name().into();
+        let kernels = self.built.kernels.iter().filter_map(|kernel| kernel.profile()).collect();
+        Profile(ProfileContents { target, kernels })
     }
 
     fn find<P>(&self, name: &str) -> Result<Kernel<P>> {

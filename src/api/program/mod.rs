@@ -6,6 +6,7 @@ pub mod bundler;
 #[cfg(feature = "compiler")]
 pub mod compilation;
 pub mod kernel;
+pub mod profile;
 #[cfg(feature = "compiler")]
 pub mod source;
 pub mod variables;

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use cruller::{Bundler, Compilation, CompileError, Error, Listing, Source, Target};
+use cruller::{
+    Bundler, Compilation, CompileError, Error, Grid, LaunchShape, Listing, Source, Target,
+};
 use rayon::prelude::*;
 
 use crate::{WrongCall, complain, files, open, progress};
@@ -33,6 +35,12 @@ pub struct Options {
     /// Leave the text of source lines out of a bundle
     #[arg(long)]
     without_source: bool,
+    /// Give a bundle a variant for this launch, such as `blur:640x480/16x16,radius=2,out=307200`
+    #[arg(long, value_name = "K:GRID[/GROUP][,ARG=N...]", value_parser = parse_shape)]
+    shape: Vec<LaunchShape>,
+    /// Give a bundle the variants of this profile
+    #[arg(long, value_name = "F")]
+    profile: Vec<PathBuf>,
     /// OpenCL build options, such as -I and -D
     #[arg(last = true, value_name = "OPTIONS")]
     build_options: Vec<String>,
@@ -58,10 +66,38 @@ fn target_parser() -> impl TypedValueParser<Value = Target> {
     })
 }
 
+fn parse_shape(text: &str) -> Result<LaunchShape, String> {
+    let sizes = |text: &str| {
+        let sizes: Result<Vec<usize>, _> = text.split('x').map(str::parse).collect();
+        sizes.map_err(|_| format!("`{text}` is not a size such as 640x480"))
+    };
+    let (kernel, rest) =
+        text.split_once(':').ok_or("it must start with a kernel's name and `:`")?;
+    let mut parts = rest.split(',');
+    let grid = parts.next().unwrap_or_default();
+    let grid = match grid.split_once('/') {
+        Some((global, group)) => Grid::new(&sizes(global)?[..]).group(&sizes(group)?[..]),
+        None => Grid::new(&sizes(grid)?[..]),
+    };
+    parts.try_fold(LaunchShape::new(kernel, grid), |shape, part| {
+        let pair =
+            part.split_once('=').and_then(|(name, it)| Some((name, it.parse::<i128>().ok()?)));
+        let (name, number) =
+            pair.ok_or_else(|| format!("`{part}` is not a name, `=` and an integer"))?;
+        Ok(shape.argument(name, number))
+    })
+}
+
 /// Reports every kernel that fails, and then writes nothing.
 pub fn run(options: &Options, device: Option<&str>) -> Result<bool> {
-    if options.without_source && options.emit != Some(Emit::Bundle) {
-        return Err(WrongCall("--without-source is for --emit bundle".into()).into());
+    for (flag, is_given) in [
+        ("--without-source", options.without_source),
+        ("--shape", !options.shape.is_empty()),
+        ("--profile", !options.profile.is_empty()),
+    ] {
+        if is_given && options.emit != Some(Emit::Bundle) {
+            return Err(WrongCall(format!("{flag} is for --emit bundle")).into());
+        }
     }
     let targets = match &options.target[..] {
         [] => vec![open(device)?.info().target],
@@ -108,9 +144,10 @@ pub fn run(options: &Options, device: Option<&str>) -> Result<bool> {
 /// Marks the errors that the command line itself caused.
 fn classify(error: Error) -> anyhow::Error {
     match error {
-        Error::Compile(CompileError::Option(_)) | Error::UnknownKernel { .. } => {
-            WrongCall(error.to_string()).into()
-        }
+        Error::Compile(CompileError::Option(_))
+        | Error::UnknownKernel { .. }
+        | Error::Argument { .. }
+        | Error::Grid { .. } => WrongCall(error.to_string()).into(),
         _ => error.into(),
     }
 }
@@ -126,6 +163,10 @@ impl Options {
         let bundler = self.kernel.iter().fold(Bundler::new(source).targets(targets), Bundler::only);
         let bundler = if self.unchecked { bundler.unchecked() } else { bundler };
         let bundler = if self.without_source { bundler.without_source() } else { bundler };
+        let mut bundler = self.shape.iter().cloned().fold(bundler, Bundler::shape);
+        for path in &self.profile {
+            bundler = bundler.profile(files::read_profile(path)?);
+        }
         let (bytes, warnings) = bundler.build().map_err(classify)?;
         if !warnings.is_empty() {
             complain(warnings);

@@ -4,11 +4,18 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
-use cruller::Source;
+use cruller::{Error, Profile, Source};
 
 /// The text of a file, read by the same rules as a kernel's source.
 pub fn read_text(path: &Path) -> Result<String> {
     Ok(Source::from_file(path)?.text().to_owned())
+}
+
+pub fn read_profile(path: &Path) -> Result<Profile> {
+    Profile::from_file(path).map_err(|error| match error {
+        Error::File { .. } => error.into(),
+        _ => anyhow::anyhow!("{}: {error}", path.display()),
+    })
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {

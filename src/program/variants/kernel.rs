@@ -15,8 +15,8 @@ use super::on_demand::OnDemand;
 use super::roster::{Order, Policy, Roster, Timing};
 use super::variant::Made;
 use super::words::{Hint, Words, integer_bytes};
-use crate::binary::block::{ENQUEUED_SIZE, MAX_GLOBAL_END, Slots};
-use crate::binary::{Choice, Facts, Signature, SpeedNote};
+use crate::binary::block::{MAX_GLOBAL_END, Slots};
+use crate::binary::{Choice, Facts, ProfiledKernel, Signature, SpeedNote};
 use crate::device::{DeviceError, Executable, Launch, Stopwatch};
 use crate::exec::{Backlog, Command, Pending};
 use crate::os::sync::Mutex;
@@ -109,11 +109,7 @@ impl Variants {
     pub fn new(base: Executable, others: Vec<Executable>, mut origin: Origin) -> Self {
         let (base, policy) = (Arc::new(base), origin.policy);
         let compiled = &base.compiled;
-        // Code that knows its group's size may only then be free of its groups.
-        let observes =
-            compiled.tiling.group.is_none() || compiled.facts.word(ENQUEUED_SIZE).is_some();
-        let mut roster =
-            Roster::new(Words::new(&compiled.signature, observes), policy, origin.compute_units);
+        let mut roster = Roster::new(Words::of(compiled), policy, origin.compute_units);
         others.into_iter().map(Arc::new).chain([base.clone()]).for_each(|it| roster.add_fixed(it));
         let known = origin.history.as_mut().map(|history| mem::take(&mut history.known));
         for (standing, code) in known.into_iter().flatten().rev() {
@@ -211,6 +207,13 @@ impl Variants {
     /// Why launches missed their fast code, and where the code for the latest loses speed.
     pub fn speed_notes(&self) -> Vec<SpeedNote> {
         self.roster.lock().notes(self.signature())
+    }
+
+    /// Its part of a profile, if it has been launched.
+    pub fn profile(&self) -> Option<ProfiledKernel> {
+        let (variants, signature) = (self.roster.lock().blueprints(), self.signature());
+        let (name, params) = (signature.name.clone(), ProfiledKernel::params_of(signature));
+        (!variants.is_empty()).then_some(ProfiledKernel { name, params, variants })
     }
 
     /// How many optional variants are ready.

@@ -9,8 +9,11 @@
 //! | [`ledger`] | where the time goes, and so which variant has been earned |
 //! | [`tuner`], [`search`] | timing one variant's forms, and which to try next |
 //! | [`misses`] | why launches missed their fast code |
-//! | [`history`], [`on_demand`] | what earlier processes left, and code that launches wait for |
+//! | [`on_demand`] | code that launches wait for |
+//! | [`history`], `blueprint` | what earlier processes left in the cache, and in a profile |
 
+#[cfg(feature = "compiler")]
+mod blueprint;
 mod guard;
 mod history;
 mod kernel;
@@ -27,8 +30,12 @@ mod variant;
 mod words;
 
 #[cfg(feature = "compiler")]
+pub use blueprint::{blueprint_fits, blueprint_for, example_block};
+#[cfg(feature = "compiler")]
 pub use history::{History, Standing};
 pub use kernel::{Origin, Variants, Wide};
 #[cfg(feature = "compiler")]
 pub use roster::Policy;
+#[cfg(feature = "compiler")]
+pub use variant::specificity;
 pub use words::Hint;

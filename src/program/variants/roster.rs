@@ -16,7 +16,7 @@ use super::tuner::Plan;
 use super::variant::{Made, Offer, State, Tier, Variant};
 use super::words::{Hint, Words};
 use crate::binary::block::ENQUEUED_SIZE;
-use crate::binary::{Choice, Facts, Signature, SpeedNote};
+use crate::binary::{Blueprint, Choice, Facts, Signature, SpeedNote};
 use crate::device::{Band, Executable};
 
 /// The most variants of each tier. One more evicts the least recently used.
@@ -274,10 +274,7 @@ impl Roster {
     /// Takes the time of a sampled launch.
     pub fn sampled(&mut self, sample: Sample, time: Duration) {
         let (price, Self { words, list, ledger, .. }) = (self.price(), &mut *self);
-        let is_wanted = |facts: &Facts, launch: Observed<'_>| {
-            let mut optional = list.iter_mut().filter(|it| it.tier != Tier::Fixed);
-            optional.all(|it| !it.covers(launch) || words.improves(facts, &it.facts))
-        };
+        let is_wanted = |facts: &Facts, launch: Observed<'_>| is_gain(list, words, facts, launch);
         if let Some((facts, launch)) = ledger.credit(words, (sample, time), price, is_wanted) {
             self.evictions += u32::from(
                 self.count(Tier::Earned) == MOST_EARNED && self.evictions < MOST_SURCHARGES,
@@ -482,6 +479,28 @@ impl Roster {
         self.generation += 1;
     }
 
+    /// How to make the optional variants that launches have used, and one for the launches that have
+    /// not earned theirs yet.
+    pub fn blueprints(&mut self) -> Vec<Blueprint> {
+        let Some(latest) = self.latest.as_ref().map(Seen::get) else { return Vec::new() };
+        let rest = self.common(latest, self.ledger.launches());
+        let is_wanted = is_gain(&mut self.list, &self.words, &rest, latest);
+        let blueprint = |facts, choices, example| Blueprint {
+            facts,
+            choices,
+            example: self.words.exact(example).words,
+        };
+        let used = self.list.iter().filter_map(|variant| {
+            // One whose champion is another variant's code is left out.
+            let choices =
+                variant.tuner().map_or(Some(Vec::new()), |it| it.champion().choices.clone())?;
+            let example =
+                variant.example.as_ref().filter(|_| !matches!(variant.state, State::Failed))?;
+            Some(blueprint(variant.facts.clone(), choices, example.get()))
+        });
+        used.chain(is_wanted.then(|| blueprint(rest, self.inheritance(latest), latest))).collect()
+    }
+
     /// Why launches missed their fast code, and where the code for the latest loses speed.
     pub fn notes(&mut self, signature: &Signature) -> Vec<SpeedNote> {
         let latest = self.latest.as_ref().map(Seen::get);
@@ -491,4 +510,10 @@ impl Roster {
         let in_code = code.into_iter().flat_map(|code| code.compiled.notes.iter().cloned());
         self.misses.notes(signature).chain(in_code).collect()
     }
+}
+
+/// Whether `facts` improve on each optional variant that covers `launch`.
+fn is_gain(list: &mut [Variant], words: &Words, facts: &Facts, launch: Observed<'_>) -> bool {
+    let mut optional = list.iter_mut().filter(|it| it.tier != Tier::Fixed);
+    optional.all(|it| !it.covers(launch) || words.improves(facts, &it.facts))
 }

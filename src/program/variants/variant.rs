@@ -57,6 +57,13 @@ pub struct Made {
     pub cost: Duration,
 }
 
+/// How many flags `facts` have, which matters most, and how much they say of words.
+pub fn specificity(facts: &Facts) -> (u32, (usize, u32)) {
+    let known_bits = |it: &Bounds| it.hi.abs_diff(it.lo).leading_zeros() + it.zeros;
+    let bits = facts.bounds.values().map(known_bits).sum();
+    (Flags::of(facts).0.count_ones(), (facts.words.len(), bits))
+}
+
 impl Variant {
     pub fn new(id: u64, words: &Words, facts: Facts, tier: Tier, state: State) -> Self {
         let (guard, is_exact) = (Guard::new(&facts), words.are_known(&facts));
@@ -65,10 +72,8 @@ impl Variant {
 
     /// A launch runs the variant with the highest rank that admits it.
     pub fn rank(&self) -> impl Ord + use<> {
-        let known_bits = |it: &Bounds| it.hi.abs_diff(it.lo).leading_zeros() + it.zeros;
-        let Facts { words, bounds, .. } = &self.facts;
-        let flags = Flags::of(&self.facts).0.count_ones();
-        (flags, self.tier != Tier::Fixed, words.len(), bounds.values().map(known_bits).sum::<u32>())
+        let (flags, words) = specificity(&self.facts);
+        (flags, self.tier != Tier::Fixed, words)
     }
 
     pub fn tuner(&self) -> Option<&Tuner<Code>> {

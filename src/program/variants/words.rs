@@ -8,7 +8,7 @@ use rustc_hash::FxHasher;
 use super::observe::{Flags, Observed};
 use crate::binary::block::{self, Slots, axis_word};
 use crate::binary::image::ImageDescriptor;
-use crate::binary::{Bounds, Facts, Param, ParamKind, Shape, Signature};
+use crate::binary::{Bounds, CompiledKernel, Facts, Param, ParamKind, Shape, Signature};
 
 const WORD: u32 = 4;
 /// A class knows each number to within a factor of two to this power.
@@ -63,6 +63,13 @@ pub fn integer_bytes(param: &Param, slot: u32) -> Option<Range<u32>> {
 }
 
 impl Words {
+    /// Those of the kernel that has this base or generic variant.
+    pub fn of(base: &CompiledKernel) -> Self {
+        // Code that knows its group's size may be free of its groups only for that reason.
+        let knows_group = base.facts.word(block::ENQUEUED_SIZE).is_some();
+        Self::new(&base.signature, base.tiling.group.is_none() || knows_group)
+    }
+
     pub fn new(signature: &Signature, observes_groups: bool) -> Self {
         use block::{ENQUEUED_SIZE, GLOBAL_OFFSET, GLOBAL_SIZE, GROUP_COUNT, GROUP_SIZE};
         let mut list = Vec::new();
@@ -105,14 +112,17 @@ impl Words {
         }
     }
 
+    pub fn has(&self, offset: u32) -> bool {
+        self.list.iter().any(|word| word.0 == offset)
+    }
+
     pub fn has_pinned(&self) -> bool {
         self.of_kind(Kind::Pinned).next().is_some()
     }
 
     /// Whether `facts` are about these words alone, and have the value of each pinned one.
     pub fn allow(&self, facts: &Facts) -> bool {
-        let is_listed = |offset: &u32| self.list.iter().any(|(its, _)| its == offset);
-        facts.words.keys().chain(facts.bounds.keys()).all(is_listed)
+        facts.words.keys().chain(facts.bounds.keys()).all(|&offset| self.has(offset))
             && self.of_kind(Kind::Pinned).all(|offset| facts.word(offset).is_some())
     }
 

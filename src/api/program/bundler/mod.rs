@@ -3,6 +3,7 @@
 mod bindings;
 mod names;
 mod redact;
+mod shapes;
 mod twins;
 
 use std::collections::BTreeSet;
@@ -11,10 +12,11 @@ use std::{env, fs};
 
 use super::kernel::position;
 use crate::api::signature::Signature;
-use crate::api::{Error, Result, Source};
-use crate::binary::{BundleContents, BundledKernel, BundledWide, Target};
+use crate::api::{Error, Profile, Result, Source};
+use crate::binary::{BundleContents, BundledKernel, BundledWide, CompiledKernel, Target};
 use crate::compiler::CompileError;
 use crate::program::{Precompiled, on_compiler_thread, precompile};
+pub use shapes::LaunchShape;
 
 /// Compiles a source to a [`Bundle`](crate::Bundle), which runs with no compiler. Its calls block.
 ///
@@ -39,6 +41,8 @@ pub struct Bundler {
     only: Option<String>,
     unchecked: bool,
     quotes_source: bool,
+    shapes: Vec<LaunchShape>,
+    profiles: Vec<Profile>,
 }
 
 /// A source, compiled for every target.
@@ -52,7 +56,16 @@ impl Bundler {
     /// Starts with every kernel, for every target.
     pub fn new(source: impl Into<Source>) -> Self {
         let (source, targets) = (source.into(), Target::ALL.into());
-        Self { source, targets, only: None, unchecked: false, quotes_source: true }
+        let (shapes, profiles) = Default::default();
+        Self {
+            source,
+            targets,
+            only: None,
+            unchecked: false,
+            quotes_source: true,
+            shapes,
+            profiles,
+        }
     }
 
     /// Compiles for these targets alone. A processor also runs the code of any lower x86-64 level.
@@ -64,6 +77,21 @@ impl Bundler {
     /// Leaves out every kernel but this one.
     pub fn only(self, kernel: impl Into<String>) -> Self {
         Self { only: Some(kernel.into()), ..self }
+    }
+
+    /// Adds a variant for launches of this shape, in the form that the cost model picks.
+    pub fn shape(mut self, shape: LaunchShape) -> Self {
+        self.shapes.push(shape);
+        self
+    }
+
+    /// Adds the variants that a run used, as they were tuned.
+    ///
+    /// A target that no profile was recorded on gets variants for the same launches, in the forms
+    /// that the cost model picks. A kernel's body may have changed since, but not its parameters.
+    pub fn profile(mut self, profile: Profile) -> Self {
+        self.profiles.push(profile);
+        self
     }
 
     /// Leaves out bounds checks. Only the unsafe [`from_bytes`](crate::Bundle::from_bytes) takes
@@ -121,7 +149,13 @@ impl Bundler {
         }
         let mut recipe = self.source.clone().into_recipe(self.unchecked)?;
         recipe.options.splice(..0, redact::OPTIONS.map(String::from));
-        let compile = || Ok(precompile(&recipe, &self.targets, self.only.as_deref()));
+        let further = |generic: &CompiledKernel| {
+            // A profile's variant comes first, so that it is the one kept of two with the same facts.
+            let profiled = shapes::profiled(&self.profiles, generic)?.into_iter().map(Ok);
+            let named = self.shapes.iter().filter(|shape| shape.kernel == generic.signature.name);
+            profiled.chain(named.map(|shape| shape.blueprint(generic))).collect()
+        };
+        let compile = || Ok(precompile(&recipe, &self.targets, self.only.as_deref(), &further));
         let results = on_compiler_thread(&recipe.name, compile)?;
         let some_compiled = results.iter().any(Result::is_ok);
         let files = BTreeSet::from([PathBuf::from(&recipe.name)]);
@@ -130,7 +164,12 @@ impl Bundler {
             let Precompiled { mut kernels, signatures, warnings, headers } =
                 result.map_err(|error| if some_compiled { blame(target, error) } else { error })?;
             let names = signatures.iter().map(|signature| &signature.name);
-            self.only.iter().try_for_each(|name| position(names.clone(), name).map(drop))?;
+            let mut named = self.only.iter().chain(self.shapes.iter().map(|shape| &shape.kernel));
+            named.try_for_each(|name| position(names.clone(), name).map(drop))?;
+            let mut profiled = self.profiles.iter().flat_map(|profile| &profile.0.kernels);
+            if let Some(kernel) = profiled.find(|it| names.clone().all(|name| *name != it.name)) {
+                return Err(shapes::stale(&kernel.name, "the source has no such kernel".into()));
+            }
             redact::kernels(&mut kernels, recipe.folder.as_deref(), self.quotes_source);
             made.programs.push((target, kernels));
             made.files.extend(headers);
@@ -166,12 +205,13 @@ impl Made {
 }
 
 /// Says that `error` does not arise for every target, if the target is what caused it.
-fn blame(target: Target, error: CompileError) -> CompileError {
+fn blame(target: Target, error: Error) -> Error {
     match error {
-        CompileError::Toolchain(_) => error,
-        _ => CompileError::Source(format!(
-            "{error}\nthis is for {target}; it compiles for other targets"
-        )),
+        Error::Compile(CompileError::Toolchain(_)) => error,
+        Error::Compile(_) => {
+            refusal(format!("{error}\nthis is for {target}; it compiles for other targets"))
+        }
+        _ => error,
     }
 }
 

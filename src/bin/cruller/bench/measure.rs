@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 use cruller::{
-    Arg, Bundle, Bundler, Context, Counts, DeviceKind, Grid, Kernel, Local, Queue, Source,
+    Arg, Bundle, Bundler, Context, Counts, DeviceKind, Grid, Kernel, Local, Program, Queue, Source,
     SpeedNote, Svm,
 };
 use serde::Serialize;
@@ -43,7 +43,9 @@ pub fn milliseconds_since(start: Instant) -> f64 {
 pub fn measure(context: &Context, workload: &Workload, options: &Options) -> Result<Timing> {
     let source = options.prepare(Source::from_file(&workload.source)?.options(&workload.options));
     let start = Instant::now();
-    let kernel = build(context, source, options)?.dynamic_kernel(&workload.kernel)?;
+    let profile_name = format!("{}.profile", workload.name);
+    let program = build(context, source, options, &profile_name)?;
+    let kernel = program.dynamic_kernel(&workload.kernel)?;
     let build_ms = milliseconds_since(start);
 
     let simulated = context.info().kind == DeviceKind::Simulator;
@@ -73,6 +75,10 @@ pub fn measure(context: &Context, workload: &Workload, options: &Options) -> Res
         rig.dump(options)?;
     }
 
+    if let Some(folder) = &options.save_profiles {
+        files::write(&folder.join(profile_name), &program.profile().to_bytes())?;
+    }
+
     times.sort_by(f64::total_cmp);
     let median_ms = f64::midpoint(times[(times.len() - 1) / 2], times[times.len() / 2]);
     Ok(Timing {
@@ -93,17 +99,23 @@ fn build(
     context: &Context,
     source: Source,
     options: &Options,
-) -> cruller::Result<cruller::Program> {
-    if options.bundled {
-        let (bytes, _) = Bundler::new(source).targets([context.info().target]).build()?;
+    profile_name: &str,
+) -> Result<Program> {
+    let program = if options.bundled {
+        let mut bundler = Bundler::new(source).targets([context.info().target]);
+        if let Some(folder) = &options.profiles {
+            bundler = bundler.profile(files::read_profile(&folder.join(profile_name))?);
+        }
+        let (bytes, _) = bundler.build()?;
         // SAFETY: the compiler has just made these bytes, with its checks.
-        context.load(&unsafe { Bundle::from_bytes(bytes) }).wait()
+        context.load(&unsafe { Bundle::from_bytes(bytes) })
     } else if options.unchecked {
         // SAFETY: by passing `--unchecked` the user vouches for the workload's accesses.
-        unsafe { context.build_unchecked(source) }.wait()
+        unsafe { context.build_unchecked(source) }
     } else {
-        context.build(source).wait()
-    }
+        context.build(source)
+    };
+    Ok(program.wait()?)
 }
 
 /// A kernel with its buffers on the device.

@@ -43,7 +43,13 @@ pub struct Options {
     /// Time the code that a bundle has
     #[arg(long, conflicts_with_all = ["cached", "unchecked"])]
     bundled: bool,
-    /// Also print the source lines where each timed variant loses speed
+    /// Write each workload's profile to this folder
+    #[arg(long, value_name = "DIR", conflicts_with = "bundled")]
+    save_profiles: Option<PathBuf>,
+    /// Make each workload's bundle with its profile from this folder
+    #[arg(long, value_name = "DIR", requires = "bundled")]
+    profiles: Option<PathBuf>,
+    /// Also print why launches missed their fast code, and where each timed variant loses speed
     #[arg(long)]
     notes: bool,
     /// The most timed launches of a workload
@@ -62,7 +68,7 @@ impl Options {
 
 pub fn run(options: &Options, device: Option<&str>) -> Result<bool> {
     let workloads = manifest::load(&options.manifest, &options.size, &options.only)?;
-    if let Some(folder) = &options.dump {
+    for folder in options.dump.iter().chain(&options.save_profiles) {
         fs::create_dir_all(folder)
             .with_context(|| format!("could not make {}", folder.display()))?;
     }

@@ -67,6 +67,18 @@ impl Facts {
         self.word(offset).map_or_else(bounded, Bounds::exactly)
     }
 
+    /// Whether every launch that has these facts has the `other`s too.
+    pub fn imply(&self, other: &Self) -> bool {
+        let is_within = |&offset: &u32| {
+            let (own, wanted) = (self.bounds(offset), other.bounds(offset));
+            own.lo >= wanted.lo && own.hi <= wanted.hi && own.zeros >= wanted.zeros
+        };
+        let flags = |it: &Self| [it.distinct, it.aligned, it.small];
+        other.words.keys().chain(other.bounds.keys()).all(is_within)
+            && self.least_items >= other.least_items
+            && flags(self).into_iter().zip(flags(other)).all(|(own, wanted)| own || !wanted)
+    }
+
     /// The most work-items that the grid can have.
     pub fn most_items(&self) -> u64 {
         let side = |axis| self.bounds(super::block::axis_word(super::block::GLOBAL_SIZE, axis)).hi;

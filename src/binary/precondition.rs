@@ -119,7 +119,7 @@ impl Values {
         self
     }
 
-    fn get(&self, Term(step, constant): Term) -> Option<i64> {
+    pub fn get(&self, Term(step, constant): Term) -> Option<i64> {
         let Some(position) = step.checked_sub(1) else { return Some(constant) };
         self.0.get(position as usize).filter(|&&value| value != UNKNOWN)?.checked_add(constant)
     }

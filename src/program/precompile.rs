@@ -9,15 +9,15 @@ use rayon::prelude::*;
 use super::Recipe;
 use super::ice::catch_ice;
 use super::variants::{example_block, specificity};
-use crate::binary::block::{Role, Slots};
+use crate::binary::block::{ENQUEUED_SIZE, Role, Slots};
 use crate::binary::{
     Blueprint, BundledKernel, BundledWide, CompiledKernel, Facts, Signature, Target,
 };
 use crate::compiler::{CompileError, Module, Settings};
 
 /// A kernel's usual variants may take this many times the room of its generic one, or else so many bytes.
-const USUAL_ROOM: usize = 6;
-const LEAST_ROOM: usize = 32 << 10;
+const USUAL_ROOM: usize = 10;
+const LEAST_ROOM: usize = 64 << 10;
 /// What a step of a precondition takes in a bundle.
 const STEP_BYTES: usize = 18;
 
@@ -100,26 +100,30 @@ fn for_target<E: From<CompileError> + Send>(
 }
 
 /// Of the variants for a kernel's usual classes: the last, and as many of the others as there is room
-/// for, the likeliest first. One is left out if a less specific one has the same code.
-fn worth_keeping(usual: Vec<CompiledKernel>, generic: &CompiledKernel) -> Vec<CompiledKernel> {
+/// for. The least specific for each group size come first, and then the likeliest.
+fn worth_keeping(mut usual: Vec<CompiledKernel>, generic: &CompiledKernel) -> Vec<CompiledKernel> {
+    for position in (0..usual.len()).rev() {
+        let own = &usual[position];
+        let is_same = |later: &CompiledKernel| {
+            (&own.code, own.tiling) == (&later.code, later.tiling) && own.facts.imply(&later.facts)
+        };
+        if usual[position + 1..].iter().chain([generic]).any(is_same) {
+            usual.remove(position);
+        }
+    }
     let size = |it: &CompiledKernel| it.code.len() + STEP_BYTES * it.precondition.steps.len();
-    let repeats = |own: &CompiledKernel, later: &CompiledKernel| {
-        (&own.code, own.tiling) == (&later.code, later.tiling) && own.facts.imply(&later.facts)
-    };
-    let mut room =
-        (USUAL_ROOM * size(generic)).max(LEAST_ROOM).saturating_sub(usual.last().map_or(0, size));
-    let mut is_kept = |(position, own): (usize, &CompiledKernel)| {
-        let later = &usual[position + 1..];
-        let is_new = !later.iter().chain([generic]).any(|later| repeats(own, later));
-        is_new
-            && (later.is_empty() || room.checked_sub(size(own)).map(|left| room = left).is_some())
-    };
-    let kept: Vec<bool> = usual.iter().enumerate().map(&mut is_kept).collect();
-    usual
-        .into_iter()
-        .zip(kept)
-        .filter_map(|(variant, is_kept)| is_kept.then_some(variant))
-        .collect()
+    let group = |it: &CompiledKernel| it.facts.triple(ENQUEUED_SIZE);
+    let has_fallback = |at: usize| usual[at + 1..].iter().any(|it| group(it) == group(&usual[at]));
+    let mut order: Vec<usize> = (0..usual.len()).collect();
+    order.sort_by_key(|&at| (at + 1 < usual.len(), has_fallback(at)));
+    let (mut room, mut kept) = ((USUAL_ROOM * size(generic)).max(LEAST_ROOM), BTreeSet::new());
+    for at in order {
+        if kept.is_empty() || size(&usual[at]) <= room {
+            room = room.saturating_sub(size(&usual[at]));
+            kept.insert(at);
+        }
+    }
+    usual.into_iter().enumerate().filter_map(|(at, it)| kept.contains(&at).then_some(it)).collect()
 }
 
 fn widen(wide: &Module, name: &str, settings: &Settings) -> Result<BundledWide, CompileError> {

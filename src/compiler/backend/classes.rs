@@ -107,7 +107,7 @@ fn likely_groups(kernel: &Kernel) -> Vec<[u32; 3]> {
     // A local array often has one element for each item.
     let lengths = arrays.iter().filter_map(|access| {
         let region = kernel.region(access.region);
-        Some([u32::try_from(region.size?).ok()? / access.scale.max(1), 1, 1])
+        Some([u32::try_from(region.size?).ok()? / access.bytes().max(1), 1, 1])
     });
     let shortest = lengths.filter(|it| axes == 1 && it[0] >= 32 && it[0].is_power_of_two()).min();
     let mut groups = Vec::new();

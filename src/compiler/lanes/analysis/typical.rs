@@ -1,46 +1,55 @@
 //! What a variant's launches are probably like. This only ever guides a choice, and proves nothing.
 
-use crate::binary::block::{self, GLOBAL_SIZE, Slots, axis_word};
-use crate::binary::{Facts, ParamKind, Shape};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::binary::block::{
+    self, ENQUEUED_SIZE, GLOBAL_OFFSET, GLOBAL_SIZE, GROUP_COUNT, Slots, axis_word,
+};
+use crate::binary::{Bounds, Facts, ParamKind, Shape};
 use crate::compiler::lanes::{Kernel, Region, Type, little_endian};
 
-/// In a made-up launch: each integer and each side of the grid, and the bytes of each buffer and local argument.
-const PLAUSIBLE_WORD: i32 = 256;
+/// In the plainest made-up launch: each integer, each side of the grid, which is rounded up from that, and
+/// the bytes of each buffer and of each local argument.
+const PLAIN_WORD: i32 = 240;
+const PLAIN_SIDE: i32 = 256;
 const AMPLE_BYTES: [i32; 2] = [1 << 30, 1 << 15];
 
 impl Kernel {
-    /// The block of a made-up launch that has these facts and ample buffers. A precondition that even this
-    /// fails would hardly ever hold.
-    pub fn plausible_launch(&self, facts: &Facts) -> Vec<u8> {
+    /// The block of a launch that has these facts. With seed 0 it is a usual one with ample buffers,
+    /// so a precondition that it fails would hardly ever hold. With another, its numbers are all different.
+    pub fn made_up_launch(&self, facts: &Facts, seed: u64) -> Vec<u8> {
         let slots = Slots::of(&self.signature);
-        let mut words = vec![PLAUSIBLE_WORD; slots.bytes as usize / 4];
+        let pick = |offset: u32, plain: i32| {
+            let (hash, Bounds { lo, hi, zeros }) =
+                (xxh3_64_with_seed(&offset.to_le_bytes(), seed), facts.bounds(offset));
+            let any =
+                (hash % (16 * plain.max(1) as u64).min(1 << 31)) as i32 >> ((hash >> 48) % 12);
+            (if seed == 0 { plain } else { any & -1 << zeros.min(8) }).max(lo).min(hi)
+        };
+        let mut words: Vec<i32> =
+            (0..slots.bytes).step_by(4).map(|at| pick(at, PLAIN_WORD)).collect();
         let mut set = |offset: u32, word: i32| words[offset as usize / 4] = word;
-        for (axis, side) in [16, 1, 1].into_iter().enumerate() {
-            let side =
-                facts.word(axis_word(block::ENQUEUED_SIZE, axis)).map_or(side, |it| it as i32);
-            let count = (PLAUSIBLE_WORD / side.max(1)).max(1);
-            let fields =
-                [block::GLOBAL_OFFSET, block::ENQUEUED_SIZE, block::GROUP_COUNT, GLOBAL_SIZE];
-            for (field, word) in fields.into_iter().zip([0, side, count, side * count]) {
-                set(axis_word(field, axis), word);
-            }
+        for (axis, plain) in [16, 1, 1].into_iter().enumerate() {
+            let [offset, side, count, size] =
+                [GLOBAL_OFFSET, ENQUEUED_SIZE, GROUP_COUNT, GLOBAL_SIZE]
+                    .map(|field| axis_word(field, axis));
+            let (own_side, own_size) = (pick(side, plain).max(1), pick(size, PLAIN_SIDE).max(1));
+            let own_size = if seed == 0 { pick(size, own_size.max(own_side)) } else { own_size };
+            set(offset, pick(offset, 0) & 0xffff);
+            set(side, own_side);
+            set(size, own_size);
+            set(count, (own_size - 1) / own_side + 1);
         }
         for (param, slot) in self.signature.all_params().zip(slots.offsets) {
+            let size = slot + block::SLOT_SIZE;
             if param.kind != ParamKind::Value {
-                set(
-                    slot + block::SLOT_SIZE,
-                    AMPLE_BYTES[usize::from(param.kind == ParamKind::Local)],
-                );
-                set(slot + block::SLOT_SIZE + 4, 0);
+                set(size, pick(size, AMPLE_BYTES[usize::from(param.kind == ParamKind::Local)]));
+                set(size + 4, 0);
             } else if matches!(param.data.shape, Shape::Vector(scalar, _) if scalar.size() == 8) {
                 (slot + 4..slot + param.data.size).step_by(8).for_each(|high| set(high, 0));
             }
         }
-        let within = |(word, offset): (i32, u32)| {
-            let bounds = facts.bounds(offset);
-            word.max(bounds.lo).min(bounds.hi).to_le_bytes()
-        };
-        words.into_iter().zip((0..).step_by(4)).flat_map(within).collect()
+        words.into_iter().flat_map(i32::to_le_bytes).collect()
     }
 
     /// The bits of a scalar in the launch block, if they are known or the example has them.
@@ -68,9 +77,9 @@ impl Kernel {
     /// The groups along each axis, and whether every launch has that many.
     pub fn typical_groups(&self) -> [Option<(u32, bool)>; 3] {
         std::array::from_fn(|axis| {
-            let enqueued = self.typical(axis_word(block::ENQUEUED_SIZE, axis), Type::I32);
+            let enqueued = self.typical(axis_word(ENQUEUED_SIZE, axis), Type::I32);
             let side = self.group.map(|group| group[axis]).or(enqueued.map(|it| it as u32))?;
-            let count = self.facts.bounds(axis_word(block::GROUP_COUNT, axis));
+            let count = self.facts.bounds(axis_word(GROUP_COUNT, axis));
             match count.lo == count.hi {
                 true => Some((count.lo as u32, true)),
                 false => Some((self.typical_grid()[axis]?.div_ceil(side.max(1)), false)),

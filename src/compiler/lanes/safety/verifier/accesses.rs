@@ -20,6 +20,8 @@ use crate::compiler::lanes::{
 const MAX_DISPLACEMENT: u32 = 1 << 28;
 /// How many of the innermost lanes that are known to be active are tried.
 const WITNESSES: usize = 3;
+/// The made-up launches on which the bounds in a precondition are compared.
+const SAMPLED_LAUNCHES: u64 = 48;
 
 /// What the accesses of verified code rest on.
 #[derive(Default)]
@@ -86,7 +88,9 @@ pub fn verify_accesses(
     });
     let bytes = |&id: &RegionId| bytes_of(kernel.region(id));
     let zeroed = prover.slots.relied_on.iter().map(bytes).collect();
-    complaint.map_or_else(|| Ok(Verdict { precondition: prover.into_host().finish(), zeroed }), Err)
+    let launches = (0..SAMPLED_LAUNCHES).map(|seed| kernel.made_up_launch(dispatch.facts, seed));
+    let verdict = || Ok(Verdict { precondition: prover.into_host().finish(launches), zeroed });
+    complaint.map_or_else(verdict, Err)
 }
 
 fn describe(kernel: &Kernel, access: &Access, fault: &str) -> String {

@@ -133,8 +133,10 @@ impl<'k> Prover<'k> {
     ) -> Proof {
         let (ty, read) = (self.symbols.kernel.ty(value), self.symbols.read(value));
         let mut forms = self.congruent(&self.symbols.of(value), ty);
+        // A form in terms of what has been tested gives a short proof, so those get the fuel first.
+        forms.rotate_left(1);
         if ty == Type::I32 {
-            forms.push(self.symbols.unwrapped(&forms[0], |_| true).0.wrapped(ty));
+            forms.push(self.symbols.unwrapped(&self.symbols.of(value), |_| true).0.wrapped(ty));
         }
         forms.push(read.clone());
         let mut proof = Proof::Failed;

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::binary::Precondition;
 use crate::binary::precondition::{Operator, Step, Term, Values};
+use crate::compiler::lanes::little_endian;
 
 /// How far a claim has been proved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +70,7 @@ pub struct Host {
     /// The greatest constant with which each step must not be above zero, unless an excuse holds.
     required: BTreeMap<(u32, Option<Term>), i64>,
     /// The block of a launch that should meet every condition, and what the steps come to there.
-    pub example: std::sync::Arc<[u8]>,
+    example: Vec<u8>,
     values: Values,
 }
 
@@ -174,6 +175,27 @@ impl Host {
         }
     }
 
+    /// Takes a launch to try conditions on. Each of the 32-bit sizes at these offsets is cut down as far
+    /// as the conditions so far allow, if they speak of it.
+    pub fn set_example(&mut self, mut block: Vec<u8>, sizes: impl Iterator<Item = usize>) {
+        let so_far = self.clone().compact();
+        for offset in sizes.take_while(|_| !so_far.is_empty()) {
+            let given = little_endian(&block[offset..offset + 4]) as u32;
+            let mut holds_with = |size: u32| {
+                block[offset..offset + 4].copy_from_slice(&size.to_le_bytes());
+                so_far.holds(&block)
+            };
+            let (mut failing, mut passing) = (0, given);
+            while passing - failing > 1 {
+                let middle = failing.midpoint(passing);
+                *(if holds_with(middle) { &mut passing } else { &mut failing }) = middle;
+            }
+            let is_free = holds_with(0);
+            holds_with(if is_free { given } else { passing });
+        }
+        (self.example, self.values) = (block, Values::default());
+    }
+
     /// Whether the example meets a condition.
     pub fn allows(&mut self, condition: Term) -> bool {
         self.values.extend(&self.steps, &self.example).holds(condition)
@@ -193,8 +215,47 @@ impl Host {
         *known = constant.max(*known);
     }
 
+    /// The precondition. Of two bounds on one thing, it drops one that is the tighter in none of the
+    /// `launches`, nor in the example. That can only make it harder to meet.
+    pub fn finish(self, launches: impl Iterator<Item = Vec<u8>>) -> Precondition {
+        let example = self.example.clone();
+        let Precondition { steps, conditions } = self.compact();
+        let evaluate = |block: Vec<u8>| Values::default().extend(&steps, &block).clone();
+        let launches = launches.chain([example]).take_while(|_| !steps.is_empty());
+        let samples: Vec<Values> = launches.map(evaluate).collect();
+        let will_do = |kept: Term, dropped: Term| {
+            let is_no_looser =
+                |it: &Values| it.get(dropped).is_none_or(|b| it.get(kept).is_some_and(|a| a <= b));
+            samples.iter().all(is_no_looser)
+        };
+        let (mut pruned, mut same) = (Self::default(), vec![Term::constant(0)]);
+        let moved = |pruned: &mut Self, same: &[Term], Term(step, constant): Term| {
+            pruned.apply(Operator::Add, same[step as usize], Term::constant(constant))
+        };
+        for &step in &steps {
+            same.push(match step {
+                Step::Apply(Operator::Tighter, a, b) if will_do(a, b) => {
+                    moved(&mut pruned, &same, a)
+                }
+                Step::Apply(Operator::Tighter, a, b) if will_do(b, a) => {
+                    moved(&mut pruned, &same, b)
+                }
+                Step::Apply(operator, a, b) => {
+                    let [a, b] = [a, b].map(|term| moved(&mut pruned, &same, term));
+                    pruned.apply(operator, a, b)
+                }
+                word => pruned.step(word),
+            });
+        }
+        for condition in conditions {
+            let condition = moved(&mut pruned, &same, condition);
+            pruned.require(condition, None);
+        }
+        pruned.compact()
+    }
+
     /// The conditions, with only the steps that they need.
-    pub fn finish(mut self) -> Precondition {
+    fn compact(mut self) -> Precondition {
         let mut conditions = Vec::new();
         for ((step, excuse), constant) in std::mem::take(&mut self.required) {
             let own = Term(step, constant);

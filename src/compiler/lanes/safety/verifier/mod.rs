@@ -37,6 +37,7 @@ use self::inputs::Inputs;
 use self::polynomial::Symbol;
 use self::slots::Slots;
 use self::symbols::{Literal, Symbols};
+use crate::binary::block;
 use crate::compiler::lanes::{Block, If, Kernel, Loop, Op, Range, Stmt, Type, Value};
 
 /// How many symbols a proof may eliminate, in all and one after another.
@@ -95,10 +96,13 @@ type Visitor<'v, 'k> = &'v mut dyn FnMut(&mut Prover<'k>, &[&'k Stmt]);
 impl<'k> Prover<'k> {
     pub fn new(kernel: &'k Kernel, dispatch: &Dispatch<'_>, purpose: Purpose, host: Host) -> Self {
         let mut symbols = Symbols::new(kernel, host);
-        symbols.host.example = match kernel.example.is_empty() {
-            true => kernel.plausible_launch(dispatch.facts).into(),
-            false => kernel.example.clone(),
-        };
+        // In a made-up launch, the verifier must then ask for no more memory than elimination did.
+        let sizes = kernel.regions.iter().filter(|it| it.param.is_some() && it.size.is_none());
+        let sizes = sizes.filter_map(|region| Some((region.slot? + block::SLOT_SIZE) as usize));
+        match kernel.example.is_empty() {
+            true => symbols.host.set_example(kernel.made_up_launch(dispatch.facts, 0), sizes),
+            false => symbols.host.set_example(kernel.example.to_vec(), [].into_iter()),
+        }
         Self {
             inputs: Inputs::new(&mut symbols, dispatch),
             symbols,

@@ -23,7 +23,8 @@ pub enum Choice {
     /// CPU: whether loads ask ahead for what later trips and tiles will need.
     Prefetch(bool),
     /// Whether atomics on a small array go to a copy for each CPU thread or GPU group.
-    Tally(bool),
+    #[serde(rename = "Tally")]
+    Privatise(bool),
     /// CPU: whether instructions are ordered to hide latency, rather than to spare registers.
     Interleave(bool),
     /// CPU: whether scattered lanes use the gather and scatter instructions, or one access each.
@@ -51,7 +52,7 @@ impl Choice {
             ("adjacent" | "apart", []) => Self::Adjacent(name == "adjacent"),
             ("stream", []) => Self::Stream(true),
             ("prefetch", []) => Self::Prefetch(true),
-            ("tally" | "no-tally", []) => Self::Tally(name == "tally"),
+            ("tally" | "no-tally", []) => Self::Privatise(name == "tally"),
             ("gather" | "no-gather", []) => Self::Gather(name == "gather"),
             ("interleave", []) => Self::Interleave(true),
             ("in-step", []) => Self::InStep(true),

@@ -13,17 +13,18 @@ const UNKNOWN: i64 = i64::MAX;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Precondition {
     /// Each uses only those before it.
-    pub steps: Vec<Step>,
+    #[serde(rename = "steps")]
+    pub nodes: Vec<Node>,
     pub conditions: Vec<Term>,
 }
 
-/// The result of the step with this number, plus a constant. Steps count from 1; step 0 is zero.
+/// The result of the node with this number, plus a constant. Nodes count from 1; node 0 is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Term(pub u32, pub i64);
 
 /// A bundle has thousands of these, so the commonest names are stored short.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Step {
+pub enum Node {
     /// The `i32` at this offset in the [launch block](super::block).
     #[serde(rename = "i")]
     Int(u32),
@@ -95,32 +96,32 @@ impl Precondition {
     /// Whether it holds of the launch with this block.
     pub fn holds(&self, block: &[u8]) -> bool {
         let mut values = Values::default();
-        values.extend(&self.steps, block);
+        values.extend(&self.nodes, block);
         self.conditions.iter().all(|&condition| values.holds(condition))
     }
 }
 
-/// What some steps come to in one launch.
+/// What some nodes come to in one launch.
 #[derive(Clone, Debug, Default)]
 pub struct Values(SmallVec<[i64; 256]>);
 
 impl Values {
-    /// Evaluates those of `steps` that are new.
-    pub fn extend(&mut self, steps: &[Step], block: &[u8]) -> &Self {
+    /// Evaluates those of `nodes` that are new.
+    pub fn extend(&mut self, nodes: &[Node], block: &[u8]) -> &Self {
         let from = |offset: u32| block.get(offset as usize..).unwrap_or_default();
-        for &step in &steps[self.0.len()..] {
-            let value = match step {
-                Step::Int(at) => from(at).first_chunk().map(|&it| i32::from_le_bytes(it).into()),
-                Step::Long(at) => from(at).first_chunk().map(|&it| i64::from_le_bytes(it)),
-                Step::Apply(operator, a, b) => operator.apply(self.get(a), self.get(b)),
+        for &node in &nodes[self.0.len()..] {
+            let value = match node {
+                Node::Int(at) => from(at).first_chunk().map(|&it| i32::from_le_bytes(it).into()),
+                Node::Long(at) => from(at).first_chunk().map(|&it| i64::from_le_bytes(it)),
+                Node::Apply(operator, a, b) => operator.apply(self.get(a), self.get(b)),
             };
             self.0.push(value.unwrap_or(UNKNOWN));
         }
         self
     }
 
-    pub fn get(&self, Term(step, constant): Term) -> Option<i64> {
-        let Some(position) = step.checked_sub(1) else { return Some(constant) };
+    pub fn get(&self, Term(node, constant): Term) -> Option<i64> {
+        let Some(position) = node.checked_sub(1) else { return Some(constant) };
         self.0.get(position as usize).filter(|&&value| value != UNKNOWN)?.checked_add(constant)
     }
 
@@ -135,16 +136,16 @@ mod tests {
 
     /// `n * m <= size`, for the words `n`, `m` and `size`.
     fn fits(n: i32, m: i32, size: i64) -> bool {
-        let steps = vec![
-            Step::Int(0),
-            Step::Int(4),
-            Step::Long(8),
-            Step::Apply(Operator::Multiply, Term(1, 0), Term(2, 0)),
-            Step::Apply(Operator::Multiply, Term(3, 0), Term::constant(-1)),
-            Step::Apply(Operator::Add, Term(4, 0), Term(5, 0)),
+        let nodes = vec![
+            Node::Int(0),
+            Node::Int(4),
+            Node::Long(8),
+            Node::Apply(Operator::Multiply, Term(1, 0), Term(2, 0)),
+            Node::Apply(Operator::Multiply, Term(3, 0), Term::constant(-1)),
+            Node::Apply(Operator::Add, Term(4, 0), Term(5, 0)),
         ];
         let block = [&n.to_le_bytes()[..], &m.to_le_bytes(), &size.to_le_bytes()].concat();
-        Precondition { steps, conditions: vec![Term(6, 0)] }.holds(&block)
+        Precondition { nodes, conditions: vec![Term(6, 0)] }.holds(&block)
     }
 
     #[test]
@@ -156,14 +157,14 @@ mod tests {
 
     #[test]
     fn what_is_unknown_fails_unless_another_bound_serves() {
-        let holds = |steps: &[Step]| {
-            let conditions = vec![Term(steps.len() as u32, 0)];
-            Precondition { steps: steps.into(), conditions }.holds(&[0; 4])
+        let holds = |nodes: &[Node]| {
+            let conditions = vec![Term(nodes.len() as u32, 0)];
+            Precondition { nodes: nodes.into(), conditions }.holds(&[0; 4])
         };
-        let unknown = Step::Apply(Operator::Divide, Term::constant(-1), Term::constant(0));
-        let with = |operator| [unknown, Step::Apply(operator, Term(1, -9), Term::constant(-1))];
+        let unknown = Node::Apply(Operator::Divide, Term::constant(-1), Term::constant(0));
+        let with = |operator| [unknown, Node::Apply(operator, Term(1, -9), Term::constant(-1))];
         assert!(holds(&with(Operator::Tighter)) && !holds(&with(Operator::Min)));
-        assert!(holds(&[Step::Int(0)]) && !holds(&[Step::Long(0)]), "that is past the block");
-        assert!(!holds(&[Step::Apply(Operator::Add, Term(7, 0), Term::constant(0))]));
+        assert!(holds(&[Node::Int(0)]) && !holds(&[Node::Long(0)]), "that is past the block");
+        assert!(!holds(&[Node::Apply(Operator::Add, Term(7, 0), Term::constant(0))]));
     }
 }

@@ -7,19 +7,19 @@ use std::{env, fs};
 use super::backend::genx;
 use super::lanes::opt::{Unrolling, accumulators};
 use super::lanes::parse::parse;
-use super::lanes::{Checking, Job, Kernel, Step, Stmt, Unchanged, passes, rewrite, validate};
+use super::lanes::{Checking, Job, Kernel, NamedPass, Stmt, Unchanged, passes, rewrite, validate};
 use crate::binary::{Choice, Facts, Target};
 
 const CASE: &str = "## ";
 const OPTIONS: &str = "# with ";
 const EXPECTED: &str = "# gives\n";
 
-fn all_steps() -> impl Iterator<Item = Step> {
-    passes::ALL_STEPS.iter().chain(genx::ALL_STEPS).copied()
+fn all_passes() -> impl Iterator<Item = NamedPass> {
+    passes::ALL_PASSES.iter().chain(genx::ALL_PASSES).copied()
 }
 
-fn step(name: &str) -> Step {
-    all_steps().find(|step| step.name.eq_ignore_ascii_case(name)).expect(name)
+fn pass(name: &str) -> NamedPass {
+    all_passes().find(|pass| pass.name.eq_ignore_ascii_case(name)).expect(name)
 }
 
 fn file(name: &str) -> PathBuf {
@@ -92,16 +92,16 @@ fn check_file(name: &str, mut outcome: impl FnMut(&str, &str) -> Option<String>)
 #[test]
 fn each_pass_fires_where_it_should_and_nowhere_else() {
     let mut wrong = Vec::new();
-    for own in all_steps() {
+    for own in all_passes() {
         let mut seen = [false; 2];
         check_file(own.name, |title, case| {
             with_job(case, |kernel, mut job, options| {
                 let list =
-                    |name| options.get(name).into_iter().flat_map(|it| it.split(',')).map(step);
+                    |name| options.get(name).into_iter().flat_map(|it| it.split(',')).map(pass);
                 let (before, after): (Vec<_>, Vec<_>) =
                     (list("before").collect(), list("then").collect());
                 let mut run =
-                    |steps: &[Step]| job.run(&[&before, steps, &after].concat(), kernel.clone());
+                    |list: &[NamedPass]| job.run(&[&before, list, &after].concat(), kernel.clone());
                 let (without, with) = (run(&[]), run(&[own]));
                 // Any pass may do what the builder does.
                 let fires = ![text(&without), text(&rewrite(&without, &mut Unchanged))]
@@ -139,7 +139,7 @@ fn the_verifier_accepts_just_the_safe_cases() {
 #[test]
 fn rejected_code_is_built_again_with_every_check() {
     /// Moves each access that has no check one element on.
-    const STRAY: Step = Step {
+    const STRAY: NamedPass = NamedPass {
         name: "stray",
         run: |mut kernel, _| {
             for stmt in &mut kernel.body.stmts {

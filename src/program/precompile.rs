@@ -18,8 +18,8 @@ use crate::compiler::{CompileError, Module, Settings};
 /// A kernel's usual variants may take this many times the room of its generic one, or else so many bytes.
 const USUAL_ROOM: usize = 10;
 const LEAST_ROOM: usize = 64 << 10;
-/// What a step of a precondition takes in a bundle.
-const STEP_BYTES: usize = 18;
+/// What a node of a precondition takes in a bundle.
+const NODE_BYTES: usize = 18;
 
 /// A source, compiled for one target.
 pub struct Precompiled {
@@ -111,7 +111,7 @@ fn worth_keeping(mut usual: Vec<CompiledKernel>, generic: &CompiledKernel) -> Ve
             usual.remove(position);
         }
     }
-    let size = |it: &CompiledKernel| it.code.len() + STEP_BYTES * it.precondition.steps.len();
+    let size = |it: &CompiledKernel| it.code.len() + NODE_BYTES * it.precondition.nodes.len();
     let group = |it: &CompiledKernel| it.facts.triple(ENQUEUED_SIZE);
     let has_fallback = |at: usize| usual[at + 1..].iter().any(|it| group(it) == group(&usual[at]));
     let mut order: Vec<usize> = (0..usual.len()).collect();

@@ -4,18 +4,22 @@ use cruller::{Context, FaultKind, Grid, In, InOut, Source};
 
 use crate::support::Launch;
 
-const ON_CPU: [&str; 6] = [
+const ON_CPU: [&str; 8] = [
     "specialised",
     "specialised,lanes1,tile2x2,unroll16",
     "specialised,tile3x2,group1x2,stream,prefetch,in-step",
     "specialised,tile1x3,interleave,gather,no-tally",
     "specialised,lanes4,tile2x1,no-gather,tally",
+    "usual",
+    "classes,lanes4,tile2x2",
     "generic",
 ];
-const ON_NVIDIA: [&str; 4] = [
+const ON_NVIDIA: [&str; 6] = [
     "specialised",
     "specialised,pack,tile4x2,adjacent,tally,in-step",
     "specialised,pack,tile2x1,apart,group16x2,unroll2",
+    "usual,pack",
+    "classes,pack,tile2x2",
     "generic",
 ];
 
@@ -23,7 +27,7 @@ const ON_NVIDIA: [&str; 4] = [
 type Shape = (&'static str, [u32; 3], [u32; 3]);
 
 const PLANE: [u32; 3] = [300, 20, 1];
-const SHAPES: [Shape; 16] = [
+const SHAPES: [Shape; 20] = [
     // Rows along x, and a flat index.
     ("out[x * 21 + y] = in[x * 20 + y] + x - y;", PLANE, [4, 4, 1]),
     ("out[x] = in[x % 50 + x / 50 % 7 * 60] + x / 350;", [5003, 1, 1], [1, 1, 1]),
@@ -54,6 +58,29 @@ const SHAPES: [Shape; 16] = [
         "uint s = 0; size_t j = 3 * x; for (; j < 3 * x + 7; j += 2) s += in[j]; out[i] = s + j;",
         PLANE,
         [4, 4, 1],
+    ),
+    // Edges that only the grid's size tells, one of them mirrored, and one that wraps round.
+    (
+        "int w = get_global_size(0), m = x - 3 < 0 ? 3 - x : x - 3; out[i] = in[y * w + min(m, w - 9)] + in[(x + 1) % w];",
+        PLANE,
+        [4, 4, 1],
+    ),
+    // Comparisons that wrap in some groups, though not in the first.
+    (
+        "out[i] = x * 0x1000000 < 0x7f000000 ? 1 : (uint)(x - 280) < 0xffffff00u ? 2 : 3;",
+        PLANE,
+        [4, 4, 1],
+    ),
+    // A guard in a loop, and a step that is not constant.
+    (
+        "uint s = 0, w = get_global_size(0); for (uint k = 0; k < w / 100; k++) if (x + 20 * k < w) s += in[x + 20 * k]; out[i] = s;",
+        PLANE,
+        [4, 4, 1],
+    ),
+    (
+        "for (int j = x; j < 8000; j += get_global_size(0)) out[j] = in[j] + x;",
+        [200, 1, 1],
+        [8, 1, 1],
     ),
     // One index at two strides.
     ("out[x] = in[x / 2 * 2] * 3 + in[x / 2] + in[x / 2 + 1];", [1088, 1, 1], [32, 1, 1]),
@@ -123,14 +150,15 @@ fn check_named_items(device: &str) {
     let ctx = Context::open(device).unwrap();
     let swapped = ("x * 40 + y + (x == 17 && y == 33) * 9999", Grid::new([50, 40]), vec![17, 33]);
     let in_rows = ("x % 40 * 2 + x / 40 + (x == 1234) * 9999", Grid::new(2000), vec![1234]);
-    for (index, grid, item) in [swapped, in_rows] {
+    let cases = [("specialised", swapped.clone()), ("usual", swapped), ("specialised", in_rows)];
+    for (variant, (index, grid, item)) in cases {
         let source = format!(
             "kernel void run(global const uint *in, global uint *out) {{
                  const int x = get_global_id(0), y = get_global_id(1);
                  out[x * get_global_size(1) + y] = in[{index}] + in[x * get_global_size(1) + y];
              }}"
         );
-        let program = ctx.build(Source::new(source).debug("specialised")).wait().unwrap();
+        let program = ctx.build(Source::new(source).debug(variant)).wait().unwrap();
         let kernel = program.kernel::<(In<u32>, InOut<u32>)>("run").unwrap();
         let (input, mut output) = (ctx.svm(2000).unwrap(), ctx.svm(2000).unwrap());
         let error =
@@ -174,7 +202,7 @@ fn on_cpu() {
 
 #[test]
 fn on_a_simulator() {
-    check("sim-gen9", &["specialised"]);
+    check("sim-gen9", &["specialised", "usual"]);
 }
 
 #[test]

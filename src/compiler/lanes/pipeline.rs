@@ -24,27 +24,27 @@ use crate::compiler::CompileError;
 
 /// One pass. Each result replaces the last, which frees it: a huge kernel takes 100 MB.
 #[derive(Clone, Copy, Debug)]
-pub struct Step {
+pub struct NamedPass {
     pub name: &'static str,
     pub run: fn(Kernel, &mut Job<'_>) -> Kernel,
 }
 
-/// Defines steps, each named as its constant is.
-macro_rules! steps {
+/// Defines passes, each named as its constant is.
+macro_rules! named_passes {
     ($($name:ident = $run:expr;)*) => {
-        $(pub const $name: $crate::compiler::lanes::Step =
-            $crate::compiler::lanes::Step { name: stringify!($name), run: $run };)*
+        $(pub const $name: $crate::compiler::lanes::NamedPass =
+            $crate::compiler::lanes::NamedPass { name: stringify!($name), run: $run };)*
         #[cfg(test)]
-        pub const ALL_STEPS: &[$crate::compiler::lanes::Step] = &[$($name),*];
+        pub const ALL_PASSES: &[$crate::compiler::lanes::NamedPass] = &[$($name),*];
     };
 }
-pub(crate) use steps;
+pub(crate) use named_passes;
 
 /// Every pass that more than one back end may use.
 pub mod passes {
     use super::*;
 
-    steps! {
+    named_passes! {
         SIMPLIFY_SOURCE = |kernel, _| opt::simplify_source(&kernel);
         ADD_ARENAS = |kernel, _| safety::add_arenas(kernel);
         RESOLVE_POINTERS = |kernel, job| safety::resolve_pointers(kernel, job.escaped);
@@ -56,7 +56,7 @@ pub mod passes {
         SIMPLIFY = |kernel, _| opt::simplify(&kernel);
         LOWER_GLOBAL_IDS = |kernel, job| opt::lower_global_ids(&kernel, job.plan.group);
         FIND_UNINITIALISED = find_uninitialised;
-        SPLIT_INTERIOR = |kernel, job| opt::split_interior(kernel, job.plan.is_coarsened());
+        SPLIT_INTERIOR = split_interior;
         VERSION_LOOPS = |kernel, job| opt::version_loops(kernel, job.checking != Checking::Off);
         UNROLL = |kernel, job| opt::unroll_partly(&kernel, job.plan.unrolling);
         SINK_STORES = |kernel, job| opt::sink_stores(kernel, job.plan.has_vectors());
@@ -86,18 +86,18 @@ pub mod passes {
 use passes::*;
 
 /// After this, variables are in registers, which shows whose addresses a kernel really takes.
-const TIDY: &[Step] = &[SIMPLIFY_SOURCE];
+const TIDY: &[NamedPass] = &[SIMPLIFY_SOURCE];
 
 /// After this, each access names its region, the signature says what is written, and it is settled
 /// which loads are faults if they are out of bounds.
-pub(super) const RESOLVE: &[Step] =
+pub(super) const RESOLVE: &[NamedPass] =
     &[ADD_ARENAS, RESOLVE_POINTERS, SIMPLIFY_SOURCE, NOTE_WRITES, NOTE_WAITS, EXCUSE_UNUSED_LOADS];
 
 /// After this, a variant's facts are folded in, and its back end can make a [`Plan`].
-pub(super) const SPECIALISE: &[Step] = &[APPLY_FACTS, SIMPLIFY];
+pub(super) const SPECIALISE: &[NamedPass] = &[APPLY_FACTS, SIMPLIFY];
 
 /// After this, ids come from groups. The kernel still means just what its source does.
-pub(super) const OPTIMISE: &[Step] = &[
+pub(super) const OPTIMISE: &[NamedPass] = &[
     LOWER_GLOBAL_IDS,
     SIMPLIFY,
     FIND_UNINITIALISED,
@@ -110,7 +110,7 @@ pub(super) const OPTIMISE: &[Step] = &[
 
 /// After this, a launch can be stopped, the whole group reaches each barrier, each of the source's
 /// accesses has a check, and no array shows what an earlier launch left.
-pub(super) const MAKE_SAFE: &[Step] =
+pub(super) const MAKE_SAFE: &[NamedPass] =
     &[INSERT_POLLS, CONVERGE_SUB_GROUPS, LOWER_SUB_GROUPS, CONVERGE, INSERT_CHECKS, CLEAR_ARRAYS];
 
 /// Which accesses have their bounds checked.
@@ -132,7 +132,7 @@ pub struct Job<'a> {
     pub facts: &'a Facts,
     pub plan: Plan,
     /// The passes that bring a safe kernel to the form that the back end takes.
-    pub lowering: &'static [Step],
+    pub lowering: &'static [NamedPass],
     pub tiling: Tiling,
     pub checking: Checking,
     /// Whether code that the verifier rejects is an error. `CRULLER_STRICT` sets it, as tests do.
@@ -181,15 +181,15 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// `CRULLER_PRINT_PASSES` shows the result of each step, which debug builds also validate.
-    pub fn run(&mut self, steps: &[Step], kernel: Kernel) -> Kernel {
-        steps.iter().fold(kernel, |kernel, step| {
-            let kernel = (step.run)(kernel, self);
+    /// `CRULLER_PRINT_PASSES` shows the result of each pass, which debug builds also validate.
+    pub fn run(&mut self, passes: &[NamedPass], kernel: Kernel) -> Kernel {
+        passes.iter().fold(kernel, |kernel, pass| {
+            let kernel = (pass.run)(kernel, self);
             if env::var_os("CRULLER_PRINT_PASSES").is_some() {
-                eprintln!("# after {}\n{kernel}", step.name.to_lowercase());
+                eprintln!("# after {}\n{kernel}", pass.name.to_lowercase());
             }
             if let Some(Err(complaint)) = cfg!(debug_assertions).then(|| validate(&kernel)) {
-                panic!("after {}: {complaint}", step.name.to_lowercase());
+                panic!("after {}: {complaint}", pass.name.to_lowercase());
             }
             kernel
         })
@@ -225,17 +225,25 @@ impl<'a> Job<'a> {
     }
 
     /// Takes a specialised kernel through the rest, by the job's plan. Code that the verifier rejects
-    /// is built again with every access checked.
+    /// is built again without a precondition, and then with every access checked.
     pub fn compile(&mut self, kernel: &Kernel) -> Result<Verified, CompileError> {
         check_memory(kernel, self.target)?;
         let optimised = self.run(OPTIMISE, kernel.clone());
         let safe = Safe(self.run(MAKE_SAFE, optimised));
+        let asked_host = self.checking == Checking::UnprovedAtLaunch;
         self.checking = match self.lower(safe) {
             Ok(it) if kernel.example.is_empty() || it.precondition.holds(&kernel.example) => {
                 return Ok(it);
             }
-            // The verifier asks more of a launch than the removal of checks did.
+            // The verifier asks more of a launch than the removal of checks did, or cannot follow it.
             Ok(_) => Checking::Unproved,
+            Err(complaint) if asked_host => {
+                tracing::debug!(
+                    "`{}` keeps checks that the host could replace: {complaint}",
+                    kernel.signature.name
+                );
+                Checking::Unproved
+            }
             Err(complaint) => {
                 let (name, reason) =
                     (&kernel.signature.name, format!("it is not safe: {complaint}"));
@@ -280,6 +288,12 @@ fn find_uninitialised(kernel: Kernel, job: &mut Job<'_>) -> Kernel {
     // A CPU's device clears local memory itself.
     job.uninitialised = safety::arrays_to_clear(&kernel, !job.target.is_cpu());
     kernel
+}
+
+fn split_interior(kernel: Kernel, job: &mut Job<'_>) -> Kernel {
+    // A launch may be waiting for the generic variant, and few will run it.
+    let is_generic = *job.facts == Facts::default();
+    if is_generic { kernel } else { opt::split_interior(kernel, job.plan.is_coarsened()) }
 }
 
 fn insert_polls(kernel: Kernel, job: &mut Job<'_>) -> Kernel {

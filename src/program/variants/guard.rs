@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::observe::{Flags, Observed};
-use crate::binary::precondition::Step;
+use crate::binary::precondition::Node;
 use crate::binary::{Bounds, Facts, Precondition};
 use crate::device::Executable;
 
@@ -46,12 +46,12 @@ struct Verdicts {
 
 impl Verdicts {
     fn new(precondition: &Precondition) -> Self {
-        let read = |step: &Step| match *step {
-            Step::Int(offset) => vec![offset],
-            Step::Long(offset) => vec![offset, offset.saturating_add(4)],
-            Step::Apply(..) => Vec::new(),
+        let read = |node: &Node| match *node {
+            Node::Int(offset) => vec![offset],
+            Node::Long(offset) => vec![offset, offset.saturating_add(4)],
+            Node::Apply(..) => Vec::new(),
         };
-        Self { offsets: precondition.steps.iter().flat_map(read).collect(), rows: Vec::new() }
+        Self { offsets: precondition.nodes.iter().flat_map(read).collect(), rows: Vec::new() }
     }
 
     fn get(&mut self, precondition: &Precondition, launch: Observed<'_>) -> bool {
@@ -103,8 +103,8 @@ mod tests {
     #[test]
     fn a_verdict_is_remembered_only_for_the_same_words() {
         // It holds if `b` and `c`, read as one number, are at most 5.
-        let steps = vec![Step::Long(HEADER_BYTES + 4)];
-        let precondition = Precondition { steps, conditions: vec![Term(1, -5)] };
+        let nodes = vec![Node::Long(HEADER_BYTES + 4)];
+        let precondition = Precondition { nodes, conditions: vec![Term(1, -5)] };
         let (mut verdicts, mut random) =
             (Verdicts::new(&precondition), fastrand::Rng::with_seed(1));
         for _ in 0..1000 {

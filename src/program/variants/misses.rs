@@ -2,7 +2,7 @@
 
 use super::observe::{Flags, Observed};
 use crate::binary::block::{ENQUEUED_SIZE, GLOBAL_OFFSET, GROUP_SIZE, SLOT_SIZE, Slots};
-use crate::binary::precondition::{Step, Term, Values};
+use crate::binary::precondition::{Node, Term, Values};
 use crate::binary::{Facts, ParamKind, Precondition, Signature, Slowdown, SpeedNote};
 
 /// No more different causes are kept.
@@ -100,20 +100,20 @@ impl Misses {
 
 /// The first 64-bit word that a failing condition reads, which is most often a buffer's size.
 fn culprit(precondition: &Precondition, launch: Observed<'_>) -> Subject {
-    let Precondition { steps, conditions } = precondition;
+    let Precondition { nodes, conditions } = precondition;
     let mut values = Values::default();
-    values.extend(steps, launch.block.bytes());
-    let mut is_read = vec![false; steps.len() + 1];
+    values.extend(nodes, launch.block.bytes());
+    let mut is_read = vec![false; nodes.len() + 1];
     let mark =
-        |is_read: &mut [bool], Term(step, _)| is_read.get_mut(step as usize).map(|it| *it = true);
+        |is_read: &mut [bool], Term(node, _)| is_read.get_mut(node as usize).map(|it| *it = true);
     conditions.iter().filter(|&&it| !values.holds(it)).for_each(|&it| _ = mark(&mut is_read, it));
     let mut subject = Subject::None;
-    for (position, &step) in steps.iter().enumerate().rev() {
-        match step {
+    for (position, &node) in nodes.iter().enumerate().rev() {
+        match node {
             _ if !is_read[position + 1] => {}
-            Step::Apply(_, a, b) => _ = [a, b].map(|term| mark(&mut is_read, term)),
-            Step::Long(offset) => subject = Subject::Word(offset),
-            Step::Int(_) => {}
+            Node::Apply(_, a, b) => _ = [a, b].map(|term| mark(&mut is_read, term)),
+            Node::Long(offset) => subject = Subject::Word(offset),
+            Node::Int(_) => {}
         }
     }
     subject

@@ -8,7 +8,7 @@ use super::roster::{Order, Policy, Roster, Timing};
 use super::variant::Made;
 use super::words::{Hint, Words};
 use crate::binary::block::{ENQUEUED_SIZE, GLOBAL_SIZE, HEADER_BYTES};
-use crate::binary::precondition::{Step, Term};
+use crate::binary::precondition::{Node, Term};
 use crate::binary::{
     BundleContents, Choice, CompiledKernel, Facts, Precondition, Slowdown, Target,
 };
@@ -191,7 +191,7 @@ fn launches_that_keep_missing_the_base_variant_get_a_class() {
 fn a_launch_goes_on_to_the_next_variant_if_it_fails_a_precondition() {
     let at_most = |most: i64, facts| {
         let precondition =
-            Precondition { steps: vec![Step::Int(A)], conditions: vec![Term(1, -most)] };
+            Precondition { nodes: vec![Node::Int(A)], conditions: vec![Term(1, -most)] };
         CompiledKernel { precondition, ..described(&facts, &[]) }
     };
     let small = Facts { small: true, ..Facts::default() };

@@ -25,6 +25,7 @@ const CPU: &str = "- - lanes1 lanes4 lanes16
     - gather no-gather
     - - - - hasty";
 const CHECKING: &str = "- - - - no-preconditions check-all";
+const POLICY: &str = "untuned untuned classes";
 /// Nearly all of a tiny kernel's time goes to LLVM, so most get little code, made quickly.
 const QUICK: &str = "tile1x1 tile1x1 tile1x1 tile1x1 tile2x1 tile1x2
     - - lanes1 lanes4
@@ -39,7 +40,7 @@ pub fn choose(target: Target, sort: Sort, batch: u64) -> String {
         _ => &[CPU, TILED],
     };
     let mut rng = Rng::with_seed(batch);
-    let lines = tables.iter().flat_map(|table| table.lines()).chain([CHECKING]);
+    let lines = tables.iter().flat_map(|table| table.lines()).chain([CHECKING, POLICY]);
     let words = lines.filter_map(|line| rng.choice(line.split_whitespace().collect::<Vec<_>>()));
-    words.filter(|&word| word != "-").chain(["untuned"]).collect::<Vec<_>>().join(",")
+    words.filter(|&word| word != "-").collect::<Vec<_>>().join(",")
 }

@@ -5,11 +5,11 @@ use crate::binary::{Choice, Facts, Target};
 use crate::compiler::backend::tiles::{Tiles, count, extent};
 use crate::compiler::lanes::opt::{Unrolling, accumulators, observes_groups};
 use crate::compiler::lanes::passes::*;
-use crate::compiler::lanes::{Kernel, Plan, Profile, Step, chosen};
+use crate::compiler::lanes::{Kernel, NamedPass, Plan, Profile, chosen};
 
 /// After this, the group is one vector of lanes, every branch is the same in all of them, and private
 /// memory is in the workspace.
-pub const LOWERING: &[Step] = &[
+pub const LOWERING: &[NamedPass] = &[
     ORDER_COLLECTIVES,
     SERIALISE,
     ELIMINATE_CHECKS,
@@ -112,7 +112,7 @@ impl Planner<'_> {
         let (tile, cells) = (plan.tile(), plan.accumulators.iter().map(|it| it.cells).sum::<u32>());
         // The model's bet on each further choice, and whether the other way is worth timing.
         let mut decide = |kind, bet, is_open| plan.decide(self.choices, kind, bet, is_open);
-        decide(Choice::Tally, cells <= FEW_CELLS, cells > 0);
+        decide(Choice::Privatise, cells <= FEW_CELLS, cells > 0);
         let (has_lanes, scatters) = (lanes > 1, profile.scattered > 0.0);
         decide(Choice::Gather, self.width == 16, has_lanes && scatters);
         let is_vast = self.kernel.facts.least_items >= STREAMED_ITEMS;
@@ -126,7 +126,7 @@ impl Planner<'_> {
         let diverges = profile.divergent_loops != 0 && count(tile) > 1;
         decide(Choice::InStep, diverges && profile.size <= IN_STEP_SIZE && !is_generic, diverges);
         decide(Choice::Interleave, false, has_lanes && profile.size >= INTERLEAVED_SIZE);
-        plan.accumulators.retain(|_| plan.choices.contains(&Choice::Tally(true)));
+        plan.accumulators.retain(|_| plan.choices.contains(&Choice::Privatise(true)));
 
         plan.group = self.is_free.then(|| self.group(tile, &mut plan.untried));
         plan.untried.extend(tiles.near(parts));

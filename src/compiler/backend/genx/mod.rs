@@ -28,7 +28,7 @@ use crate::binary::{GenLayout, Target};
 use crate::compiler::lanes::{Kernel, Space};
 use crate::compiler::{CompileError, Settings};
 #[cfg(test)]
-pub use lower::ALL_STEPS;
+pub use lower::ALL_PASSES;
 pub use plan::{LOWERING, plan};
 use regalloc::Spilling;
 use select::{RegisterPressure, Selection};

@@ -4,10 +4,10 @@ use super::lower::{JOIN_BLOCKS, SHAPE_MESSAGES};
 use crate::compiler::backend::tiles::extent;
 use crate::compiler::lanes::opt::{Unrolling, observes_groups};
 use crate::compiler::lanes::passes::*;
-use crate::compiler::lanes::{Kernel, Plan, Step};
+use crate::compiler::lanes::{Kernel, NamedPass, Plan};
 
 /// After this, no access has a token, and each is one that a message can make.
-pub const LOWERING: &[Step] = &[
+pub const LOWERING: &[NamedPass] = &[
     ELIMINATE_CHECKS,
     CANONICALISE_ADDRESSES,
     RECORD_FAULTS,

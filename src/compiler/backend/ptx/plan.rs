@@ -6,10 +6,10 @@ use crate::compiler::backend::tiles::{Tiles, count, extent};
 use crate::compiler::lanes::lower::WARP;
 use crate::compiler::lanes::opt::{Unrolling, accumulators, observes_groups};
 use crate::compiler::lanes::passes::*;
-use crate::compiler::lanes::{Kernel, Plan, Profile, Step, chosen};
+use crate::compiler::lanes::{Kernel, NamedPass, Plan, Profile, chosen};
 
 /// After this, each thread runs a tile, no access has a token, and collectives are shuffles.
-pub const LOWERING: &[Step] = &[
+pub const LOWERING: &[NamedPass] = &[
     ELIMINATE_CHECKS,
     CANONICALISE_ADDRESSES,
     COARSEN,
@@ -63,8 +63,8 @@ pub fn plan(kernel: &Kernel, settings: &Settings) -> Plan {
         choices: Vec::from_iter(chosen!(choices, Registers).map(Choice::Registers)),
         ..Plan::plain(Unrolling { size: UNROLLED_TRIP_SIZE * trips, trips, divergent: true })
     };
-    plan.decide(choices, Choice::Tally, false, !plan.accumulators.is_empty());
-    plan.accumulators.retain(|_| plan.choices.contains(&Choice::Tally(true)));
+    plan.decide(choices, Choice::Privatise, false, !plan.accumulators.is_empty());
+    plan.accumulators.retain(|_| plan.choices.contains(&Choice::Privatise(true)));
     if profile.has_scan {
         plan.choices.push(Choice::Adjacent(true));
     } else {

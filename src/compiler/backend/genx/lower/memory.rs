@@ -6,7 +6,7 @@ use crate::binary::genx::isa::Message;
 use crate::compiler::lanes::opt::{Joining, join_accesses};
 use crate::compiler::lanes::{
     Access, AccessKind, Builder, Combine, Compare, Delta, Kernel, Location, LoopNotes, Op, Region,
-    RegionId, Rewriter, Scope, Space, Stmt, Type, Uniformity, Value, Values, steps,
+    RegionId, Rewriter, Scope, Space, Stmt, Type, Uniformity, Value, Values, named_passes,
 };
 
 /// The most dwords for each lane in a message that is not a block.
@@ -16,7 +16,7 @@ const BLOCK_WINDOW: usize = 192;
 /// The bytes in a dword for each of 16 lanes.
 const ROW_BYTES: i32 = 64;
 
-steps! {
+named_passes! {
     SHAPE_MESSAGES = |kernel, _| {
         let mut cx = Rewriter::new(&kernel);
         let lock = create_lock(&mut cx);

@@ -12,7 +12,7 @@ use crate::compiler::lanes::{
     Builder, Def, Kernel, Op, Pass, Range, Rewriter, Stmt, Type, Value, Values,
 };
 #[cfg(test)]
-pub use memory::ALL_STEPS;
+pub use memory::ALL_PASSES;
 pub use memory::{JOIN_BLOCKS, MAX_DWORDS, SHAPE_MESSAGES};
 
 pub struct Lowered {

@@ -214,6 +214,9 @@ impl Prover<'_> {
                     return None;
                 }
             }
+            if best != Proof::Failed && effort == Effort::FURTHER[1] {
+                break;
+            }
             if Effort::FURTHER.contains(&effort) && self.is_unreachable(effort) {
                 return None;
             }

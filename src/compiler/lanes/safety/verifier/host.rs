@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use crate::binary::Precondition;
-use crate::binary::precondition::{Operator, Step, Term, Values};
+use crate::binary::precondition::{Node, Operator, Term, Values};
 use crate::compiler::lanes::little_endian;
 
 /// How far a claim has been proved.
@@ -62,35 +62,35 @@ impl Proof {
     }
 }
 
-/// A precondition being written. Equal steps are shared.
+/// A precondition being written. Equal nodes are shared.
 #[derive(Clone, Debug, Default)]
 pub struct Host {
-    steps: Vec<Step>,
-    numbers: FxHashMap<Step, u32>,
-    /// The greatest constant with which each step must not be above zero, unless an excuse holds.
+    nodes: Vec<Node>,
+    numbers: FxHashMap<Node, u32>,
+    /// The greatest constant with which each node must not be above zero, unless an excuse holds.
     required: BTreeMap<(u32, Option<Term>), i64>,
-    /// The block of a launch that should meet every condition, and what the steps come to there.
+    /// The block of a launch that should meet every condition, and what the nodes come to there.
     example: Vec<u8>,
     values: Values,
 }
 
 impl Host {
-    pub fn step(&mut self, step: Step) -> Term {
-        let number = *self.numbers.entry(step).or_insert_with(|| {
-            self.steps.push(step);
-            self.steps.len() as u32
+    pub fn node(&mut self, node: Node) -> Term {
+        let number = *self.numbers.entry(node).or_insert_with(|| {
+            self.nodes.push(node);
+            self.nodes.len() as u32
         });
         Term(number, 0)
     }
 
-    /// Constants are kept outside steps where that is exact, so that the bounds of neighbouring
+    /// Constants are kept outside nodes where that is exact, so that the bounds of neighbouring
     /// accesses share all of theirs.
     pub fn apply(&mut self, operator: Operator, a: Term, b: Term) -> Term {
         use Operator::*;
         let commutes = matches!(operator, Add | Multiply | Min | Max | Tighter);
         let (a, b) = if commutes && a < b { (b, a) } else { (a, b) };
         let mut outside = |a: Term, b: Term, constant: i64| {
-            Term(self.step(Step::Apply(operator, a, b)).0, constant)
+            Term(self.node(Node::Apply(operator, a, b)).0, constant)
         };
         match (operator, a, b) {
             (_, Term(0, a), Term(0, b)) if let Some(value) = operator.apply(Some(a), Some(b)) => {
@@ -198,20 +198,20 @@ impl Host {
 
     /// Whether the example meets a condition.
     pub fn allows(&mut self, condition: Term) -> bool {
-        self.values.extend(&self.steps, &self.example).holds(condition)
+        self.values.extend(&self.nodes, &self.example).holds(condition)
     }
 
     /// Adds a condition, which need not hold in a launch where the `excuse` does.
-    pub fn require(&mut self, Term(step, constant): Term, excuse: Option<Term>) {
+    pub fn require(&mut self, Term(node, constant): Term, excuse: Option<Term>) {
         // Both parts of a conjunction are likelier than the whole to be shared.
-        if let Some(&Step::Apply(Operator::Max, a, b)) =
-            self.steps.get((step as usize).wrapping_sub(1))
+        if let Some(&Node::Apply(Operator::Max, a, b)) =
+            self.nodes.get((node as usize).wrapping_sub(1))
             && let (Some(x), Some(y)) = (a.1.checked_add(constant), b.1.checked_add(constant))
         {
             self.require(Term(a.0, x), excuse);
             return self.require(Term(b.0, y), excuse);
         }
-        let known = self.required.entry((step, excuse)).or_insert(constant);
+        let known = self.required.entry((node, excuse)).or_insert(constant);
         *known = constant.max(*known);
     }
 
@@ -219,9 +219,9 @@ impl Host {
     /// `launches`, nor in the example. That can only make it harder to meet.
     pub fn finish(self, launches: impl Iterator<Item = Vec<u8>>) -> Precondition {
         let example = self.example.clone();
-        let Precondition { steps, conditions } = self.compact();
-        let evaluate = |block: Vec<u8>| Values::default().extend(&steps, &block).clone();
-        let launches = launches.chain([example]).take_while(|_| !steps.is_empty());
+        let Precondition { nodes, conditions } = self.compact();
+        let evaluate = |block: Vec<u8>| Values::default().extend(&nodes, &block).clone();
+        let launches = launches.chain([example]).take_while(|_| !nodes.is_empty());
         let samples: Vec<Values> = launches.map(evaluate).collect();
         let will_do = |kept: Term, dropped: Term| {
             let is_no_looser =
@@ -229,22 +229,22 @@ impl Host {
             samples.iter().all(is_no_looser)
         };
         let (mut pruned, mut same) = (Self::default(), vec![Term::constant(0)]);
-        let moved = |pruned: &mut Self, same: &[Term], Term(step, constant): Term| {
-            pruned.apply(Operator::Add, same[step as usize], Term::constant(constant))
+        let moved = |pruned: &mut Self, same: &[Term], Term(node, constant): Term| {
+            pruned.apply(Operator::Add, same[node as usize], Term::constant(constant))
         };
-        for &step in &steps {
-            same.push(match step {
-                Step::Apply(Operator::Tighter, a, b) if will_do(a, b) => {
+        for &node in &nodes {
+            same.push(match node {
+                Node::Apply(Operator::Tighter, a, b) if will_do(a, b) => {
                     moved(&mut pruned, &same, a)
                 }
-                Step::Apply(Operator::Tighter, a, b) if will_do(b, a) => {
+                Node::Apply(Operator::Tighter, a, b) if will_do(b, a) => {
                     moved(&mut pruned, &same, b)
                 }
-                Step::Apply(operator, a, b) => {
+                Node::Apply(operator, a, b) => {
                     let [a, b] = [a, b].map(|term| moved(&mut pruned, &same, term));
                     pruned.apply(operator, a, b)
                 }
-                word => pruned.step(word),
+                word => pruned.node(word),
             });
         }
         for condition in conditions {
@@ -254,31 +254,31 @@ impl Host {
         pruned.compact()
     }
 
-    /// The conditions, with only the steps that they need.
+    /// The conditions, with only the nodes that they need.
     fn compact(mut self) -> Precondition {
         let mut conditions = Vec::new();
-        for ((step, excuse), constant) in std::mem::take(&mut self.required) {
-            let own = Term(step, constant);
+        for ((node, excuse), constant) in std::mem::take(&mut self.required) {
+            let own = Term(node, constant);
             conditions
                 .push(excuse.map_or(own, |excuse| self.apply(Operator::Tighter, own, excuse)));
         }
         conditions.retain(|&condition| Proof::of(condition) != Proof::Always);
-        let mut is_needed = vec![false; self.steps.len() + 1];
+        let mut is_needed = vec![false; self.nodes.len() + 1];
         conditions.iter().for_each(|condition| is_needed[condition.0 as usize] = true);
-        for (position, step) in self.steps.iter().enumerate().rev() {
-            if let (Step::Apply(_, a, b), true) = (step, is_needed[position + 1]) {
+        for (position, node) in self.nodes.iter().enumerate().rev() {
+            if let (Node::Apply(_, a, b), true) = (node, is_needed[position + 1]) {
                 (is_needed[a.0 as usize], is_needed[b.0 as usize]) = (true, true);
             }
         }
-        let (mut steps, mut numbers) = (Vec::new(), vec![0]);
-        for (mut step, &is_needed) in self.steps.into_iter().zip(&is_needed[1..]) {
-            if let Step::Apply(_, a, b) = &mut step {
+        let (mut nodes, mut numbers) = (Vec::new(), vec![0]);
+        for (mut node, &is_needed) in self.nodes.into_iter().zip(&is_needed[1..]) {
+            if let Node::Apply(_, a, b) = &mut node {
                 (a.0, b.0) = (numbers[a.0 as usize], numbers[b.0 as usize]);
             }
-            steps.extend(is_needed.then_some(step));
-            numbers.push(steps.len() as u32);
+            nodes.extend(is_needed.then_some(node));
+            numbers.push(nodes.len() as u32);
         }
         conditions.iter_mut().for_each(|condition| condition.0 = numbers[condition.0 as usize]);
-        Precondition { steps, conditions }
+        Precondition { nodes, conditions }
     }
 }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::polynomial::{Polynomial, Symbol, at_most};
 use super::symbols::{Fact, Meaning, Symbols};
 use crate::binary::block::{self, Role, axis_word};
-use crate::binary::precondition::Step;
+use crate::binary::precondition::Node;
 use crate::binary::{Facts, ParamKind, Regrid, Target, Tiling};
 use crate::compiler::lanes::{Op, Range, Type};
 
@@ -104,7 +104,7 @@ impl Inputs {
                 Some(size) => i128::from(size).into(),
                 None => {
                     let own = Range::of_launch_word(&self.facts, offset, Type::I64);
-                    symbols.word(Step::Long(offset), Range::between(0, most).intersect(own)).into()
+                    symbols.word(Node::Long(offset), Range::between(0, most).intersect(own)).into()
                 }
             };
             self.special.insert(offset, size);
@@ -131,14 +131,14 @@ impl Inputs {
     }
 
     pub fn word(&self, symbols: &mut Symbols<'_>, offset: u32, ty: Type) -> Polynomial {
-        let (step, known) = match ty {
-            Type::I32 => (Step::Int(offset), self.facts.word(offset).map(u64::from)),
-            _ => (Step::Long(offset), self.facts.long(offset)),
+        let (node, known) = match ty {
+            Type::I32 => (Node::Int(offset), self.facts.word(offset).map(u64::from)),
+            _ => (Node::Long(offset), self.facts.long(offset)),
         };
         match (self.special.get(&offset), known) {
             (Some(special), _) => special.clone(),
             (_, Some(bits)) => i128::from(ty.signed(bits)).into(),
-            _ => symbols.word(step, Range::of_launch_word(&self.facts, offset, ty)).into(),
+            _ => symbols.word(node, Range::of_launch_word(&self.facts, offset, ty)).into(),
         }
     }
 }

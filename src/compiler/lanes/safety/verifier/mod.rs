@@ -96,13 +96,14 @@ type Visitor<'v, 'k> = &'v mut dyn FnMut(&mut Prover<'k>, &[&'k Stmt]);
 impl<'k> Prover<'k> {
     pub fn new(kernel: &'k Kernel, dispatch: &Dispatch<'_>, purpose: Purpose, host: Host) -> Self {
         let mut symbols = Symbols::new(kernel, host);
-        // In a made-up launch, the verifier must then ask for no more memory than elimination did.
+        // The verifier should then ask for no more memory than elimination did.
         let sizes = kernel.regions.iter().filter(|it| it.param.is_some() && it.size.is_none());
         let sizes = sizes.filter_map(|region| Some((region.slot? + block::SLOT_SIZE) as usize));
-        match kernel.example.is_empty() {
-            true => symbols.host.set_example(kernel.made_up_launch(dispatch.facts, 0), sizes),
-            false => symbols.host.set_example(kernel.example.to_vec(), [].into_iter()),
-        }
+        let example = match kernel.example.is_empty() {
+            true => kernel.made_up_launch(dispatch.facts, 0),
+            false => kernel.example.to_vec(),
+        };
+        symbols.host.set_example(example, sizes);
         Self {
             inputs: Inputs::new(&mut symbols, dispatch),
             symbols,

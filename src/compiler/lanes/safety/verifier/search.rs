@@ -276,12 +276,12 @@ impl Prover<'_> {
     }
 
     /// Something that the host computes, and of which nothing else is known.
-    pub fn host_symbol(&mut self, Term(step, constant): Term) -> Polynomial {
-        if step == 0 {
+    pub fn host_symbol(&mut self, Term(node, constant): Term) -> Polynomial {
+        if node == 0 {
             return i128::from(constant).into();
         }
-        let symbol = *self.host_symbols.entry(step).or_insert_with(|| {
-            self.symbols.fresh(Meaning::Other, Range::full(Type::I64).wide(), Some(Term(step, 0)))
+        let symbol = *self.host_symbols.entry(node).or_insert_with(|| {
+            self.symbols.fresh(Meaning::Other, Range::full(Type::I64).wide(), Some(Term(node, 0)))
         });
         &Polynomial::from(symbol) + i128::from(constant)
     }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::host::Host;
 use super::polynomial::{Polynomial, Symbol, product};
-use crate::binary::precondition::{Operator, Step, Term};
+use crate::binary::precondition::{Node, Operator, Term};
 use crate::compiler::lanes::{Compare, Kernel, Op, Range, Type, Value};
 
 /// A product with more terms is a symbol of its own.
@@ -75,7 +75,7 @@ pub struct Symbols<'k> {
     pub host: Host,
     infos: Vec<Info>,
     known: FxHashMap<Meaning, Symbol>,
-    words: FxHashMap<Step, Symbol>,
+    words: FxHashMap<Node, Symbol>,
     polynomials: Vec<Option<Polynomial>>,
     /// What holds of each value, whichever branches were taken.
     ranges: Vec<Range>,
@@ -129,14 +129,14 @@ impl<'k> Symbols<'k> {
     }
 
     /// A word of the launch block. The first mention gives its range.
-    pub fn word(&mut self, step: Step, range: Range) -> Symbol {
-        if let Some(&symbol) = self.words.get(&step) {
+    pub fn word(&mut self, node: Node, range: Range) -> Symbol {
+        if let Some(&symbol) = self.words.get(&node) {
             return symbol;
         }
-        let term = self.host.step(step);
+        let term = self.host.node(node);
         let symbol = self.fresh(Meaning::Other, range.wide(), Some(term));
         self.info_mut(symbol).zeros = range.zeros;
-        self.words.insert(step, symbol);
+        self.words.insert(node, symbol);
         symbol
     }
 

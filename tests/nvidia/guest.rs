@@ -46,8 +46,8 @@ fn the_stack_limit_is_raised_only_from_a_launch_until_its_memory_is_wanted() {
     let (queue, stack) = (context.queue(), || fake.counter("fake_stack"));
     let recording = queue.record(|steps| steps.launch(&kernel, 1, (&mut data,))).unwrap();
     assert_eq!(stack(), DEFAULT_STACK);
-    let ways_back: [&dyn Fn(); 2] =
-        [&|| context.trim(), &|| drop(context.svm::<u8>(56 * MIB).unwrap())];
+    let borrow_most = || queue.free(context.svm::<u8>(56 * MIB).unwrap()).wait().unwrap();
+    let ways_back: [&dyn Fn(); 2] = [&|| context.trim(), &borrow_most];
     for give_back in ways_back {
         queue.launch(&kernel, 1, (&mut data,)).unwrap().wait().unwrap();
         assert!(stack() >= 60_000);

@@ -44,7 +44,12 @@ fn spin(fake: &Fake, context: &Context, data: &mut Svm<u32>) -> Event {
     let program = context.build(Source::new(ENDLESS).debug("generic")).wait().unwrap();
     let kernel: Kernel<(InOut<u32>,)> = program.kernel("run").unwrap();
     fake.behave(Behaviour::Loop);
-    context.queue().launch(&kernel, 1, (data,)).unwrap()
+    let launched = context.queue().launch(&kernel, 1, (data,)).unwrap();
+    // It may be behind the fill that clears its buffer.
+    while launched.status() == Status::Queued {
+        std::thread::yield_now();
+    }
+    launched
 }
 
 #[test]

@@ -107,10 +107,9 @@ fn decoder(mut rig: Rig) -> Result<Step> {
     const TOKENS: usize = 768;
     const GROUP: usize = 64;
     type Attention = Kernel<(In<f32>, In<f32>, i32, InOut<f32>, i32, i32, i32)>;
-    let matvec: Kernel<(In<f32>, i32, In<f32>, InOut<f32>, i32, i32)> =
-        rig.program.kernel("matvec")?;
+    let matvec = rig.program.kernel::<(In<f32>, i32, In<f32>, InOut<f32>, i32, i32)>("matvec")?;
     let score: Attention = rig.program.kernel("attention_scores")?;
-    let softmax: Kernel<(InOut<f32>, i32)> = rig.program.kernel("softmax")?;
+    let softmax = rig.program.kernel::<(InOut<f32>, i32)>("softmax")?;
     let mix: Attention = rig.program.kernel("attention_values")?;
     let weights = rig.floats(LAYERS * 4 * WIDTH * WIDTH, 0.1);
     let (token, cache) = (rig.floats(WIDTH, 1.0), rig.floats(LAYERS * TOKENS * WIDTH, 1.0));
@@ -189,8 +188,8 @@ fn images(mut rig: Rig) -> Result<Step> {
     const ROOM: usize = 2 * USUAL[0] * USUAL[1];
     const RADIUS: i32 = 2;
     const AMOUNT: f32 = 0.5;
-    let blur: Kernel<(In<f32>, InOut<f32>, i32, i32, i32)> = rig.program.kernel("blur")?;
-    let sharpen: Kernel<(In<f32>, In<f32>, InOut<u8>, i32, f32)> = rig.program.kernel("sharpen")?;
+    let blur = rig.program.kernel::<(In<f32>, InOut<f32>, i32, i32, i32)>("blur")?;
+    let sharpen = rig.program.kernel::<(In<f32>, In<f32>, InOut<u8>, i32, f32)>("sharpen")?;
     let pixels: Vec<_> = rig.floats(ROOM, 1.0).into_iter().map(f32::abs).collect();
     let (photo, mut blurred, mut out) =
         (rig.ctx.svm_from(&pixels)?, rig.ctx.svm(ROOM)?, rig.ctx.svm(ROOM)?);
@@ -226,9 +225,8 @@ fn images(mut rig: Rig) -> Result<Step> {
 fn scan(mut rig: Rig) -> Result<Step> {
     const USUAL: usize = 1 << 20;
     const GROUP: usize = 256;
-    let scan: Kernel<(InOut<u32>, InOut<u32>, Local<u32>, i32)> =
-        rig.program.kernel("scan_groups")?;
-    let add: Kernel<(InOut<u32>, In<u32>, i32)> = rig.program.kernel("add_totals")?;
+    let scan = rig.program.kernel::<(InOut<u32>, InOut<u32>, Local<u32>, i32)>("scan_groups")?;
+    let add = rig.program.kernel::<(InOut<u32>, In<u32>, i32)>("add_totals")?;
     let numbers: Vec<_> = (0..2 * USUAL).map(|_| rig.random.u32(..100)).collect();
     let input = rig.ctx.svm_from(&numbers)?;
     let rooms = (0..4).map(|level| rig.ctx.svm(numbers.len().div_ceil(GROUP.pow(level))));
@@ -264,7 +262,7 @@ fn scan(mut rig: Rig) -> Result<Step> {
 /// A merge sort, with a launch for each pass.
 fn sort(mut rig: Rig) -> Result<Step> {
     const USUAL: usize = 200_000;
-    let merge: Kernel<(In<u32>, InOut<u32>, i32, i32)> = rig.program.kernel("merge_runs")?;
+    let merge = rig.program.kernel::<(In<u32>, InOut<u32>, i32, i32)>("merge_runs")?;
     let numbers: Vec<_> = (0..2 * USUAL).map(|_| rig.random.u32(..)).collect();
     let input = rig.ctx.svm_from(&numbers)?;
     let (mut keys, mut spare) = (rig.ctx.svm(numbers.len())?, rig.ctx.svm(numbers.len())?);
@@ -296,7 +294,7 @@ fn hot_shape(mut rig: Rig) -> Result<Step> {
     const ROOM: usize = SIDE * SIDE;
     const OTHERS: usize = 1000;
     const REPEATS: usize = 6;
-    let matmul: Kernel<(In<f32>, In<f32>, InOut<f32>, i32, i32)> = rig.program.kernel("matmul")?;
+    let matmul = rig.program.kernel::<(In<f32>, In<f32>, InOut<f32>, i32, i32)>("matmul")?;
     let (left, right) = (rig.floats(ROOM, 1.0), rig.floats(ROOM, 1.0));
     let (a, b, mut c) = (rig.ctx.svm_from(&left)?, rig.ctx.svm_from(&right)?, rig.ctx.svm(ROOM)?);
     let queue = rig.queue.clone();

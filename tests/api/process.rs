@@ -81,3 +81,25 @@ fn a_later_process_has_the_cached_variant_at_its_first_launch() {
     assert_says(&run(), 0, "[7, 7, 7]");
     assert_says(&run(), 0, "[7, 7, 7] with 1 ready");
 }
+
+#[test]
+fn a_cached_class_serves_the_first_launch_of_another_size() {
+    // Only code that knows `stride` to be 1 has no scatter.
+    const TEXT: &str =
+        "kernel void k(global int *data, int stride) { data[get_global_id(0) * stride] = 1; }";
+    let folder = tempfile::tempdir().unwrap();
+    let run = |sizes| {
+        in_child(&[("CRULLER_CACHE", folder.path().to_str().unwrap()), ("SIZES", sizes)], || {
+            let ctx = Context::open("cpu")?;
+            let kernel: Add = ctx.build(TEXT).wait()?.kernel("k")?;
+            for items in std::env::var("SIZES").unwrap().split(" ").flat_map(str::parse::<usize>) {
+                ctx.queue().launch(&kernel, items, (&mut ctx.svm(items)?, 1))?.wait()?;
+            }
+            eprintln!("{} notes", kernel.speed_notes().len());
+            kernel.optimised().wait();
+            Ok(())
+        })
+    };
+    assert_says(&run("301 999"), 0, "1 notes");
+    assert_says(&run("555"), 0, "0 notes");
+}

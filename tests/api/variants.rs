@@ -136,8 +136,8 @@ fn each_kind_of_variant_gives_the_same_sums(rig: Rig) -> Result<()> {
     }";
     // Two of the launches are in one class.
     for (switch, variants) in [("usual", 0), ("classes", 3), ("specialised", 4)] {
-        let kernel: Kernel<(In<i32>, InOut<i32>, Local<i32>, i32)> =
-            rig.kernel(Source::new(text).debug(switch))?;
+        let kernel =
+            rig.kernel::<(In<i32>, InOut<i32>, Local<i32>, i32)>(Source::new(text).debug(switch))?;
         for (items, group, n) in [(320, 32, 301), (448, 32, 447), (100, 32, 100), (48, 16, 3)] {
             let values = Vec::from_iter(0..n);
             let (from, mut sums) = (rig.ctx.svm_from(&values)?, rig.ctx.svm(16)?);

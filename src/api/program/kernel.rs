@@ -189,8 +189,8 @@ impl<P> Kernel<P> {
 
     /// Has a variant compiled for each value of these integer arguments, as soon as a launch has it.
     ///
-    /// That suits one with a few values that shape the code, such as a filter's radius. It holds
-    /// for every handle to this kernel of the program, and does nothing to a bundle's.
+    /// That suits one with up to eight values that shape the code, such as a filter's radius. It holds
+    /// for every handle to this kernel of the program, but not for a bundle or a wide grid.
     ///
     /// ```
     /// # #[cfg(feature = "compiler")] {

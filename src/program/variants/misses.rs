@@ -1,7 +1,7 @@
 //! Why launches missed the fast code that their kernel was built or bundled with.
 
 use super::observe::{Flags, Observed};
-use crate::binary::block::{ENQUEUED_SIZE, GLOBAL_OFFSET, GROUP_SIZE, SLOT_SIZE, Slots};
+use crate::binary::block::{ENQUEUED_SIZE, GLOBAL_OFFSET, SLOT_SIZE, Slots};
 use crate::binary::precondition::{Step, Term, Values};
 use crate::binary::{Facts, ParamKind, Precondition, Signature, Slowdown, SpeedNote};
 
@@ -58,7 +58,7 @@ impl Misses {
         if self.has_no_offset && range.offset != [0; 3] {
             add(Slowdown::GridOffset, Subject::None);
         }
-        if !self.groups.is_empty() && ran.triple(GROUP_SIZE).is_none() {
+        if !self.groups.is_empty() && ran.triple(ENQUEUED_SIZE).is_none() {
             if !self.groups.contains(&range.group) {
                 add(Slowdown::GroupSize, Subject::Group(range.group));
             } else if launch.traits.is_ragged() {

@@ -1,8 +1,8 @@
 //! Which form of a variant to try next.
 //!
 //! The compiler lists, for each form, the [`Choice`]s that might improve it. Choices interact, so
-//! the search is best-first, by one rule: any form that is nearly the fastest may be changed by any
-//! choice that it lists, unless that choice has been tried on a form that was at least as fast.
+//! the search is best-first, by one rule: any form that is nearly the fastest may take a choice
+//! that it lists, or drop one that it has. A choice is tried again only on a faster form.
 
 use std::mem::discriminant;
 
@@ -10,6 +10,8 @@ use crate::binary::Choice;
 
 /// A form is nearly the fastest if it takes at most this many times as long.
 const NEARLY: f64 = 1.1;
+/// It is faster than another if it takes less than this share of the time.
+const FASTER: f64 = 0.99;
 /// A choice that made a form this many times slower is not tried on another.
 const RUINOUS: f64 = 1.5;
 const MOST_FORMS: usize = 32;
@@ -94,14 +96,21 @@ impl Search {
         near.find_map(|form| {
             let change = |&choice: &Choice| {
                 let before = self.attempts.iter().find(|attempt| attempt.choice == choice);
-                let is_due = before.is_none_or(|it| form.time < it.on && it.factor < RUINOUS);
+                let is_due =
+                    before.is_none_or(|it| form.time < FASTER * it.on && it.factor < RUINOUS);
                 let choices = changed(&form.choices, choice);
                 let attempt = Attempt { choice, on: form.time, factor: 1.0 };
                 (is_due && is_new(&choices))
                     .then(|| (before.map_or(0.0, |it| it.factor), (choices, Some(attempt))))
             };
+            let undo = |choice: &Choice| {
+                let choices: Vec<_> =
+                    form.choices.iter().copied().filter(|it| it != choice).collect();
+                is_new(&choices).then_some((0.0, (choices, None)))
+            };
             // Those that are new go first, and then those that did best.
-            let changes = form.untried.iter().filter_map(change);
+            let changes =
+                form.untried.iter().filter_map(change).chain(form.choices.iter().filter_map(undo));
             changes.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, next)| next)
         })
     }
@@ -131,7 +140,7 @@ mod tests {
     #[test]
     fn a_choice_is_tried_again_on_any_faster_form() {
         let all = [Choice::InStep(true), Choice::Tile([1, 3, 1])];
-        for (alone, tiled) in [(100.0, 90.0), (120.0, 96.0), (100.0, 99.5)] {
+        for (alone, tiled) in [(100.0, 90.0), (120.0, 96.0), (100.0, 98.5)] {
             let describe = |choices: &[Choice]| {
                 let [in_step, tile] = all.map(|choice| usize::from(choices.contains(&choice)));
                 ([[100.0, alone], [tiled, 50.0]][tile][in_step], all.into())
@@ -148,6 +157,16 @@ mod tests {
             Some(&tile) => (if tile == small { 97.0 } else { 50.0 }, Vec::new()),
         };
         assert_eq!(least(&[], describe), 50.0);
+    }
+
+    #[test]
+    fn an_early_win_is_dropped_if_it_hinders_a_later_one() {
+        let all = [Choice::Prefetch(true), Choice::Unroll(4)];
+        let describe = |choices: &[Choice]| {
+            let [prefetch, unroll] = all.map(|choice| usize::from(choices.contains(&choice)));
+            ([[100.0, 97.0], [80.0, 90.0]][unroll][prefetch], all.into())
+        };
+        assert_eq!(least(&[], describe), 80.0);
     }
 
     #[test]

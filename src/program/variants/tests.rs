@@ -234,6 +234,14 @@ fn hints_are_obeyed() {
 }
 
 #[test]
+fn many_values_of_a_pinned_argument_do_not_keep_the_compiler_busy() {
+    let mut program = Program { time: |_| Duration::ZERO, ..Program::new(Policy::Untuned, false) };
+    program.roster.hint(A..B, Hint::Always);
+    program.run_all((0..10_000).map(|number| Seen::sample(100, 1, [number % 20, 0, 0])));
+    assert!(program.compiles <= 24, "{} compiles", program.compiles);
+}
+
+#[test]
 fn a_benchmark_reaches_the_tuned_exact_variant_at_once() {
     let time =
         |code: &CompiledKernel| MILLISECOND / if code.code.ends_with(b"(2)]") { 2 } else { 1 };
@@ -247,6 +255,10 @@ fn a_benchmark_reaches_the_tuned_exact_variant_at_once() {
     };
     assert!((4..10).contains(&(0..100).take_while(goes_on).count()));
     assert!(program.is_exact(&launch) && time(&program.run(&launch).compiled) < MILLISECOND);
+
+    let exact = program.roster.words.exact(launch.get());
+    let profiled = program.roster.blueprints().into_iter().find(|it| it.facts == exact);
+    assert_eq!(profiled.unwrap().choices, [Choice::Unroll(2)]);
 
     // What was learnt at one size serves the next.
     program.run(&of_size(1200));

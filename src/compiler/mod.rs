@@ -63,6 +63,8 @@ pub struct Settings {
     pub force_spills: bool,
     /// Have LLVM generate code as quickly as it can, as it does for a huge kernel.
     pub hasty: bool,
+    /// CPU only: the user is waiting, so prefer a plan that makes little code.
+    pub is_awaited: bool,
     /// NVIDIA only: pack work-items even where too few threads would be left to fill the GPU.
     pub force_packing: bool,
     /// What the cost model is not left to decide. A later one overrides an earlier of its kind.

@@ -10,7 +10,7 @@ use super::factory::{BuildError, Factory};
 use super::ice::catch_ice;
 use super::{Built, Recipe, Switches};
 use crate::binary::{CompiledKernel, Facts, Target};
-use crate::compiler::{CompileError, Module, Translation};
+use crate::compiler::{CompileError, Module, Settings, Translation};
 use crate::device::{Device, load_constants};
 use crate::exec::trace_build;
 
@@ -77,7 +77,8 @@ fn compile_base(
     name: &str,
     switches: &Switches,
 ) -> Result<CompiledKernel, CompileError> {
-    let compile = |facts: Facts| module.compile(index, &facts, &switches.settings);
+    let settings = Settings { is_awaited: true, ..switches.settings.clone() };
+    let compile = |facts: Facts| module.compile(index, &facts, &settings);
     if !switches.builds_generic() {
         match catch_ice(name, || compile(module.usual_facts(index).pop().unwrap_or_default())) {
             // A test must not pass over a fault in the compiler.

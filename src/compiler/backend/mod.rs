@@ -45,7 +45,7 @@ impl<'a> Variant<'a> {
         let (mut plan, lowering) = match target {
             Target::Gen9 | Target::Gen12Lp => (genx::plan(&kernel), genx::LOWERING),
             Target::Nvidia => (ptx::plan(&kernel, settings), ptx::LOWERING),
-            _ => (cpu::plan(&kernel, target, &settings.choices), cpu::LOWERING),
+            _ => (cpu::plan(&kernel, target, settings), cpu::LOWERING),
         };
         if regrid.is_some() && settings.choices.is_empty() {
             plan.untried.insert(0, Choice::Regrid(false));

@@ -291,9 +291,9 @@ fn find_uninitialised(kernel: Kernel, job: &mut Job<'_>) -> Kernel {
 }
 
 fn split_interior(kernel: Kernel, job: &mut Job<'_>) -> Kernel {
-    // A launch may be waiting for the generic variant, and few will run it.
-    let is_generic = *job.facts == Facts::default();
-    if is_generic { kernel } else { opt::split_interior(kernel, job.plan.is_coarsened()) }
+    // A launch may be waiting for code that knows nothing, or not even its group, and few will run that.
+    let is_stopgap = *job.facts == Facts::default() || kernel.group.is_none();
+    if is_stopgap { kernel } else { opt::split_interior(kernel, job.plan.is_coarsened()) }
 }
 
 fn insert_polls(kernel: Kernel, job: &mut Job<'_>) -> Kernel {

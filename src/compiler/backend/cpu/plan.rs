@@ -2,6 +2,7 @@
 
 use super::vector_lanes;
 use crate::binary::{Choice, Facts, Target};
+use crate::compiler::Settings;
 use crate::compiler::backend::tiles::{Tiles, count, extent};
 use crate::compiler::lanes::opt::{Unrolling, accumulators, observes_groups};
 use crate::compiler::lanes::passes::*;
@@ -53,6 +54,8 @@ const INTERLEAVED_SIZE: usize = 60;
 const IN_STEP_SIZE: usize = 300;
 /// Scattered accesses may take code for each lane, and this much of it already crowds a core's caches.
 const MAX_SCATTERED_LANES: usize = 768;
+/// The size that the code for a build may grow to.
+const AWAITED_SIZE: usize = 200;
 const MAX_PARTS: u32 = 16;
 /// Arguments that take less stay in a core's own cache.
 const CORE_CACHE_BYTES: u64 = 1 << 20;
@@ -69,12 +72,19 @@ const USUAL_ROWS: u32 = 128;
 const UNROLLED_TRIP_SIZE: usize = 12;
 const UNROLLED_TRIPS: u32 = 4;
 
-pub fn plan(kernel: &Kernel, target: Target, choices: &[Choice]) -> Plan {
+pub fn plan(kernel: &Kernel, target: Target, settings: &Settings) -> Plan {
     let (width, registers) =
         (vector_lanes(target), if target == Target::X86V4 { 32.0 } else { 16.0 });
     let is_free = !observes_groups(kernel);
     let (profile, extent) = (Profile::of(kernel), extent(kernel, is_free));
-    Planner { kernel, profile, choices, is_free, extent, width, registers }.plan()
+    // A launch may be waiting for the generic variant, and few will run it.
+    let most_size = match (kernel.facts == Facts::default(), settings.is_awaited) {
+        (true, _) => 0,
+        (_, true) => AWAITED_SIZE,
+        _ => usize::MAX,
+    };
+    let choices = &settings.choices;
+    Planner { kernel, profile, choices, most_size, is_free, extent, width, registers }.plan()
 }
 
 /// Whether stores that go past the cache are likely to pay, given enough of them.
@@ -87,6 +97,8 @@ struct Planner<'a> {
     kernel: &'a Kernel,
     profile: Profile,
     choices: &'a [Choice],
+    /// The size up to which the model may bet on anything that multiplies the code.
+    most_size: usize,
     is_free: bool,
     extent: [Option<u32>; 3],
     /// The lanes of 32 bits in a vector register, and the number of those registers.
@@ -118,13 +130,13 @@ impl Planner<'_> {
         let is_vast = self.kernel.facts.least_items >= STREAMED_ITEMS;
         let streams = has_lanes && profile.output_bytes.map_or(is_vast, |it| it >= STREAMED_BYTES);
         decide(Choice::Stream, streams && may_stream(self.kernel, profile), streams);
-        let is_generic = self.kernel.facts == Facts::default();
         // A core's own prefetcher keeps up with a walk along one axis.
         let spills = profile.argument_bytes.is_none_or(|it| it > CORE_CACHE_BYTES);
-        let jumps = profile.axes > 1 && !profile.has_loop && !is_generic;
+        let jumps = profile.axes > 1 && !profile.has_loop && self.most_size > 0;
         decide(Choice::Prefetch, spills && jumps, spills);
         let diverges = profile.divergent_loops != 0 && count(tile) > 1;
-        decide(Choice::InStep, diverges && profile.size <= IN_STEP_SIZE && !is_generic, diverges);
+        let has_room = profile.size <= IN_STEP_SIZE.min(self.most_size / 2 / count(parts) as usize);
+        decide(Choice::InStep, diverges && has_room, diverges);
         decide(Choice::Interleave, false, has_lanes && profile.size >= INTERLEAVED_SIZE);
         plan.accumulators.retain(|_| plan.choices.contains(&Choice::Privatise(true)));
 
@@ -195,8 +207,6 @@ impl Planner<'_> {
                 && count(parts) <= MAX_PARTS
         };
         let most_parts = match (lanes, profile.has_loop) {
-            // The first launch waits for this variant, and few others will run it.
-            _ if self.kernel.facts == Facts::default() => 1,
             (2.., _) if profile.walks_rows(CONFLICTING_ROW_BYTES) => 1,
             // Several scalar loops at once hide latency, if they keep in step.
             (1, true) if profile.divergent_loops == 0 => 4,
@@ -207,6 +217,7 @@ impl Planner<'_> {
         // A kernel with no loop is bound by memory, which is quickest walked a row at a time.
         let is_safe_bet = |parts: [u32; 3]| {
             count(parts) <= most_parts
+                && profile.size * count(parts) as usize <= self.most_size
                 && profile.scattered_sites * (lanes * count(parts)) as usize <= MAX_SCATTERED_LANES
                 && (parts[1] == 1 || profile.has_loop)
                 && parts[2] == 1

@@ -30,7 +30,7 @@ const SUBNORMAL_STEPS: u64 = 16;
 
 /// Cutting a grid into smaller slices than this would cost NVIDIA more than a poll in each thread.
 const MIN_SLICE_ITEMS: u64 = 1 << 24;
-/// A small loop that counts its trips is unrolled to about this size, so that it counts less often.
+/// On a GPU, a small loop that counts its trips is unrolled to about this size, so that it counts less often.
 const COUNTED_SIZE: usize = 96;
 const MAX_COUNTED_TRIPS: usize = 8;
 
@@ -189,8 +189,10 @@ impl Poll<'_> {
     /// to that break in the next trip, so that the loop's results are those of some exit. Or else it
     /// just leaves.
     fn polled(&mut self, cx: &mut Rewriter<'_>, old: &Loop, trip: u64) {
-        let is_simple =
-            !old.body.has_loop() && !old.body.synchronises() && self.steps_per_poll > trip;
+        let is_simple = !old.body.has_loop()
+            && !old.body.synchronises()
+            && self.steps_per_poll > trip
+            && !self.target.is_cpu();
         let fitting = (COUNTED_SIZE / old.body.size(cx.old).max(1)).clamp(1, MAX_COUNTED_TRIPS);
         let copies = if is_simple { 1 << fitting.ilog2() } else { 1 };
         let period = (self.steps_per_poll / trip / copies).max(1).next_power_of_two();

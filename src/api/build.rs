@@ -1,8 +1,11 @@
 //! Getting a program for a context, from source or from a bundle.
 
+use std::sync::Arc;
+
 use super::{Bundle, Context, Program, Result};
+use crate::device::Device;
 use crate::exec::Pending;
-use crate::program;
+use crate::program::{self, Built};
 #[cfg(feature = "compiler")]
 use {
     super::Source,
@@ -39,11 +42,12 @@ impl Context {
     }
 
     fn start_build(&self, source: Source, unchecked: bool) -> Pending<Result<Program>> {
-        let (engine, recipe) = (self.engine.clone(), source.into_recipe(unchecked));
-        program::in_background(move || match program::build(engine.device().clone(), &recipe?) {
-            Ok(built) => Ok(Program::new(engine, built)),
-            Err(BuildError::Compile(error)) => Err(error.into()),
-            Err(BuildError::Device(error)) => Err(error.into()),
+        let recipe = source.into_recipe(unchecked);
+        self.start_program(move |device| {
+            program::build(device.clone(), &recipe?).map_err(|error| match error {
+                BuildError::Compile(error) => error.into(),
+                BuildError::Device(error) => error.into(),
+            })
         })
     }
 }
@@ -51,7 +55,15 @@ impl Context {
 impl Context {
     /// Loads a bundle's code for this device, in the background. It needs no compiler.
     pub fn load(&self, bundle: &Bundle) -> Pending<Result<Program>> {
-        let (bundle, engine) = (bundle.clone(), self.engine.clone());
-        program::in_background(move || bundle.load(engine))
+        let bundle = bundle.clone();
+        self.start_program(move |device| bundle.load(device))
+    }
+
+    fn start_program(
+        &self,
+        load: impl FnOnce(&Arc<dyn Device>) -> Result<Built> + Send + 'static,
+    ) -> Pending<Result<Program>> {
+        let engine = self.engine.clone();
+        program::hand_over(engine.device().clone(), load, |built| Program::new(engine, built))
     }
 }

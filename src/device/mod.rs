@@ -101,6 +101,12 @@ pub trait Device: Send + Sync {
     /// called on a compiler thread, while other work runs.
     fn load(&self, kernel: &CompiledKernel) -> Result<Box<dyn Any + Send + Sync>, DeviceError>;
 
+    /// Whether it has loaded a kernel that [waits](CompiledKernel::waits), and that would hold up
+    /// [`Self::load`] for as long as it ran.
+    fn has_waiting_kernel(&self) -> bool {
+        false
+    }
+
     /// Starts `op`, on whichever thread found it ready; that may be an async executor's. It must
     /// not wait for the device or do long work, and may leave everything to [`Work::drive`].
     ///

@@ -1,15 +1,14 @@
 //! From source to kernels that a device has loaded.
 
-use std::env;
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
 use super::cache::{Compiled, Slot};
 use super::factory::{BuildError, Factory};
-use super::ice::catch_ice;
+use super::ice::{catch_ice, if_possible};
 use super::{Built, Recipe, Switches};
-use crate::binary::{CompiledKernel, Facts, Target};
+use crate::binary::{CompiledKernel, Facts, ParamKind};
 use crate::compiler::{CompileError, Module, Translation};
 use crate::device::{Device, load_constants};
 use crate::exec::trace_build;
@@ -47,9 +46,7 @@ fn load_base(device: Arc<dyn Device>, recipe: &Recipe) -> Result<Built, BuildErr
         is_wide,
         wide,
     });
-    // CUDA loads no code while a kernel runs, and one that waits may be waiting for a later launch.
-    let with_generic = target == Target::Nvidia && kernels.iter().any(|kernel| kernel.waits);
-    let load = |kernel| factory.variants(kernel, with_generic).map(Arc::new);
+    let load = |kernel| factory.variants(kernel).map(Arc::new);
     let kernels = kernels.into_par_iter().map(load).collect::<Result<_, _>>()?;
     for refusal in &refused {
         warnings = format!("{warnings}\n{refusal}").trim_start().into();
@@ -78,19 +75,23 @@ fn compile_base(
     switches: &Switches,
 ) -> Result<CompiledKernel, CompileError> {
     let compile = |facts: Facts| module.compile(index, &facts, &switches.settings);
-    if !switches.builds_generic() {
-        match catch_ice(name, || compile(module.usual_facts(index).pop().unwrap_or_default())) {
-            // A test must not pass over a fault in the compiler.
-            error @ Err(CompileError::Internal { .. })
-                if env::var_os("CRULLER_STRICT").is_some() =>
-            {
-                return error;
-            }
-            Err(error) => {
-                tracing::debug!("kernel `{name}` falls back on its generic variant: {error}")
-            }
-            base => return base,
+    let base = || compile(module.usual_facts(index).pop().unwrap_or_default());
+    let base = if switches.builds_generic() { None } else { if_possible(name, base)? };
+    let generic = || compile(Facts::default());
+    match base {
+        None => catch_ice(name, generic),
+        // The variant that a build makes decides which launches fit, so it must not be the larger.
+        Some(base) if may_crowd_out_a_launch(&base) => {
+            let smaller =
+                if_possible(name, generic)?.filter(|it| it.local_bytes < base.local_bytes);
+            Ok(smaller.unwrap_or(base))
         }
+        Some(base) => Ok(base),
     }
-    catch_ice(name, || compile(Facts::default()))
+}
+
+/// Whether the code's own local memory could be what leaves a launch with too little.
+fn may_crowd_out_a_launch(code: &CompiledKernel) -> bool {
+    let takes_local = code.signature.params.iter().any(|param| param.kind == ParamKind::Local);
+    code.local_bytes > if takes_local { 0 } else { code.target.max_local_bytes() }
 }

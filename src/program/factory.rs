@@ -49,13 +49,8 @@ pub struct Factory {
 }
 
 impl Factory {
-    /// Loads one kernel, which then gets its other variants from here. `with_generic` says that the
-    /// generic one cannot be left until a launch needs it.
-    pub fn variants(
-        self: &Arc<Self>,
-        base: CompiledKernel,
-        with_generic: bool,
-    ) -> Result<Variants, BuildError> {
+    /// Loads one kernel, which then gets its other variants from here.
+    pub fn variants(self: &Arc<Self>, base: CompiledKernel) -> Result<Variants, BuildError> {
         let mut others = Vec::new();
         if self.switches.policy == Policy::Bundled {
             let name = &base.signature.name;
@@ -66,12 +61,7 @@ impl Factory {
                 others.push(self.make(name, facts, &[], &[])?);
             }
         }
-        let mut last = self.load(base)?;
-        if with_generic && last.compiled.facts != Facts::default() {
-            let generic = self.make(&last.compiled.signature.name, &Facts::default(), &[], &[])?;
-            others.push(std::mem::replace(&mut last, generic));
-        }
-        Ok(self.kernel(last, others))
+        Ok(self.kernel(self.load(base)?, others))
     }
 
     fn kernel(self: &Arc<Self>, base: Executable, others: Vec<Executable>) -> Variants {

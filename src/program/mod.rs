@@ -1,11 +1,12 @@
 //! Built programs: where their code comes from, and which variant of a kernel runs a launch.
 
 mod bundled;
+mod handover;
 mod threads;
 mod variants;
 
 pub use bundled::load;
-pub use threads::in_background;
+pub use handover::hand_over;
 pub use variants::{Hint, Variants};
 
 #[cfg(feature = "compiler")]

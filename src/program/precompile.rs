@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 
 use super::Recipe;
-use super::ice::catch_ice;
+use super::ice::{catch_ice, if_possible};
 use super::variants::{example_block, specificity};
 use crate::binary::block::{ENQUEUED_SIZE, Role, Slots};
 use crate::binary::{
@@ -69,11 +69,12 @@ fn for_target<E: From<CompileError> + Send>(
             code.map(|code| CompiledKernel { untried: Vec::new(), ..code })
         };
         let generic = compile(&Blueprint::default())?;
-        // These are optional.
-        let usual = module.usual_facts(index).into_par_iter();
+        let name = &signature.name;
         let usual =
-            usual.filter_map(|facts| compile(&Blueprint { facts, ..Blueprint::default() }).ok());
-        let mut variants = worth_keeping(usual.collect(), &generic);
+            |facts| if_possible(name, || compile(&Blueprint { facts, ..Blueprint::default() }));
+        let usual: Vec<_> = module.usual_facts(index).into_par_iter().map(usual).collect();
+        let usual = usual.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
+        let mut variants = worth_keeping(usual, &generic);
         let mut blueprints = further(&generic)?;
         blueprints.sort_by_key(|it| Reverse(specificity(&it.facts)));
         blueprints.dedup_by(|a, b| a.facts == b.facts);
@@ -83,11 +84,10 @@ fn for_target<E: From<CompileError> + Send>(
             variants
                 .insert(variants.iter().take_while(|it| flags(it) > flags(&code)).count(), code);
         }
-        let name = &signature.name;
-        let wide = catch_ice(name, || {
+        let wide = if_possible(name, || {
             widen(wide.as_ref().map_err(Clone::clone)?, name, &recipe.switches.settings)
-        });
-        // This is optional too. The error is not kept, as it may name the builder's folders.
+        })?;
+        // The error is not kept, as it may name the builder's folders.
         let wide = wide.unwrap_or(BundledWide::Refused);
         Ok(BundledKernel { generic, variants, wide })
     };

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use rayon::{ThreadBuilder, ThreadPool, ThreadPoolBuilder};
 
-use crate::device::{DeviceError, HOST_THREADS};
-use crate::exec::{Pending, catch_panic, promise};
+use crate::device::HOST_THREADS;
 use crate::os::sync::Mutex;
 use crate::os::{self, PerProcess};
 
@@ -60,18 +59,6 @@ impl Pool {
 /// Calls `job` on a compiler thread and waits for it.
 pub fn run<T: Send>(job: impl FnOnce() -> T + Send) -> Result<T, String> {
     Ok(BUILDS.get()?.install(job))
-}
-
-/// Calls `job` on a compiler thread, and gives its result to whoever waits.
-pub fn in_background<T: Send + 'static, E: From<DeviceError> + Send + 'static>(
-    job: impl FnOnce() -> Result<T, E> + Send + 'static,
-) -> Pending<Result<T, E>> {
-    let (promise, pending) = promise();
-    let failed = |reason| Err(DeviceError::Failed(reason).into());
-    spawn(move |thread| {
-        promise.fulfil(thread.and_then(|()| catch_panic(job)).unwrap_or_else(failed))
-    });
-    pending
 }
 
 /// Calls `job` on a compiler thread, or else on this one with the reason that there is none.

@@ -152,7 +152,45 @@ fn each_kind_of_variant_gives_the_same_sums(rig: Rig) -> Result<()> {
     Ok(())
 }
 
+fn local_memory_that_fits_the_generic_variant_is_never_refused(rig: Rig) -> Result<()> {
+    // With no offset the array is dead, and with its group known the loop can be unrolled.
+    let bodies = [
+        "if (get_global_offset(0)) { own[at] = at; barrier(CLK_LOCAL_MEM_FENCE); x = own[63 - at]; }",
+        "own[at] = at; for (int n = get_local_size(0); n > 8; n /= 2) x += work_group_reduce_add(x + own[at]);",
+    ];
+    for body in bodies {
+        let text = format!(
+            "kernel void k(global long *out, local char *lent) {{
+                local int own[64]; int at = get_local_id(0); long x = 0; {body}
+                lent[at] = 1; out[at] = x + lent[at];
+            }}"
+        );
+        let [generic, built] = ["generic", "usual"]
+            .map(|it| rig.kernel::<(InOut<i64>, Local<i8>)>(Source::new(&text).debug(it)));
+        let (generic, built) = (generic?, built?);
+        let launch = |kernel, offset, bytes| {
+            let grid = Grid::new(64).group(64).offset(offset);
+            rig.queue.launch(kernel, grid, (&mut rig.ctx.svm(64)?, Local::new(bytes)))?.wait()
+        };
+        let limit = rig.ctx.info().target.max_local_bytes() as usize;
+        let Err(Error::LocalMemory { bytes, .. }) = launch(&generic, 0, limit) else {
+            panic!("the kernel's own array takes no room");
+        };
+        let most = 2 * limit - bytes as usize;
+        launch(&built, 0, most)?;
+        // Only the base variant could have room for this, and it takes no offset. The first waits
+        // for the generic variant, and the second finds it made.
+        for _ in 0..2 {
+            let refused = launch(&built, 64, most + 1);
+            assert_fails!(refused, Error::LocalMemory { .. } | Error::Device(_), "local memory");
+        }
+        launch(&built, 64, most)?;
+    }
+    Ok(())
+}
+
 on_every_device!(
+    local_memory_that_fits_the_generic_variant_is_never_refused,
     an_unusual_launch_waits_for_the_generic_variant,
     a_launch_that_waits_for_its_code_can_be_stopped,
     a_recording_holds_code_that_suits_its_launches,

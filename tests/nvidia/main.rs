@@ -11,6 +11,7 @@ mod guest;
 mod room;
 mod streams;
 mod tuning;
+mod waiting;
 
 use std::time::Duration;
 
@@ -173,22 +174,4 @@ fn nothing_is_loaded_or_freed_while_a_kernel_may_not_end() {
     assert_eq!(running.with_timeout(Duration::from_secs(1)).wait(), Err(Error::DeadlineExceeded));
     later.wait().unwrap();
     kernel.optimised().wait();
-}
-
-#[test]
-fn a_kernel_that_waits_does_not_keep_an_unusual_launch_from_its_code() {
-    let (fake, context) = Fake::open();
-    let text = "kernel void wait(volatile global uint *flag) { while (*flag == 0) {} }
-        kernel void tell(global uint *data) { data[get_global_id(0)] = 1; }";
-    let program = context.build(text).wait().unwrap();
-    let [wait, tell] = ["wait", "tell"].map(|it| program.kernel::<(InOut<u32>,)>(it).unwrap());
-    let (mut flag, mut data) = (context.svm(1).unwrap(), context.svm(2).unwrap());
-    fake.behave(Behaviour::Loop);
-    let waiting = context.queue().launch(&wait, 1, (&mut flag,)).unwrap();
-    fake.behave(Behaviour::Finish);
-    let told = context.queue().launch(&tell, 1, (data.slice_mut(1..).unwrap(),)).unwrap();
-    let told = told.with_timeout(Duration::from_secs(30)).wait();
-    waiting.cancel();
-    assert_eq!((told, waiting.wait()), (Ok(()), Err(Error::Cancelled)));
-    wait.optimised().wait();
 }

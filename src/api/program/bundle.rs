@@ -4,10 +4,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::api::{BundleError, Error, Program, Result};
+use crate::api::{BundleError, Error, Result};
 use crate::binary::{BundleContents, Target};
-use crate::exec::Engine;
-use crate::program;
+use crate::device::Device;
+use crate::program::{self, Built};
 
 /// A program compiled for several targets, which [`Context::load`](crate::Context::load) runs with
 /// no compiler.
@@ -96,8 +96,8 @@ impl Bundle {
         Ok(contents)
     }
 
-    pub(crate) fn load(&self, engine: Arc<Engine>) -> Result<Program> {
-        let (contents, device) = (self.contents()?, engine.device());
+    pub(crate) fn load(&self, device: &Arc<dyn Device>) -> Result<Built> {
+        let contents = self.contents()?;
         let (name, target) = (device.info().name, device.info().target);
         let kernels = contents.kernels_for(target).ok_or_else(|| {
             refusal(BundleError::NoCode {
@@ -106,8 +106,7 @@ impl Bundle {
                 present: contents.targets(),
             })
         })?;
-        let built = program::load(device, kernels.map_err(refusal)?)?;
-        Ok(Program::new(engine, built))
+        Ok(program::load(device, kernels.map_err(refusal)?)?)
     }
 }
 

@@ -38,6 +38,8 @@ pub struct Function {
     handle: Handle,
     /// The private memory of each thread.
     pub stack_bytes: usize,
+    /// Set if the kernel waits, so that the device can count those that could still be launched.
+    pub waiting: Option<Arc<()>>,
     launches: AtomicU32,
     /// One for each stream, since a graph's launches never overlap. They go before the module does.
     graphs: [Mutex<Option<KernelGraph>>; STREAMS],
@@ -121,7 +123,7 @@ impl Function {
         })?;
         let module = Module { handle: module, gpu: gpu.clone() };
         let ((handle, stack_bytes), (launches, graphs)) = (found?, Default::default());
-        Ok(Self { handle, stack_bytes, launches, graphs, module })
+        Ok(Self { handle, stack_bytes, waiting: None, launches, graphs, module })
     }
 
     /// Has the stack raised for this kernel, without waiting.

@@ -57,7 +57,8 @@ pub fn open() -> Result<Arc<dyn Device>, DeviceError> {
     let context = Context::open()?;
     let info = describe(&context)?;
     let gpu = Gpu::new(context, info.max_allocation as usize)?;
-    let device = Arc::new(Nvidia { info, submitter: Submitter::new(gpu.clone())?, gpu });
+    let submitter = Submitter::new(gpu.clone())?;
+    let device = Arc::new(Nvidia { info, gpu, submitter, waiting: Arc::default() });
     *open = Arc::downgrade(&device);
     Ok(device)
 }
@@ -66,6 +67,8 @@ struct Nvidia {
     info: DeviceInfo,
     gpu: Arc<Gpu>,
     submitter: Arc<Submitter>,
+    /// Each loaded kernel that waits has a clone.
+    waiting: Arc<()>,
 }
 
 fn describe(context: &Context) -> Result<DeviceInfo, DeviceError> {
@@ -140,7 +143,13 @@ impl Device for Nvidia {
     }
 
     fn load(&self, kernel: &CompiledKernel) -> Result<Box<dyn Any + Send + Sync>, DeviceError> {
-        Ok(Box::new(Function::load(&self.gpu, &kernel.code, CompiledKernel::ENTRY)?))
+        let mut function = Function::load(&self.gpu, &kernel.code, CompiledKernel::ENTRY)?;
+        function.waiting = kernel.waits.then(|| self.waiting.clone());
+        Ok(Box::new(function))
+    }
+
+    fn has_waiting_kernel(&self) -> bool {
+        Arc::strong_count(&self.waiting) > 1
     }
 
     fn enqueue(&self, op: &Op, earlier: &[StreamPosition]) -> Result<Enqueued, Declined> {

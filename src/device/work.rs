@@ -41,6 +41,19 @@ pub struct Report {
     pub step: usize,
 }
 
+impl Report {
+    /// The report of a launch whose earlier steps gave `earlier`. A measure that any step lacks is
+    /// unknown for the whole.
+    pub fn after(self, earlier: Self) -> Self {
+        let device_time = self.device_time.zip(earlier.device_time).map(|(a, b)| a + b);
+        let counts = self.counts.zip(earlier.counts).map(|(a, b)| Counts {
+            instructions: a.instructions + b.instructions,
+            sends: a.sends + b.sends,
+        });
+        Self { device_time, counts, ..self }
+    }
+}
+
 /// Whether an operation ran to its end.
 pub fn is_finished(outcome: &Outcome) -> bool {
     outcome.as_ref().is_ok_and(|report| report.ending == Ending::Finished)

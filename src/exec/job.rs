@@ -17,8 +17,8 @@ use super::threads::backlog::{Backlog, Ticket};
 use super::threads::poller::Poller;
 use super::threads::workers::Workers;
 use crate::device::{
-    Declined, DeviceError, Ending, Enqueued, FailedCheck, Launch, Op, Outcome, StreamPosition,
-    Work, task,
+    Declined, DeviceError, Ending, Enqueued, FailedCheck, Launch, Op, Outcome, Report,
+    StreamPosition, Work, task,
 };
 
 /// What a command holds until it retires.
@@ -43,6 +43,8 @@ struct Parts {
     /// That of the current step.
     launch: Box<Launch>,
     printout: Option<Arc<Printout>>,
+    /// That of the steps that have ended, together.
+    report: Option<Report>,
 }
 
 impl Command {
@@ -120,7 +122,8 @@ impl DeviceJob {
             None => None,
         };
         if launch.has_next_step() {
-            self.parts = Some(Parts { launch: launch.clone(), printout: printout.clone() }.into());
+            let (launch, printout) = (launch.clone(), printout.clone());
+            self.parts = Some(Parts { launch, printout, report: None }.into());
         }
         self.start_launch(launch, printout)
     }
@@ -233,6 +236,17 @@ impl Job for DeviceJob {
 
     fn start(&mut self) -> Result<Box<dyn Work>, DeviceError> {
         catch_panic(|| self.start_step()).map_err(DeviceError::Failed)?
+    }
+
+    fn add_step(&mut self, step: Report) -> Report {
+        match (&self.action, &mut self.parts) {
+            // One step's time and counts are not the replay's.
+            (Action::Replay(_), _) => Report { ending: step.ending, ..Report::default() },
+            (_, Some(parts)) => {
+                *parts.report.insert(parts.report.map_or(step, |it| step.after(it)))
+            }
+            (_, None) => step,
+        }
     }
 
     fn next_step(&mut self) -> Option<bool> {

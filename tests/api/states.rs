@@ -161,7 +161,25 @@ fn only_simulators_count_instructions(rig: Rig) -> Result<()> {
     Ok(())
 }
 
+fn a_launch_is_counted_whether_it_waits_for_its_code_or_is_cut(rig: Rig) -> Result<()> {
+    let add: Add = rig.kernel(cruller::Source::new(ADD).debug("usual,window64"))?;
+    let mut data = rig.ctx.svm(257)?;
+    let mut sends = |items| -> Result<_> {
+        let grid = cruller::Grid::new(items).group(32);
+        let event = rig.queue.launch(&add, grid, (data.slice_mut(1..)?, 1))?;
+        event.wait().map(|()| event.counts().map(|counts| counts.sends))
+    };
+    // The first waits for the generic variant, and the third for the wide kernel.
+    let [deferred, one, deferred_two, two, four] = [64, 64, 128, 128, 256].map(&mut sends);
+    let (one, two) = (one?, two?);
+    assert_eq!(one.is_some(), rig.ctx.info().kind == DeviceKind::Simulator);
+    assert_eq!((deferred?, deferred_two?, four?), (one, two, two.map(|sends| 2 * sends)));
+    assert_eq!(two.is_some(), one.is_some());
+    Ok(())
+}
+
 on_every_device!(
+    a_launch_is_counted_whether_it_waits_for_its_code_or_is_cut,
     with_no_dependency,
     with_finished_dependencies,
     with_a_pending_named_event,

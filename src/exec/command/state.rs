@@ -10,7 +10,9 @@ use slab::Slab;
 use smallvec::SmallVec;
 use tracing::Span;
 
-use crate::device::{Counts, Declined, DeviceError, Enqueued, Outcome, StreamPosition, Work};
+use crate::device::{
+    Counts, Declined, DeviceError, Enqueued, Outcome, Report, StreamPosition, Work,
+};
 use crate::exec::report::failure::{Cause, Failure, Incident, catch_panic};
 use crate::exec::report::status::{Status, Timings};
 use crate::exec::threads::poller::Poller;
@@ -58,6 +60,11 @@ pub trait Job: Send {
 
     /// Starts it, or its current step, outside the streams.
     fn start(&mut self) -> Result<Box<dyn Work>, DeviceError>;
+
+    /// Takes the report of the step that has just ended, and gives that of the whole job so far.
+    fn add_step(&mut self, report: Report) -> Report {
+        report
+    }
 
     /// Moves to the next step, if there is one, and says whether that is brief.
     fn next_step(&mut self) -> Option<bool>;

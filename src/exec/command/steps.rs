@@ -108,9 +108,11 @@ impl Command {
         job: &mut dyn Job,
         mut outcome: Outcome,
     ) -> ControlFlow<Outcome, Box<dyn Work>> {
-        while is_finished(&outcome)
-            && let Some(is_brief) = job.next_step()
-        {
+        loop {
+            outcome = outcome.map(|report| job.add_step(report));
+            let Some(is_brief) = is_finished(&outcome).then(|| job.next_step()).flatten() else {
+                return Break(outcome);
+            };
             if self.state.lock().stop.is_some() {
                 return Break(Ok(Report { ending: Ending::Stopped, ..Report::default() }));
             }
@@ -120,7 +122,5 @@ impl Command {
                 Err(error) => Err(error),
             };
         }
-        // One step's time and counts are not the replay's.
-        Break(outcome.map(|Report { ending, .. }| Report { ending, ..Report::default() }))
     }
 }

@@ -153,10 +153,14 @@ fn each_kind_of_variant_gives_the_same_sums(rig: Rig) -> Result<()> {
 }
 
 fn local_memory_that_fits_the_generic_variant_is_never_refused(rig: Rig) -> Result<()> {
-    // With no offset the array is dead, and with its group known the loop can be unrolled.
+    // The base variant knows that there is no offset. So it lacks the first kernel's array, and unrolls
+    // the second's loop, in which each copy of the collective takes local memory on a GPU.
     let bodies = [
         "if (get_global_offset(0)) { own[at] = at; barrier(CLK_LOCAL_MEM_FENCE); x = own[63 - at]; }",
-        "own[at] = at; for (int n = get_local_size(0); n > 8; n /= 2) x += work_group_reduce_add(x + own[at]);",
+        "own[at] = at; barrier(CLK_LOCAL_MEM_FENCE);
+        #pragma unroll
+        for (int n = 0; n < 3 + (int)get_global_offset(0) / 64; n++)
+            x += work_group_reduce_add(x + own[63 - at]);",
     ];
     for body in bodies {
         let text = format!(

@@ -1,6 +1,7 @@
 //! A running kernel that waits keeps no launch from its code. The stand-in aborts if a module is
 //! loaded meanwhile.
 
+use std::slice;
 use std::time::Duration;
 
 use cruller::{Bundle, Bundler, Context, Error, Event, InOut, Kernel, Program, Target};
@@ -39,7 +40,7 @@ fn tell_while(fake: &Fake, wait: impl FnOnce() -> Event, context: &Context, tell
 fn in_one_program() {
     let (fake, context) = Fake::open();
     let program = context.build(format!("{WAIT} {TELL}")).wait().unwrap();
-    tell_while(&fake, || launch_wait(&context, &program), &context, &[program.clone()]);
+    tell_while(&fake, || launch_wait(&context, &program), &context, slice::from_ref(&program));
 }
 
 #[test]

@@ -50,10 +50,11 @@ pub struct Factory {
 
 impl Factory {
     /// Loads one kernel, which then gets its other variants from here. `with_generic` says that the
-    /// generic one cannot be left until a launch needs it.
+    /// `generic` one, which may have been compiled already, cannot be left until a launch needs it.
     pub fn variants(
         self: &Arc<Self>,
         base: CompiledKernel,
+        generic: Option<CompiledKernel>,
         with_generic: bool,
     ) -> Result<Variants, BuildError> {
         let mut others = Vec::new();
@@ -66,12 +67,17 @@ impl Factory {
                 others.push(self.make(name, facts, &[], &[])?);
             }
         }
-        let mut last = self.load(base)?;
-        if with_generic && last.compiled.facts != Facts::default() {
-            let generic = self.make(&last.compiled.signature.name, &Facts::default(), &[], &[])?;
-            others.push(std::mem::replace(&mut last, generic));
+        if !with_generic || base.facts == Facts::default() {
+            return Ok(self.kernel(self.load(base)?, others));
         }
-        Ok(self.kernel(last, others))
+        let name = base.signature.name.clone();
+        let load_generic = || match generic {
+            Some(generic) => self.load(generic),
+            None => self.make(&name, &Facts::default(), &[], &[]),
+        };
+        let (base, generic) = rayon::join(|| self.load(base), load_generic);
+        others.push(base?);
+        Ok(self.kernel(generic?, others))
     }
 
     fn kernel(self: &Arc<Self>, base: Executable, others: Vec<Executable>) -> Variants {

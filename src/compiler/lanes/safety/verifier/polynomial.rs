@@ -266,7 +266,7 @@ impl Mul for &Polynomial {
     fn mul(self, other: Self) -> Polynomial {
         let times =
             |(m, c): (Monomial, i128)| other.map(|n, d| Some((m.times(n)?, product(c, d)?)));
-        let sum = self.terms().map(times).reduce(|sum, part| &sum + &part);
+        let sum = self.terms().map(times).reduce(|sum, part| sum.merged(1, &part));
         if self.is_lost || other.is_lost { Polynomial::lost() } else { sum.unwrap_or_default() }
     }
 }

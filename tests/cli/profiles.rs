@@ -10,10 +10,10 @@ use cruller::{
 
 use crate::{Folder, assert_has};
 
-/// Only code that knows `stride` to be 1 has no gather.
+/// Only code that knows `stride` to be 1 has no gather. `abs` keeps the usual classes from guessing that.
 const SOURCE: &str =
     "kernel void pick(global const int *from, global int *to, int stride, float unused) {
-    to[get_global_id(0)] = from[get_global_id(0) * stride];
+    to[get_global_id(0)] = from[get_global_id(0) * abs(stride)];
 }";
 
 const MANIFEST: &str = r#"[[workload]]

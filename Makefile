@@ -27,11 +27,12 @@ LLVM_SAMPLE = builtins:: components:: language:: maths::on_the_cpu overloads:: p
 	programs:: refusals:: special_values:: toolchains:: traps::
 
 MANIFEST = tests/workloads/workloads.toml
-ALSO = --also untuned generic unchecked
+ALSO = --also bundle profiled generic unchecked
 VENDORS = $(CURDIR)/target/peers/$(1)/etc/OpenCL/vendors
-PEERS = --peer "Intel=$(call VENDORS,intel)/intel-ocl-cpu.icd" --peer "PoCL=$(call VENDORS,pocl)/pocl.icd"
+INTEL = --peer "Intel=$(call VENDORS,intel)/intel-ocl-cpu.icd"
+POCL = --peer "PoCL=$(call VENDORS,pocl)/pocl.icd"
 
-.PHONY: bench darktable demo planted test test-llvm-19 lint build-packages mpi-packages test-packages
+.PHONY: bench bench-real darktable demo planted test test-llvm-19 lint build-packages mpi-packages test-packages
 # Only one apt-get can run at a time.
 .NOTPARALLEL:
 
@@ -59,7 +60,13 @@ planted: build-packages test-packages
 # The CPU comparison of docs/benchmarks.md. Its peers come from conda-forge, through micromamba.
 bench: build-packages test-packages target/peers/intel target/peers/pocl
 	cargo build --release --features cli
-	"$(PYTHON)/python3" benches/side_by_side.py $(MANIFEST) cpu --device cpu $(PEERS) $(ALSO)
+	"$(PYTHON)/python3" benches/side_by_side.py $(MANIFEST) cpu --device cpu $(INTEL) $(POCL) $(ALSO)
+
+# The same for kernels of other projects. PoCL comes first, as Intel's run time gets one of them wrong.
+bench-real: build-packages test-packages target/peers/intel target/peers/pocl
+	cargo build --release --features cli
+	"$(PYTHON)/python3" benches/side_by_side.py "$$(benches/real/prepare.sh target/real)" cpu --device cpu \
+		$(POCL) $(INTEL) --also bundle
 
 target/peers/intel:
 	micromamba create --yes --prefix "$(CURDIR)/$@" --channel conda-forge intel-opencl-rt

@@ -40,12 +40,13 @@ impl Rig {
 type Step = Box<dyn FnMut(bool) -> Result<usize>>;
 type Application = fn(Rig) -> Result<Step>;
 
-const APPLICATIONS: [(&str, &str, Application); 5] = [
+const APPLICATIONS: [(&str, &str, Application); 6] = [
     ("decoder", "token", decoder),
     ("images", "pixel", images),
     ("scan", "element", scan),
     ("sort", "key and pass", sort),
     ("hot_shape", "multiply-add", hot_shape),
+    ("tiny", "launch", tiny),
 ];
 
 fn main() -> Result<()> {
@@ -315,4 +316,24 @@ fn hot_shape(mut rig: Rig) -> Result<Step> {
         (0..REPEATS).try_for_each(|repeat| multiply(shape, other % 100 + repeat == 0).map(drop))?;
     }
     Ok(Box::new(move |checks| multiply([SIDE; 3], checks)))
+}
+
+/// Launches of one item, which show what it costs to find and test a variant for sizes that are new.
+fn tiny(mut rig: Rig) -> Result<Step> {
+    const USUAL: usize = 3000;
+    const LAUNCHES: usize = 100;
+    let blur = rig.program.kernel::<(In<f32>, InOut<f32>, i32, i32, i32)>("blur")?;
+    let pixels = rig.floats(2 * USUAL, 1.0);
+    let (input, mut output) = (rig.ctx.svm_from(&pixels)?, rig.ctx.svm(1)?);
+    Ok(Box::new(move |checks| {
+        for _ in 0..LAUNCHES {
+            let width = rig.size(USUAL) as i32;
+            rig.queue.launch(&blur, [1, 1], (&input, &mut output, width, 1, 0))?;
+        }
+        let blurred = output.read().wait()?[0];
+        if checks {
+            assert_close(blurred, pixels[0]);
+        }
+        Ok(LAUNCHES)
+    }))
 }

@@ -64,13 +64,11 @@ def intel_counts(cli: argparse.Namespace, generation: Generation, dump: Path) ->
     return dict(zip(json.loads(report.read_text())["workloads"], launches[2::2], strict=True))
 
 
-def our_counts(
-    cli: argparse.Namespace, generation: Generation, intel: Path, flags: list[str], debug: str = ""
-) -> Counts:
+def our_counts(cli: argparse.Namespace, generation: Generation, intel: Path, flags: list[str]) -> Counts:
     dump = Path(tempfile.mkdtemp(dir=intel.parent))
     report = dump.with_suffix(".json")
     options = ["--device", generation.simulator, "--json", report, "--dump", dump, *flags]
-    run([cli.build / "cruller", "bench", cli.manifest, "small", *options], CRULLER_DEBUG=debug)
+    run([cli.build / "cruller", "bench", cli.manifest, "small", *options], CRULLER_DEBUG="")
     run([*RUNNER, "compare", cli.manifest, "small", intel, dump])
     results = json.loads(report.read_text())["workloads"]
     return {name: (result["instructions"], result["sends"]) for name, result in results.items()}
@@ -90,18 +88,18 @@ def count(cli: argparse.Namespace, generation: Generation, folder: Path) -> None
     intel = intel_counts(cli, generation, dump)
     checked = our_counts(cli, generation, dump, [])
     unchecked = our_counts(cli, generation, dump, ["--unchecked"])
-    generic = our_counts(cli, generation, dump, [], "generic")
+    bundled = our_counts(cli, generation, dump, ["--bundled"])
 
     def ratios(ours: Counts, kind: int) -> list[float]:
         return [ours[name][kind] / intel[name][kind] for name in intel]
 
-    instructions = [ratios(ours, 0) for ours in (unchecked, checked, generic)]
+    instructions = [ratios(ours, 0) for ours in (unchecked, checked, bundled)]
     sends = [ratios(ours, 1) for ours in (unchecked, checked)]
     print_heading(
         "Intel's instructions",
         "Unchecked",
         "Checked",
-        "Generic",
+        "Bundle",
         "Intel's sends",
         "Unchecked",
         "Checked",

@@ -3,7 +3,7 @@
 
 Prints a Markdown table of least times, and the geometric mean of the speed-ups over the faster
 peer on each workload. "Build" is the first peer's time from source to first result over ours. The
-outputs compared are those of the variant that was timed.
+outputs compared are those of the variants that were timed.
 """
 
 import argparse
@@ -22,7 +22,13 @@ RUNNER = [sys.executable, str(Path(__file__).with_name("run_opencl.py"))]
 Results = dict[str, dict[str, float]]
 
 # Further runs of cruller, each with its arguments and its CRULLER_DEBUG switches.
-EXTRAS = {"untuned": ([], "untuned"), "generic": ([], "generic"), "unchecked": (["--unchecked"], "")}
+EXTRAS = {
+    "untuned": ([], "untuned"),
+    "bundle": (["--bundled"], ""),
+    "profiled": (["--bundled", "--profiles", "{profiles}"], ""),
+    "generic": ([], "generic"),
+    "unchecked": (["--unchecked"], ""),
+}
 
 
 def measure(command: list[str], folder: Path, environment: dict[str, str]) -> Results:
@@ -79,16 +85,18 @@ def main() -> int:
             command, runtime = [*RUNNER, "run", *case, *limit, "--icd", icd], own_runtime(icd)
             peers[peer] = measure(command, scratch / f"peer{number}", {"LD_PRELOAD": str(runtime)} if runtime else {})
         command, extras = [cli.cruller, "bench", *case, *limit, "--device", cli.device, "--dump-last"], {}
-        ours = measure(command, scratch / "ours", {})
+        profiles = str(scratch / "profiles")
+        ours = measure([*command, "--save-profiles", profiles], scratch / "ours", {})
         for extra in cli.also:
             arguments, switches = EXTRAS[extra]
-            extras[extra] = measure(command + arguments, scratch / "extra", {"CRULLER_DEBUG": switches})
+            arguments = [word.format(profiles=profiles) for word in arguments]
+            extras[extra] = measure(command + arguments, scratch / extra, {"CRULLER_DEBUG": switches})
         print_table(ours, peers, extras)
         if cli.chart:
             cli.chart.write_text(bar_chart(speed_ups(ours, peers), f"Speed-up on {cli.device} over {' or '.join(peers)}"))
         sys.stdout.flush()
-        folders = [str(scratch / "peer0"), str(scratch / "ours")]
-        return subprocess.run([*RUNNER, "compare", *case, *folders], stdout=sys.stderr).returncode
+        compare = [*RUNNER, "compare", *case, str(scratch / "peer0")]
+        return max(subprocess.run([*compare, str(scratch / run)], stdout=sys.stderr).returncode for run in ["ours", *extras])
 
 
 if __name__ == "__main__":

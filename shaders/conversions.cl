@@ -1,4 +1,4 @@
-// Conversions to floating point in each rounding mode, and the stores of `half` that make them.
+// Conversions to floating point in each rounding mode, the stores of `half` that make them, and those to pixels.
 #include "neighbours.cl"
 
 // Rounds to nearest, and steps back if that went the wrong way.
@@ -50,6 +50,21 @@ FROM_INTEGER(double, ulong, 0x1p64)
 #define THROUGH_FLOAT(From) FOR_MODES(CONVERSION, half, From, float)
 FOR_SIGNED(THROUGH_FLOAT)
 FOR_UNSIGNED(THROUGH_FLOAT)
+
+// Clamping first leaves a small number, which an addition rounds and puts in its low bits.
+#define SATURATION(To, mode, round, low, high) \
+    To each_convert_##To##_sat##mode##_float(float x) \
+    { \
+        const float inside = fmin(fmax(x, low), high); \
+        return as_int(round(low < 0 && isnan(x) ? 0 : inside) + ROUNDER); \
+    } \
+    To each_convert_##To##N_sat##mode##_float(float x) { return each_convert_##To##_sat##mode##_float(x); }
+#define SATURATIONS(To, low, high) \
+    SATURATION(To, , trunc, low, high) SATURATION(To, _rtz, trunc, low, high) SATURATION(To, _rte, , low, high)
+SATURATIONS(char, -128.0f, 127.0f)
+SATURATIONS(uchar, 0.0f, 255.0f)
+SATURATIONS(short, -32768.0f, 32767.0f)
+SATURATIONS(ushort, 0.0f, 65535.0f)
 
 #define STORE(T, name, rounding, stride) \
     void each_##name##_##T(T x, size_t offset, half *to) { to[offset * (stride) + lane_element()] = half##rounding(x); }

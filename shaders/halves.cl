@@ -6,6 +6,7 @@ enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7C00, HALF_NAN = 0x7E00 };
 
 float each_from_half_ushort(ushort bits)
 {
+    if (lane_converts_halves()) return lane_from_half(bits);
     const uint size = bits & ~HALF_SIGN;
     const float finite = as_float(size << 13) * 0x1p112f;
     const uint widened = size >= HALF_INFINITY ? size << 13 | as_uint(INFINITY) : as_uint(finite);

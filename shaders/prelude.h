@@ -45,4 +45,7 @@ OVERLOAD float lane_native_cos(float);
 
 // Whether the `lane_native_*` operations exist.
 OVERLOAD bool lane_is_gpu(void);
+// Whether `lane_from_half` does.
+OVERLOAD bool lane_converts_halves(void);
+OVERLOAD float lane_from_half(uint);
 OVERLOAD void lane_fence(void);

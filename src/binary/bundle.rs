@@ -1,8 +1,10 @@
 //! A bundle: one program, compiled for several targets. `docs/shipping.md` describes the format.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use miniz_oxide::{deflate, inflate};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -10,6 +12,7 @@ use super::stored::{self, Format, Unreadable};
 use super::{CompiledKernel, ProgramData, Target};
 
 const FORMAT: Format = Format { magic: b"CRULBNDL", version: 2 };
+const DEFLATE_LEVEL: u8 = 6;
 
 /// One kernel's code for one target.
 #[derive(Serialize, Deserialize)]
@@ -66,6 +69,9 @@ pub struct BundleContents {
     pub checked: bool,
     /// Each target's [`Program`] by its name, still encoded: a reader decodes those that it will run.
     targets: BTreeMap<String, ByteBuf>,
+    /// Whether those are compressed. A kernel's variants are much alike.
+    #[serde(default)]
+    deflated: bool,
     /// That of the format, from the header.
     #[serde(skip)]
     version: u32,
@@ -76,11 +82,12 @@ impl BundleContents {
     pub fn write(checked: bool, programs: &[(Target, Vec<BundledKernel>)]) -> Vec<u8> {
         let encode = |(target, kernels): &(Target, Vec<BundledKernel>)| {
             let data = kernels.first().map(|it| it.generic.data.clone()).unwrap_or_default();
-            (target.name().to_owned(), stored::encode(&Program { data, kernels }).into())
+            let encoded = stored::encode(&Program { data, kernels });
+            (target.name().to_owned(), deflate::compress_to_vec(&encoded, DEFLATE_LEVEL).into())
         };
         let made_by = concat!("cruller ", env!("CARGO_PKG_VERSION")).into();
         let targets = programs.iter().map(encode).collect();
-        FORMAT.write(&Self { made_by, checked, targets, version: FORMAT.version })
+        FORMAT.write(&Self { made_by, checked, targets, deflated: true, version: FORMAT.version })
     }
 
     /// Undoes [`Self::write`].
@@ -101,7 +108,15 @@ impl BundleContents {
             _ => &[device],
         };
         let bytes = runs.iter().find_map(|target| self.targets.get(target.name()))?;
-        Some(if self.version == 1 { decode_version_1(bytes) } else { decode(bytes) })
+        let decode = if self.version == 1 { decode_version_1 } else { decode };
+        Some(self.inflated(bytes).and_then(|bytes| decode(&bytes)))
+    }
+
+    fn inflated<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Unreadable> {
+        match self.deflated {
+            true => inflate::decompress_to_vec(bytes).map(Cow::Owned).or(Err(Unreadable::Damaged)),
+            false => Ok(bytes.into()),
+        }
     }
 }
 
@@ -155,7 +170,10 @@ mod tests {
                 kernel.all_mut().for_each(|variant| variant.code.truncate(8));
             }
             let bundle = BundleContents::write(true, &[(target, kernels)]);
-            stored::encode(&BundleContents::read(&bundle).unwrap())
+            let bundle = BundleContents::read(&bundle).unwrap();
+            let plain = bundle.inflated(&bundle.targets[target.name()]).unwrap().into_owned();
+            let targets = [(target.name().to_owned(), plain.into())].into();
+            stored::encode(&BundleContents { targets, deflated: false, ..bundle })
         };
         crate::mutate::fuzz(
             &[Target::Gen9, Target::Nvidia, Target::X86V1].map(contents),

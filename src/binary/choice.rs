@@ -36,6 +36,9 @@ pub enum Choice {
 }
 
 impl Choice {
+    /// As many [registers](Self::Registers) as leave room for one block. Told nothing, the driver spares them.
+    pub const AMPLE_REGISTERS: u32 = 255;
+
     /// The choice that a debug switch such as `tile2x4` forces.
     pub fn named(word: &str) -> Option<Self> {
         const MAX_SIDE: u32 = 16;
@@ -55,6 +58,7 @@ impl Choice {
             ("tally" | "no-tally", []) => Self::Privatise(name == "tally"),
             ("gather" | "no-gather", []) => Self::Gather(name == "gather"),
             ("interleave", []) => Self::Interleave(true),
+            ("registers", []) => Self::Registers(Self::AMPLE_REGISTERS),
             ("in-step", []) => Self::InStep(true),
             _ => return None,
         })

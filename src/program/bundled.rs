@@ -20,7 +20,7 @@ pub fn load(device: &Arc<dyn Device>, kernels: Vec<BundledKernel>) -> Result<Bui
     let load = |(BundledKernel { generic, variants, wide }, constants): (_, Constants)| {
         let wide = load_later(device.clone(), wide, constants.clone());
         let load = |variant| Executable::load(&**device, variant, constants.clone());
-        let variants = variants.into_iter().map(load).collect::<Result<_, _>>()?;
+        let variants = variants.into_par_iter().map(load).collect::<Result<_, _>>()?;
         Ok(Arc::new(Variants::new(load(generic)?, variants, Origin::bundle(wide))))
     };
     let kernels =

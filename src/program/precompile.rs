@@ -11,13 +11,15 @@ use super::ice::{catch_ice, if_possible};
 use super::variants::{example_block, specificity};
 use crate::binary::block::{ENQUEUED_SIZE, Role, Slots};
 use crate::binary::{
-    Blueprint, BundledKernel, BundledWide, CompiledKernel, Facts, Signature, Target,
+    Blueprint, BundledKernel, BundledWide, Choice, CompiledKernel, Facts, Signature, Target,
 };
 use crate::compiler::{CompileError, Module, Settings};
 
 /// A kernel's usual variants may take this many times the room of its generic one, or else so many bytes.
 const USUAL_ROOM: usize = 10;
 const LEAST_ROOM: usize = 64 << 10;
+/// The choices that make the least code.
+const SMALL_CODE: [Choice; 3] = [Choice::Tile([1; 3]), Choice::InStep(false), Choice::Unroll(2)];
 /// What a node of a precondition takes in a bundle.
 const NODE_BYTES: usize = 18;
 
@@ -70,11 +72,18 @@ fn for_target<E: From<CompileError> + Send>(
         };
         let generic = compile(&Blueprint::default())?;
         let name = &signature.name;
-        let usual =
-            |facts| if_possible(name, || compile(&Blueprint { facts, ..Blueprint::default() }));
-        let usual: Vec<_> = module.usual_facts(index).into_par_iter().map(usual).collect();
-        let usual = usual.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
-        let mut variants = worth_keeping(usual, &generic);
+        let usual = |choices: &[Choice]| {
+            let blueprint =
+                |facts| Blueprint { facts, choices: choices.into(), ..Blueprint::default() };
+            let all = module.usual_facts(index).into_par_iter().map(blueprint);
+            let all: Vec<_> = all.map(|it| if_possible(name, || compile(&it))).collect();
+            all.into_iter().filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()
+        };
+        let (mut variants, has_every_group) = worth_keeping(usual(&[])?, &generic);
+        if !has_every_group {
+            // Plain code for a launch's group is much faster than tiled code for any group.
+            variants = worth_keeping(usual(&SMALL_CODE)?, &generic).0;
+        }
         let mut blueprints = further(&generic)?;
         blueprints.sort_by_key(|it| Reverse(specificity(&it.facts)));
         blueprints.dedup_by(|a, b| a.facts == b.facts);
@@ -100,8 +109,12 @@ fn for_target<E: From<CompileError> + Send>(
 }
 
 /// Of the variants for a kernel's usual classes: the last, and as many of the others as there is room
-/// for. The least specific for each group size come first, and then the likeliest.
-fn worth_keeping(mut usual: Vec<CompiledKernel>, generic: &CompiledKernel) -> Vec<CompiledKernel> {
+/// for. The least specific for each group size come first, and then the likeliest. Also says whether
+/// every group size has one.
+fn worth_keeping(
+    mut usual: Vec<CompiledKernel>,
+    generic: &CompiledKernel,
+) -> (Vec<CompiledKernel>, bool) {
     for position in (0..usual.len()).rev() {
         let own = &usual[position];
         let is_same = |later: &CompiledKernel| {
@@ -123,7 +136,9 @@ fn worth_keeping(mut usual: Vec<CompiledKernel>, generic: &CompiledKernel) -> Ve
             kept.insert(at);
         }
     }
-    usual.into_iter().enumerate().filter_map(|(at, it)| kept.contains(&at).then_some(it)).collect()
+    let has_every_group = (0..usual.len()).all(|at| kept.contains(&at) || has_fallback(at));
+    let usual = usual.into_iter().enumerate();
+    (usual.filter_map(|(at, it)| kept.contains(&at).then_some(it)).collect(), has_every_group)
 }
 
 fn widen(wide: &Module, name: &str, settings: &Settings) -> Result<BundledWide, CompileError> {

@@ -136,7 +136,7 @@ fn a_table_is_stored_once_however_many_kernels_use_it() {
         "constant char t[1 << 20] = {[0xfffff] = 1}; global char v[1 << 20] = {[0xfffff] = 1};";
     let folder = Folder::with(&[("k.cl", &kernels.fold(statics.to_owned(), |a, b| a + &b))]);
     folder.run(0, "compile k.cl --emit bundle --target x86-64 -o out");
-    assert_eq!(folder.read("out").len() / TABLE_BYTES, 2);
+    assert_eq!(inflated(&folder.read("out")).len() / TABLE_BYTES, 2);
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn a_bundle_holds_no_absolute_path_and_no_comment() -> Result<()> {
     let root = folder.0.path();
     let source = Source::from_file(root.join("src/k.cl"))?;
     let bundler = Bundler::new(source.option_words(["-I", root.join("lib").to_str().unwrap()]));
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(&inflated(bytes)).into_owned();
     let quoting = text(&bundler.build()?.0);
     assert_has(&quoting, &["k.cl", "in/near.h", "far.h", "far(data)] = 12345;"]);
     assert!(!quoting.contains("secret") && !quoting.contains("crème"));
@@ -207,4 +207,15 @@ fn a_bundle_holds_no_absolute_path_and_no_comment() -> Result<()> {
         assert_eq!(error.fault().unwrap().source, None);
     }
     Ok(())
+}
+
+/// All that a bundle holds for its targets.
+fn inflated(bundle: &[u8]) -> Vec<u8> {
+    #[derive(serde::Deserialize)]
+    struct Body {
+        targets: std::collections::BTreeMap<String, serde_bytes::ByteBuf>,
+    }
+    let body: Body = ciborium::from_reader(&bundle[28..]).unwrap();
+    let inflate = |bytes: serde_bytes::ByteBuf| miniz_oxide::inflate::decompress_to_vec(&bytes);
+    body.targets.into_values().flat_map(|bytes| inflate(bytes).unwrap()).collect()
 }

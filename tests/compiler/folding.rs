@@ -57,6 +57,7 @@ fn forms(target: Target) -> Vec<Form> {
             sources.iter().flat_map(|&from| results.iter().map(move |&to| (vec![from], to)));
         pairs.filter(|(from, to)| from[0] != *to).collect()
     };
+    let has_halves = matches!(target, Target::Nvidia | Target::X86V3 | Target::X86V4);
     let operations = operations! {
         Add: "a + b", on(2, both),
         Sub: "a - b", on(2, both),
@@ -108,6 +109,7 @@ fn forms(target: Target) -> Vec<Form> {
             "a", between(&unsigned[..1], unsigned),
         Bitcast: "as_float(a)", between(&[INT], &[FLOAT]); "as_int(a)", between(&[FLOAT], &[INT]);
             "as_double(a)", between(&[LONG], &[DOUBLE]); "as_long(a)", between(&[DOUBLE], &[LONG]),
+        FromHalf: "vload_half(0, (half *)(ushort[]){a})", only_if(has_halves, between(&[INT], &[FLOAT])),
         // These have no operands, or are not in any source and never reach a device as they are.
         @except Op::Launch(_) | Op::LocalId(_) | Op::GroupId(_) | Op::GlobalId(_) | Op::Address
             | Op::RegionOf | Op::OffsetOf | Op::AnyLane | Op::Opaque(_) | Op::OpensRun | Op::ClosesRun

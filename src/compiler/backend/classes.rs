@@ -81,11 +81,12 @@ fn likely_groups(kernel: &Kernel) -> Vec<[u32; 3]> {
     if let Some(required) = kernel.signature.required_group {
         return vec![required];
     }
-    let (mut axes, mut spelled) = (1, [None; 3]);
+    let (mut axes, mut spelled, mut local_axes) = (1, [None; 3], BTreeSet::new());
     for value in (0..kernel.values.len() as u32).map(Value) {
         match kernel.op(value) {
-            Some((Op::LocalId(axis) | Op::GlobalId(axis), _)) => {
-                axes = axes.max(usize::from(axis) + 1)
+            Some((op @ (Op::LocalId(axis) | Op::GlobalId(axis)), _)) => {
+                axes = axes.max(usize::from(axis) + 1);
+                local_axes.extend(matches!(op, Op::LocalId(_)).then_some(usize::from(axis)));
             }
             Some((Op::Add, _)) if let Some((axis, side)) = spelled_side(kernel, value) => {
                 spelled[axis].get_or_insert(side);
@@ -110,8 +111,17 @@ fn likely_groups(kernel: &Kernel) -> Vec<[u32; 3]> {
         Some([u32::try_from(region.size?).ok()? / access.bytes().max(1), 1, 1])
     });
     let shortest = lengths.filter(|it| axes == 1 && it[0] >= 32 && it[0].is_power_of_two()).min();
+    // A kernel that tells its items apart along one axis only has its groups along that.
+    let usual = match Vec::from_iter(local_axes)[..] {
+        [axis @ (1 | 2)] => {
+            let along =
+                |it: &[u32; 3]| std::array::from_fn(|at| if at == axis { it[0] } else { 1 });
+            GROUPS[0].iter().map(along).collect()
+        }
+        _ => GROUPS[axes - 1].to_vec(),
+    };
     let mut groups = Vec::new();
-    for group in spelled.into_iter().chain(shortest).chain(GROUPS[axes - 1].iter().copied()) {
+    for group in spelled.into_iter().chain(shortest).chain(usual) {
         groups.extend((!groups.contains(&group)).then_some(group));
     }
     groups

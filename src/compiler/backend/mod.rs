@@ -58,6 +58,7 @@ impl<'a> Variant<'a> {
         let items_per_thread = if target.is_cpu() { [1; 3] } else { plan.parts };
         let tiling = Tiling { group: plan.group, items_per_thread, regrid };
         (job.plan, job.lowering, job.tiling, job.checking) = (plan, lowering, tiling, checking);
+        job.is_final = settings.example.is_empty() && !settings.is_awaited;
         let (verified, steps) = (job.compile(&kernel)?, lanes::most_steps(&kernel));
         Ok(Self { verified, plan: job.plan, tiling, target, facts, settings, steps })
     }

@@ -12,8 +12,6 @@ use std::collections::BTreeSet;
 use std::env;
 use std::ops::Range;
 
-use rustc_hash::FxHashSet;
-
 use super::safety::verifier::{Dispatch, Host, Verdict, verify_accesses};
 use super::speed_notes::speed_notes;
 use super::{
@@ -75,10 +73,11 @@ pub mod passes {
         PRIVATISE_ATOMICS = |kernel, job| opt::privatise_atomics(kernel, &job.plan.accumulators, job.target);
         COARSEN = |kernel, job| lower::coarsen(kernel, &job.plan);
         WRITE_BACK = |kernel, job| opt::write_back_masked_lanes(kernel, job.target);
-        RECORD_FAULTS = |kernel, _| lower::record_faults(kernel);
+        RECORD_FAULTS = record_faults;
         SCAN_COLLECTIVES = |kernel, job| lower::scan_collectives(kernel, job.target);
         ROTATE_LOOPS = |kernel, job| opt::rotate_loops(&kernel, job.plan.has_vectors());
         COALESCE = |kernel, _| opt::coalesce_accesses(kernel);
+        PAD_TRIPLES = |kernel, _| opt::pad_triples(kernel);
         SINK = |kernel, _| opt::sink(kernel);
         LAY_OUT_MEMORY = |kernel, _| lower::lay_out_memory(kernel);
     }
@@ -137,6 +136,8 @@ pub struct Job<'a> {
     pub checking: Checking,
     /// Whether code that the verifier rejects is an error. `CRULLER_STRICT` sets it, as tests do.
     pub is_strict: bool,
+    /// See [`Dispatch::is_final`].
+    pub is_final: bool,
     /// The program's tables and variables whose addresses may be found in memory.
     escaped: &'a [Region],
     uninitialised: BTreeSet<RegionId>,
@@ -172,6 +173,7 @@ impl<'a> Job<'a> {
             tiling: Tiling { group: None, items_per_thread: [1; 3], regrid: None },
             checking: Checking::default(),
             is_strict: env::var_os("CRULLER_STRICT").is_some(),
+            is_final: false,
             escaped: &[],
             uninitialised: BTreeSet::new(),
             fully_checked: None,
@@ -278,9 +280,9 @@ impl<'a> Job<'a> {
     }
 
     fn dispatch(&self, threads: Option<[u32; 3]>) -> Dispatch<'a> {
-        let Self { target, facts, tiling, .. } = *self;
+        let Self { target, facts, tiling, is_final, .. } = *self;
         let may_ask_host = self.checking == Checking::UnprovedAtLaunch;
-        Dispatch { target, facts, tiling, threads, may_ask_host }
+        Dispatch { target, facts, tiling, threads, may_ask_host, is_final }
     }
 }
 
@@ -308,15 +310,21 @@ fn insert_checks(kernel: Kernel, job: &mut Job<'_>) -> Kernel {
 }
 
 fn eliminate_checks(kernel: Kernel, job: &mut Job<'_>) -> Kernel {
-    let mut proved = FxHashSet::default();
+    let mut proved = safety::Proved::default();
     if matches!(job.checking, Checking::Unproved | Checking::UnprovedAtLaunch) {
-        (proved, job.host) = safety::prove_checks(&kernel, &job.dispatch(kernel.group));
+        (proved, job.host) =
+            safety::prove_checks(&kernel, &job.dispatch(kernel.group), &job.uninitialised);
     }
     let kernel = safety::eliminate_checks(kernel, &proved, job.target.is_cpu());
     if let Some(fully_checked) = job.fully_checked.take() {
         job.notes = speed_notes(&fully_checked, &kernel, job.target);
     }
     lower::number_sites(kernel)
+}
+
+fn record_faults(kernel: Kernel, job: &mut Job<'_>) -> Kernel {
+    let leaves = safety::may_leave(&kernel, job.target);
+    lower::record_faults(kernel, leaves)
 }
 
 fn check_memory(kernel: &Kernel, target: Target) -> Result<(), CompileError> {

@@ -59,6 +59,11 @@ impl Writer {
             Op::Convert => self.convert(a, ty, true),
             Op::ConvertUnsigned => self.convert(a, ty, false),
             Op::Bitcast => self.cast("bitcast", a, ty),
+            Op::FromHalf => {
+                let bits = self.cast("trunc", a, a.ty.with_int(16));
+                let half = self.cast("bitcast", &bits, Ty { bits: 16, ..ty });
+                self.cast("fpext", &half, ty)
+            }
             _ => unreachable!("{op:?} is for a back end to lower"),
         }
     }

@@ -88,6 +88,7 @@ impl Display for Ty {
         match (self.lanes, self.is_float, self.bits) {
             (2.., ..) => write!(f, "<{} x {}>", self.lanes, self.with_lanes(1)),
             _ if let Some(space) = self.address_space => write!(f, "ptr addrspace({space})"),
+            (_, true, 16) => f.write_str("half"),
             (_, true, 32) => f.write_str("float"),
             (_, true, _) => f.write_str("double"),
             (_, false, bits) => write!(f, "i{bits}"),

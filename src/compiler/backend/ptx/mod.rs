@@ -7,7 +7,7 @@ pub use plan::{LOWERING, plan};
 
 use super::llvm::{Lowering, Machine, Reg, Ty, Writer};
 use crate::binary::block::{self, Slots, axis_word};
-use crate::binary::{CompiledKernel, Layout, Target};
+use crate::binary::{Choice, CompiledKernel, Layout, Target};
 use crate::compiler::lanes::safety::as_load_or_store;
 use crate::compiler::lanes::{
     Access, Kernel, Op, Plan, Space, Stmt, SubGroup, SubGroupKind, Type, Value, chosen,
@@ -47,7 +47,10 @@ pub fn lower(kernel: &Kernel, plan: &Plan) -> String {
         Some([x, y, z]) => vec![("reqntidx", x), ("reqntidy", y), ("reqntidz", z)],
         None => vec![("maxntidx", Target::Nvidia.max_group_items())],
     };
-    limits.extend(chosen!(plan.choices, Registers).map(|most| ("maxnreg", most)));
+    limits.extend(chosen!(plan.choices, Registers).map(|most| match most {
+        Choice::AMPLE_REGISTERS => ("minctasm", 1),
+        _ => ("maxnreg", most),
+    }));
     let limits: String =
         limits.iter().map(|(name, n)| format!(r#", !"{name}", i32 {n}"#)).collect();
     ptx.out.declare(format!(
@@ -112,6 +115,11 @@ impl Lowering for Ptx<'_> {
                     }
                     Vec::new()
                 })
+            }
+            // The only collectives left are votes.
+            Stmt::Collective(vote) => {
+                let own = self.get(vote.operand);
+                vec![self.out.call(Some(Ty::I32), "nvvm.barrier0.or", &[&own])]
             }
             Stmt::Fence => self.fence(),
             Stmt::SubGroup(operation) => vec![self.in_warp(operation)],

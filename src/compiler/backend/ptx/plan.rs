@@ -8,10 +8,12 @@ use crate::compiler::lanes::opt::{Unrolling, accumulators, observes_groups};
 use crate::compiler::lanes::passes::*;
 use crate::compiler::lanes::{Kernel, NamedPass, Plan, Profile, chosen};
 
-/// After this, each thread runs a tile, no access has a token, and collectives are shuffles.
+/// After this, each thread runs a tile, no access has a token, and collectives are shuffles or votes.
 pub const LOWERING: &[NamedPass] = &[
     ELIMINATE_CHECKS,
     CANONICALISE_ADDRESSES,
+    // The parts of a tile take turns, which would keep one item's stores apart.
+    COALESCE,
     COARSEN,
     CANONICALISE_ADDRESSES,
     PRIVATISE_ATOMICS,
@@ -19,6 +21,7 @@ pub const LOWERING: &[NamedPass] = &[
     SCAN_COLLECTIVES,
     ROTATE_LOOPS,
     COALESCE,
+    PAD_TRIPLES,
     SINK,
     LAY_OUT_MEMORY,
 ];
@@ -56,11 +59,15 @@ pub fn plan(kernel: &Kernel, settings: &Settings) -> Plan {
     let shapes = block_shapes(&profile, needed);
     let threads = chosen!(choices, Group).unwrap_or(shapes[0]);
     let trips = chosen!(choices, Unroll).unwrap_or(UNROLLED_TRIPS) as usize;
+    // Threads that are too few to hide each other's latency must each have many loads under way.
+    let is_sparse = kernel.typical_items() / u64::from(count(parts)) < 2 * MIN_THREADS;
+    let ample = (profile.has_loop && is_sparse).then_some(Choice::AMPLE_REGISTERS);
+    let registers = chosen!(choices, Registers).or(ample);
     let mut plan = Plan {
         accumulators: accumulators(kernel, ACCUMULATOR_BYTES),
         group: is_free.then(|| std::array::from_fn(|axis| threads[axis] * parts[axis])),
         parts,
-        choices: Vec::from_iter(chosen!(choices, Registers).map(Choice::Registers)),
+        choices: Vec::from_iter(registers.map(Choice::Registers)),
         ..Plan::plain(Unrolling { size: UNROLLED_TRIP_SIZE * trips, trips, divergent: true })
     };
     plan.decide(choices, Choice::Privatise, false, !plan.accumulators.is_empty());
@@ -82,6 +89,7 @@ pub fn plan(kernel: &Kernel, settings: &Settings) -> Plan {
     }
     plan.decide(choices, Choice::InStep, false, profile.divergent_loops != 0 && count(parts) > 1);
     plan.untried.extend(REGISTER_LIMITS.map(Choice::Registers));
+    plan.untried.extend(ample.is_none().then_some(Choice::Registers(Choice::AMPLE_REGISTERS)));
     plan
 }
 
@@ -109,7 +117,7 @@ fn tiles(kernel: &Kernel, profile: &Profile, is_free: bool, is_forced: bool) -> 
         // Narrowing a group's rows would spread a warp over more of them, and over fewer banks.
         (false, _) => 1,
     };
-    let most_parts = match (profile.walks_rows(0) || profile.mostly_gathers(), profile.has_loop) {
+    let most_parts = match (profile.walks_rows(0) || profile.often_gathers(), profile.has_loop) {
         (true, _) => 1,
         (_, false) => 4,
         (_, true) => 16,

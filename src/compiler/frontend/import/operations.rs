@@ -2,7 +2,7 @@
 
 use super::{Importer, Result};
 use crate::binary::block::{self, Role, Slots, window};
-use crate::binary::{DataType, Param, ParamKind, Shape};
+use crate::binary::{DataType, Param, ParamKind, Shape, Target};
 use crate::compiler::lanes::{Compare, Op, Space, Type, Value, Values, names};
 
 impl Importer<'_, '_> {
@@ -30,6 +30,11 @@ impl Importer<'_, '_> {
                 return Ok(new.sub_group(kind, self.sub_group_size, arguments));
             }
             "is_gpu" => new.constant(Type::Bool, (!self.target.is_cpu()).into()),
+            "converts_halves" => {
+                let does = matches!(self.target, Target::Nvidia | Target::X86V3 | Target::X86V4);
+                new.constant(Type::Bool, does.into())
+            }
+            "from_half" => new.op(Op::FromHalf, Type::F32, arguments),
             "global_id" => new.op(Op::GlobalId(axis as u8), Type::I32, &[]),
             "local_id" => new.local_id(axis),
             "group_id" => new.group_id(axis),

@@ -67,6 +67,20 @@ impl Counted {
         Self::rising(kernel, repeat, exit.condition).filter(|(form, _)| !form.is_inclusive())
     }
 
+    /// The most trips of `for (i = start; i < min(end, start + trips); i++)`. If that sum wraps, it has none.
+    pub fn window(kernel: &Kernel, repeat: &Loop) -> Option<u64> {
+        let (form, _) = Self::plain(kernel, repeat).filter(|it| it.1 == 1)?;
+        let least = if form.is_signed() { Op::Min } else { Op::MinUnsigned };
+        let (_, ends) = kernel.op(form.limit).filter(|it| it.0 == least)?;
+        let start = repeat.initial[form.counter];
+        let length = |&end: &Value| {
+            let is_open = |value: Value, depth| depth < 2 && kernel.ty(value) == kernel.ty(start);
+            let distance = kernel.affine_sum(&[(end, 1), (start, -1)], is_open);
+            u16::try_from(distance.constant).ok().filter(|_| distance.terms.is_empty())
+        };
+        ends.iter().filter_map(length).min().map(u64::from)
+    }
+
     pub const fn is_signed(&self) -> bool {
         matches!(self.test, Compare::Lt | Compare::Le)
     }

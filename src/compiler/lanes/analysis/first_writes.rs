@@ -30,9 +30,10 @@ pub fn is_written_before_read(kernel: &Kernel, region: RegionId) -> bool {
     places(group).all(|id| {
         run.start(id);
         reads.iter().all(|read| {
-            run.span(read)
-                .and_then(|span| written.get(span))
-                .is_some_and(|bytes| bytes.iter().all(|&byte| byte))
+            // A read outside the array is never made.
+            let is_written =
+                |span| written.get(span).is_none_or(|it: &[bool]| !it.contains(&false));
+            run.span(read).is_some_and(is_written)
         })
     })
 }
@@ -86,7 +87,7 @@ impl Run<'_> {
 
     fn span(&mut self, access: &Access) -> Option<std::ops::Range<usize>> {
         let index = self.kernel.ty(access.index).signed(self.value(access.index)?);
-        let start = u32::try_from(access.offset(index)).ok()? as usize;
+        let start = u32::try_from(access.offset(index)).unwrap_or(u32::MAX) as usize;
         Some(start..start + access.bytes() as usize)
     }
 
@@ -101,6 +102,7 @@ impl Run<'_> {
             Stmt::Access(access) => access.region == region && access.reads(),
             _ => matches!(stmt, Stmt::Barrier { .. }),
         };
+        let is_own = |stmt: &Stmt| matches!(stmt, Stmt::Access(it) if it.region == region);
         match stmt {
             Stmt::Barrier { .. } => Ending::Barrier,
             Stmt::Access(_) if matters(stmt) => Ending::GiveUp,
@@ -123,6 +125,10 @@ impl Run<'_> {
             Stmt::If(branch) => {
                 branch.results.iter().for_each(|result| self.known[result.index()] = None);
                 if stmt.any(&mut |inner| matters(inner)) { Ending::GiveUp } else { Ending::Next }
+            }
+            Stmt::Loop(repeat) if !stmt.any(&mut |inner| matters(inner) || is_own(inner)) => {
+                repeat.results.iter().for_each(|result| self.known[result.index()] = None);
+                Ending::Next
             }
             Stmt::Loop(repeat) => {
                 self.assign(&repeat.params, &repeat.initial);

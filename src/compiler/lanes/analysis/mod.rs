@@ -21,4 +21,5 @@ pub use origins::Origins;
 pub use profile::Profile;
 pub use range::Range;
 pub use steps::most_steps;
+pub use typical::MadeUp;
 pub use uniformity::{ALL_AXES, Axes, Delta, Rules, Scope, Uniformity, propagate};

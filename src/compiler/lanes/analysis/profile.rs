@@ -92,9 +92,9 @@ impl Profile {
             && 4.0 * self.strided > self.accesses.in_tile([1; 3])
     }
 
-    /// Whether most of its accesses are at places that follow no rule.
-    pub fn mostly_gathers(&self) -> bool {
-        2.0 * (self.scattered - self.strided) > self.accesses.in_tile([1; 3])
+    /// Whether many of its accesses are at places that follow no rule.
+    pub fn often_gathers(&self) -> bool {
+        3.0 * (self.scattered - self.strided) > self.accesses.in_tile([1; 3])
     }
 
     /// Whether much of what its loops load is the same for all the items in a column of the grid.

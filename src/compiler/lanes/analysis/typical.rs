@@ -8,16 +8,39 @@ use crate::binary::block::{
 use crate::binary::{Bounds, Facts, ParamKind, Shape};
 use crate::compiler::lanes::{Kernel, Region, Type, little_endian};
 
-/// In the plainest made-up launch: each integer, each side of the grid, which is rounded up from that, and
+/// In the plainest made-up launch: each integer; each side of the grid, and the width of a group; and
 /// the bytes of each buffer and of each local argument.
 const PLAIN_WORD: i32 = 240;
 const PLAIN_SIDE: i32 = 256;
 const AMPLE_BYTES: [i32; 2] = [1 << 30, 1 << 15];
 
+/// Each integer of a launch whose loops run long.
+const LONG_WORD: i32 = 240 << 16;
+
+/// A kind of made-up launch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MadeUp {
+    /// A usual one with ample buffers, so a precondition that it fails would hardly ever hold.
+    Plain,
+    /// The same, with each integer less than the one before, or greater.
+    Falling,
+    Rising,
+    /// The same with large integers, which only a kernel with one dimension has room for.
+    Long,
+    /// One whose numbers are all different, from a seed.
+    Random(u64),
+}
+
 impl Kernel {
-    /// The block of a launch that has these facts. With seed 0 it is a usual one with ample buffers,
-    /// so a precondition that it fails would hardly ever hold. With another, its numbers are all different.
-    pub fn made_up_launch(&self, facts: &Facts, seed: u64) -> Vec<u8> {
+    /// The block of a launch that has these facts.
+    pub fn made_up_launch(&self, facts: &Facts, kind: MadeUp) -> Vec<u8> {
+        let seed = if let MadeUp::Random(seed) = kind { seed + 1 } else { 0 };
+        let word = |offset: u32| match (kind, (offset / 4 % 7) as i32) {
+            (MadeUp::Falling, place) => PLAIN_WORD - 16 * place,
+            (MadeUp::Rising, place) => PLAIN_WORD - 16 * (6 - place),
+            (MadeUp::Long, _) => LONG_WORD,
+            _ => PLAIN_WORD,
+        };
         let slots = Slots::of(&self.signature);
         let pick = |offset: u32, plain: i32| {
             let (hash, Bounds { lo, hi, zeros }) =
@@ -27,9 +50,9 @@ impl Kernel {
             (if seed == 0 { plain } else { any & -1 << zeros.min(8) }).max(lo).min(hi)
         };
         let mut words: Vec<i32> =
-            (0..slots.bytes).step_by(4).map(|at| pick(at, PLAIN_WORD)).collect();
+            (0..slots.bytes).step_by(4).map(|at| pick(at, word(at))).collect();
         let mut set = |offset: u32, word: i32| words[offset as usize / 4] = word;
-        for (axis, plain) in [16, 1, 1].into_iter().enumerate() {
+        for (axis, plain) in [PLAIN_SIDE, 1, 1].into_iter().enumerate() {
             let [offset, side, count, size] =
                 [GLOBAL_OFFSET, ENQUEUED_SIZE, GROUP_COUNT, GLOBAL_SIZE]
                     .map(|field| axis_word(field, axis));

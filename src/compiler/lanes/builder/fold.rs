@@ -342,6 +342,10 @@ impl Builder {
             {
                 Some(self.binary_int(op, x, earlier + constant))
             }
+            // The bits that the mask clears are shifted out anyway.
+            (Op::And, Op::Shl) if (!earlier as u64) << constant & ty.mask() == 0 => {
+                Some(self.binary_int(op, x, constant))
+            }
             // Sign extension from a narrow type, of a value that already fits it.
             (Op::Shl, Op::Shr) if earlier == constant => {
                 let (range, limit) = (self.range(x), Range::full(ty).hi >> constant);

@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use super::{Builder, Home};
 use crate::binary::{SiteKind, block};
 use crate::compiler::lanes::{
-    Access, AccessKind, Check, Collective, CollectiveKind, Combine, Def, Failure, Fault, Intent,
-    Location, Op, Range, RegionId, Space, Stmt, SubGroup, SubGroupKind, Suspect, Type, Value,
-    ValueInfo, Values,
+    Access, AccessKind, Check, Collective, CollectiveKind, Combine, Compare, Def, Failure, Fault,
+    Intent, Location, Op, Range, RegionId, Space, Stmt, SubGroup, SubGroupKind, Suspect, Type,
+    Value, ValueInfo, Values,
 };
 
 /// One element of memory, at one time.
@@ -181,6 +181,14 @@ impl Builder {
         let result = self.result(self.ty(operand), Range::full(self.ty(operand)));
         self.push(Stmt::Collective(Collective { kind, combine, operand, result, location }));
         result
+    }
+
+    /// Whether `condition` is true for any item of the group, all of which must be here.
+    pub fn any_in_group(&mut self, condition: Value) -> Value {
+        let (yes, no) = (self.word(1), self.word(0));
+        let vote = self.select(condition, yes, no);
+        let votes = self.collective(CollectiveKind::Reduce, Combine::Or, vote, Location::default());
+        self.cmp(Compare::Ne, votes, no)
     }
 
     pub fn sub_group(&mut self, kind: SubGroupKind, size: u32, operands: &[Value]) -> Values {

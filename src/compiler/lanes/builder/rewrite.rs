@@ -2,7 +2,8 @@
 
 use crate::compiler::lanes::induction::Inductions;
 use crate::compiler::lanes::{
-    Access, Block, Builder, Check, Kernel, Loop, LoopNotes, Range, Stmt, Type, Value, Values,
+    Access, Block, Builder, Check, Counted, Kernel, Loop, LoopNotes, Range, Stmt, Type, Value,
+    Values,
 };
 
 /// A change to a kernel. What it does not override is copied.
@@ -208,7 +209,8 @@ impl<'a> Rewriter<'a> {
             let is_fixed = next == param || next == old.initial[position];
             self.set(param, if is_fixed { initial[position] } else { params[position] });
         }
-        let max_trips = [old.notes.max_trips, inductions.max_trips].into_iter().flatten().min();
+        let bounds = [old.notes.max_trips, inductions.max_trips, Counted::window(self.old, old)];
+        let max_trips = bounds.into_iter().flatten().min();
         (params[old.params.len()..].into(), LoopNotes { max_trips, ..old.notes })
     }
 }

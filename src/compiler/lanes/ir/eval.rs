@@ -8,6 +8,7 @@ pub fn evaluate(op: Op, ty: Type, from: Type, args: &[u64]) -> Option<u64> {
     let bits = match (op, args) {
         (Op::Select, &[condition, a, b]) => [b, a][usize::from(condition != 0)],
         (Op::Bitcast, &[a]) => a,
+        (Op::FromHalf, &[a]) => half::f16::from_bits(a as u16).to_f32().to_bits().into(),
         (Op::Cmp(test), &[a, b]) => compare(test, from, a, b).into(),
         (Op::Convert, &[a]) => convert(ty, from, a, true),
         (Op::ConvertUnsigned, &[a]) => convert(ty, from, a, false),

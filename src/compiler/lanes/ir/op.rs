@@ -172,6 +172,8 @@ pub enum Op {
     ConvertUnsigned,
     /// Between an integer and a float of the same width.
     Bitcast,
+    /// `F32`: the `half` in the low bits of an `I32`. Only on targets that have an instruction for it.
+    FromHalf,
 
     /// `I32`: the global id along an axis. Gone before a back end runs, as are the next three.
     GlobalId(u8),

@@ -146,6 +146,7 @@ impl Validator<'_> {
             (Not, _) => takes(1) && !ty.is_float(),
             (Abs, _) => takes(1) && ty != Bool,
             (Neg | Sqrt | Floor | Ceil | Trunc | Round, _) => takes(1) && ty.is_float(),
+            (FromHalf, [I32]) => ty == F32,
             (Rsqrt | NativeExp2 | NativeLog2 | NativeSin | NativeCos, [F32]) => ty == F32,
             (LeadingZeros | PopCount, [I32]) | (RegionOf, [I64]) => ty == I32,
             (Address, [I32, I64]) | (OffsetOf, [I64]) => ty == I64,

@@ -31,18 +31,19 @@ pub fn number_sites(mut kernel: Kernel) -> Kernel {
 }
 
 /// Replaces each run of checks by one rarely taken branch, which records the first that failed. Their
-/// accesses must have been masked.
-pub fn record_faults(kernel: Kernel) -> Kernel {
+/// accesses must have been masked or clamped. A thread that `leaves` then ends, so the branch need not rejoin.
+pub fn record_faults(kernel: Kernel, leaves: bool) -> Kernel {
     if kernel.sites.is_empty() {
         kernel
     } else {
-        rewrite(&kernel, &mut Record { is_hot: needed_values(&kernel, true) })
+        rewrite(&kernel, &mut Record { is_hot: needed_values(&kernel, true), leaves })
     }
 }
 
 struct Record {
     /// Whether each value is needed when no check fails. Each report computes the rest for itself.
     is_hot: Vec<bool>,
+    leaves: bool,
 }
 
 /// Computes an old value here, unless it is visible already.
@@ -60,19 +61,19 @@ impl Pass for Record {
             match stmt {
                 Stmt::Check(check) if check.fault().is_some() => {
                     if checks.len() == CHECKS_PER_REPORT {
-                        report(cx, &std::mem::take(&mut checks));
+                        report(cx, &std::mem::take(&mut checks), self.leaves);
                     }
                     checks.push(check);
                 }
                 Stmt::Let(value) if !self.is_hot[value.index()] => {}
                 Stmt::Let(_) | Stmt::Access(_) => cx.copy(self, stmt),
                 _ => {
-                    report(cx, &std::mem::take(&mut checks));
+                    report(cx, &std::mem::take(&mut checks), self.leaves);
                     cx.copy(self, stmt);
                 }
             }
         }
-        report(cx, &checks);
+        report(cx, &checks, self.leaves);
         cx.get_all(&block.yields)
     }
 }
@@ -125,7 +126,7 @@ fn first_found(new: &mut Builder, faults: &[&Fault]) -> Option<Found> {
     first_of(new, all)
 }
 
-fn report(cx: &mut Rewriter<'_>, checks: &[&Check]) {
+fn report(cx: &mut Rewriter<'_>, checks: &[&Check], leaves: bool) {
     let any_failed = checks.iter().fold(Value::FALSE, |any, check| {
         let holds = cx.get(check.holds);
         let failed = cx.new.not(holds);
@@ -138,6 +139,7 @@ fn report(cx: &mut Rewriter<'_>, checks: &[&Check]) {
             items.for_each(|id| recompute(cx, id));
             let checks: Vec<Check> = checks.iter().map(|check| cx.translate_check(check)).collect();
             record_first(&mut cx.new, &checks);
+            cx.new.check(if leaves { Value::FALSE } else { Value::TRUE }, Failure::Stop);
         }
         Values::new()
     });

@@ -4,8 +4,8 @@ use super::sub_groups::{Place, Shuffler, WARP};
 use crate::binary::Target;
 use crate::compiler::lanes::opt::simplify;
 use crate::compiler::lanes::{
-    Builder, Collective, CollectiveKind, Combine, Compare, Kernel, LoopNotes, Op, Pass, Region,
-    Rewriter, Space, Stmt, Value, rewrite,
+    Builder, Collective, CollectiveKind, Combine, Compare, Kernel, LoopNotes, Op, Pass, Range,
+    Region, Rewriter, Space, Stmt, Type, Value, rewrite,
 };
 
 /// The lanes of Gen's narrowest thread.
@@ -30,7 +30,9 @@ struct Scan {
 
 impl Pass for Scan {
     fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
-        let Some(old) = self.wanted(cx.old, stmt) else {
+        let is_nvidia = self.target == Target::Nvidia;
+        let wanted = self.wanted(cx.old, stmt).filter(|it| !(is_nvidia && is_vote(cx, it)));
+        let Some(old) = wanted else {
             let is_loop = usize::from(matches!(stmt, Stmt::Loop(_)));
             self.loops += is_loop;
             cx.copy(self, stmt);
@@ -44,6 +46,13 @@ impl Pass for Scan {
         }
         cx.set(old.result, result);
     }
+}
+
+/// Whether it asks if any item has a 1 rather than a 0, which NVIDIA's barrier instruction can say.
+fn is_vote(cx: &mut Rewriter<'_>, old: &Collective) -> bool {
+    let is_any = (old.kind, old.combine) == (CollectiveKind::Reduce, Combine::Or);
+    let Range { lo, hi, .. } = cx.range(old.operand);
+    is_any && cx.old.ty(old.operand) == Type::I32 && lo >= 0 && hi <= 1
 }
 
 impl Scan {

@@ -3,6 +3,7 @@
 mod addresses;
 mod coalesce;
 mod interior;
+mod pad_triples;
 mod privatise;
 mod promote;
 mod rebase;
@@ -21,6 +22,7 @@ mod write_back;
 pub use addresses::canonicalise_addresses;
 pub use coalesce::{Joining, coalesce_accesses, join_accesses};
 pub use interior::split_interior;
+pub use pad_triples::pad_triples;
 pub use privatise::{Accumulator, accumulators, privatise_atomics};
 pub use promote::promote;
 pub use regrid::{better_grid, without_groups};

@@ -11,8 +11,8 @@ use super::select_elements::{select_elements, selectable};
 use crate::binary::block;
 use crate::compiler::lanes::induction::certain_exit;
 use crate::compiler::lanes::{
-    Access, AccessKind, Branch, If, Kernel, Loop, Op, Pass, RegionId, Rewriter, Scope, Stmt,
-    Uniformity, Value, Values, little_endian,
+    Access, AccessKind, Branch, Counted, If, Kernel, Loop, Op, Pass, RegionId, Rewriter, Scope,
+    Stmt, Uniformity, Value, Values, little_endian,
 };
 
 /// The size that a loop may grow to by unrolling.
@@ -122,7 +122,9 @@ impl Simplify {
             UNROLL_SIZE
         };
         let limit = (budget / old.body.size(cx.old).max(1)).clamp(1, MAX_UNROLL_TRIPS);
-        let last = certain_exit(cx.old, old, &mut |value| cx.range(value), limit)?;
+        let last = certain_exit(cx.old, old, &mut |value| cx.range(value), limit);
+        let window = || Counted::window(cx.old, old).map(|trips| (trips as usize, 0));
+        let last = last.or_else(|| window().filter(|it| it.0 <= limit))?;
         // Copying a body twice, if only in part, would double nested loops again and again.
         let mut before_exit =
             old.body.stmts.iter().take_while(|stmt| !matches!(stmt, Stmt::Break(_)));

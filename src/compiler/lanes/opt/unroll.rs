@@ -40,10 +40,11 @@ fn unroll(cx: &mut Rewriter<'_>, old: &Loop, factor: i64) -> Option<Values> {
     let form = Counted::upward(cx.old, old, exit.condition)?;
     let step = cx.old.signed_constant(form.step);
     let is_suited = step.map_or(!old.defines(form.step), |step| (1..MAX_STEP).contains(&step));
-    (is_suited && !form.is_inclusive()).then_some(())?;
+    is_suited.then_some(())?;
     let (initial, limit, stride) =
         (cx.get_all(&old.initial), cx.get(form.limit), cx.get(form.step));
     let span = cx.new.binary_int(Op::Mul, stride, factor - 1);
+    let span = cx.new.binary_int(Op::Sub, span, form.is_inclusive().into());
     let least = if form.is_signed() { Range::full(cx.new.ty(limit)).lo } else { 0 };
     let lowest = cx.new.binary_int(Op::Add, span, least);
     let no_wrap =
@@ -53,8 +54,9 @@ fn unroll(cx: &mut Rewriter<'_>, old: &Loop, factor: i64) -> Option<Values> {
     let (is_modest, none) =
         (cx.new.cmp_int(Compare::Below, stride, MAX_STEP), cx.new.int(cx.new.ty(limit), least));
     let early_limit = cx.new.select(is_modest, early_limit, none);
+    let below = if form.is_signed() { Compare::Lt } else { Compare::Below };
     let params = cx.new.open_loop(&initial, &[]);
-    let many_remain = cx.new.cmp(form.test, params[form.counter], early_limit);
+    let many_remain = cx.new.cmp(below, params[form.counter], early_limit);
     let few_remain = cx.new.not(many_remain);
     cx.new.break_if(few_remain, &params);
     let mut state = params;
@@ -71,10 +73,13 @@ fn unroll(cx: &mut Rewriter<'_>, old: &Loop, factor: i64) -> Option<Values> {
     let state = cx.new.close_loop(&state, &cx.types(&old.params), notes);
 
     let known = |value: Value| cx.new.kernel.signed_constant(value).filter(|&number| number >= 0);
-    let distance =
-        known(limit).zip(known(initial[form.counter])).map(|(limit, start)| (limit - start).max(0));
+    let end = known(limit).and_then(|limit| limit.checked_add(form.is_inclusive().into()));
+    let distance = end.zip(known(initial[form.counter])).map(|(end, start)| (end - start).max(0));
     let trips = distance.zip(step).map(|(distance, step)| distance.saturating_add(step - 1) / step);
-    let left_over = trips.map_or(factor - 1, |trips| trips % factor);
+    // A longer step might jump the limit and wrap, and so might any that goes on at the limit.
+    let is_finite =
+        step.is_some_and(|step| step == 1 && !form.is_inclusive() || old.notes.max_trips.is_some());
+    let left_over = trips.filter(|_| is_finite).map_or(factor - 1, |trips| trips % factor);
     Some(if left_over == 0 {
         cx.set_all(&old.params, &state);
         head.iter().for_each(|stmt| cx.copy(&mut Unchanged, stmt));
@@ -83,11 +88,7 @@ fn unroll(cx: &mut Rewriter<'_>, old: &Loop, factor: i64) -> Option<Values> {
         let params = cx.new.open_loop(&state, &[]);
         cx.set_all(&old.params, &params);
         let yields = Unchanged.block(cx, &old.body);
-        // A longer step might jump the limit and wrap.
-        let max_trips = match step {
-            Some(step) if step == 1 || old.notes.max_trips.is_some() => Some(left_over as u64),
-            _ => old.notes.max_trips,
-        };
+        let max_trips = if is_finite { Some(left_over as u64) } else { old.notes.max_trips };
         cx.new.close_loop(&yields, &cx.types(&old.results), LoopNotes { max_trips, unroll: false })
     })
 }

@@ -7,14 +7,17 @@
 //! An item that misses a barrier which others reach is *behind*. That does no harm if it meets no
 //! further one, as on GPUs. If it does, items are waiting at different barriers, which is a fault.
 
-use crate::binary::{SiteKind, Target};
+use crate::binary::{Facts, SiteKind, Target};
 use crate::compiler::lanes::lower::WARP;
 use crate::compiler::lanes::opt::promote;
 use crate::compiler::lanes::{
-    Block, Builder, CollectiveKind, Combine, Compare, If, Kernel, Location, Loop, Op, Pass, Region,
-    RegionId, Rewriter, Scope, Space, Stmt, SubGroup, SubGroupKind, Type, Unchanged, Uniformity,
-    Value, Values, rewrite,
+    Block, Builder, Combine, Compare, If, Kernel, Location, Loop, Op, Pass, Region, RegionId,
+    Rewriter, Scope, Space, Stmt, SubGroup, SubGroupKind, Type, Unchanged, Uniformity, Value,
+    Values, rewrite,
 };
+
+/// Each such statement adds a masked copy of all that is in it.
+const NESTED_VERSIONS: u32 = 2;
 
 pub fn converge(kernel: Kernel) -> Kernel {
     let uniformity = kernel.body.stmts.iter().any(Stmt::waits_for_group);
@@ -26,7 +29,10 @@ pub fn converge(kernel: Kernel) -> Kernel {
     let flag = cx.new.kernel.add_region(Region::array("behind", Space::Private, 4, 4));
     let zero = cx.new.word(0);
     cx.new.store(flag, zero, zero, Value::TRUE);
-    let converged = cx.run(&mut Converge { uniformity, meeting: Meeting::Group { flag } });
+    // Few launches run the generic variant, and one may be waiting for it.
+    let versions = if kernel.facts == Facts::default() { 0 } else { NESTED_VERSIONS };
+    let converged =
+        cx.run(&mut Converge { uniformity, meeting: Meeting::Group { flag }, versions });
     promote(&converged).unwrap_or(converged)
 }
 
@@ -35,7 +41,10 @@ pub fn converge_sub_groups(kernel: Kernel, target: Target) -> Kernel {
     let Some(size) = kernel.body.sub_group_size() else { return kernel };
     let lockstep = (!target.is_cpu()).then_some(if target == Target::Nvidia { WARP } else { size });
     let uniformity = Uniformity::of(&kernel, Scope::Group);
-    rewrite(&kernel, &mut Converge { uniformity, meeting: Meeting::SubGroup { lockstep } })
+    rewrite(
+        &kernel,
+        &mut Converge { uniformity, meeting: Meeting::SubGroup { lockstep }, versions: 0 },
+    )
 }
 
 fn diverges(uniformity: &Uniformity, stmt: &Stmt) -> bool {
@@ -66,26 +75,87 @@ impl Meeting {
             let ballot = new.sub_group(SubGroupKind::Ballot, size, &[condition])[0];
             return new.cmp_int(Compare::Ne, ballot, 0);
         }
-        let (yes, no) = (new.word(1), new.word(0));
-        let vote = new.select(condition, yes, no);
-        let votes = new.collective(CollectiveKind::Reduce, Combine::Or, vote, Location::default());
-        new.cmp(Compare::Ne, votes, no)
+        new.any_in_group(condition)
     }
 }
 
 struct Converge {
     uniformity: Uniformity,
     meeting: Meeting,
+    /// How many more nested statements may get a copy for items that agree.
+    versions: u32,
 }
 
 impl Pass for Converge {
     fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
-        match self.meeting.is_in(stmt) {
-            true if diverges(&self.uniformity, stmt) || stmt.blocks().next().is_none() => {
+        let (is_met, diverges) = (self.meeting.is_in(stmt), diverges(&self.uniformity, stmt));
+        let mut repeats_barrier = |it: &Stmt| matches!(it, Stmt::Loop(_)) && it.waits_for_group();
+        let is_versioned =
+            self.versions > 0 && is_met && diverges && stmt.any(&mut repeats_barrier);
+        self.versions -= u32::from(is_versioned);
+        match stmt {
+            Stmt::If(branch) if is_versioned => self.branch_together(cx, stmt, branch),
+            Stmt::Loop(repeat) if is_versioned && has_plain_test(repeat) => {
+                self.repeat_together(cx, repeat)
+            }
+            _ if is_met && (diverges || stmt.blocks().next().is_none()) => {
                 Masked::new(Value::TRUE, self.meeting).stmt(cx, stmt)
             }
             _ => cx.copy(self, stmt),
         }
+        self.versions += u32::from(is_versioned);
+    }
+}
+
+/// Whether a loop has one exit, which can be tested twice.
+fn has_plain_test(repeat: &Loop) -> bool {
+    repeat.split_at_test().is_some() && repeat.breaks().count() == 1
+}
+
+/// Items nearly always do agree on the way to a barrier. So a vote picks between the source's own
+/// code and the masked copy.
+impl Converge {
+    fn branch_together(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt, old: &If) {
+        let condition = cx.get(old.condition);
+        let inverse = cx.new.not(condition);
+        let [some_do, some_do_not] = [condition, inverse].map(|it| cx.new.any_in_group(it));
+        let is_split = cx.new.and(some_do, some_do_not);
+        let results = cx.branch(is_split, true, |cx, is_split| {
+            if is_split {
+                Masked::new(Value::TRUE, self.meeting).stmt(cx, stmt);
+                return cx.get_all(&old.results);
+            }
+            cx.branch(some_do, false, |cx, truth| self.block(cx, old.side(truth)))
+        });
+        cx.set_all(&old.results, &results);
+    }
+
+    fn repeat_together(&mut self, cx: &mut Rewriter<'_>, old: &Loop) {
+        let Some((head, exit, rest)) = old.split_at_test() else { return };
+        let test = |cx: &mut Rewriter<'_>| {
+            head.iter().for_each(|stmt| cx.copy(&mut Unchanged, stmt));
+            cx.get(exit.condition)
+        };
+        // The verifier cannot see through a vote, so nothing is assumed of the counters.
+        let initial = cx.get_all(&old.initial);
+        let params = cx.new.open_loop(&initial, &[]);
+        cx.set_all(&old.params, &params);
+        let leaves = test(cx);
+        let one_leaves = cx.new.any_in_group(leaves);
+        cx.new.break_if(one_leaves, &params);
+        rest.iter().for_each(|stmt| self.stmt(cx, stmt));
+        let yields = cx.get_all(&old.body.yields);
+        let state = cx.new.close_loop(&yields, &cx.types(&old.params), old.notes);
+
+        cx.set_all(&old.params, &state);
+        let leaves = test(cx);
+        let (stays, values) = (cx.new.not(leaves), cx.get_all(&exit.values));
+        let some_stay = cx.new.any_in_group(stays);
+        let results = cx.branch(some_stay, true, |cx, some_stay| match some_stay {
+            true => Masked::new(Value::TRUE, self.meeting).repeat(cx, old, &state),
+            false => values.clone(),
+        });
+        cx.set_all(&old.results, &results);
     }
 }
 
@@ -117,7 +187,9 @@ impl Pass for Masked {
                 self.last_met = None;
             }
             (Stmt::Loop(repeat), true) => {
-                self.repeat(cx, repeat);
+                let initial = cx.get_all(&repeat.initial);
+                let results = self.repeat(cx, repeat, &initial);
+                cx.set_all(&repeat.results, &results);
                 self.last_met = None;
             }
             // Only polls are here yet. Their failures name no value, so those need no translating.
@@ -209,8 +281,8 @@ impl Masked {
     }
 
     /// Items that have left keep running the loop, so nothing is assumed of its counters.
-    fn repeat(&self, cx: &mut Rewriter<'_>, old: &Loop) {
-        let mut initial = cx.get_all(&old.initial);
+    fn repeat(&self, cx: &mut Rewriter<'_>, old: &Loop, initial: &[Value]) -> Values {
+        let mut initial = Values::from(initial);
         initial.extend(zeros(cx, &old.results));
         initial.push(self.active);
         let params = cx.new.open_loop(&initial, &[]);
@@ -234,7 +306,6 @@ impl Masked {
         let mut yields = cx.get_all(&old.body.yields);
         yields.extend(results);
         yields.push(body.active);
-        let results = cx.new.close_loop(&yields, &cx.types(&old.results), old.notes);
-        cx.set_all(&old.results, &results);
+        cx.new.close_loop(&yields, &cx.types(&old.results), old.notes)
     }
 }

@@ -6,9 +6,8 @@
 use crate::binary::block::status;
 use crate::binary::{Layout, Target};
 use crate::compiler::lanes::{
-    AccessKind, Block, Builder, CollectiveKind, Combine, Compare, Failure, Intent, Kernel,
-    Location, Loop, Op, Pass, RegionId, Rewriter, Scope, Space, Stmt, Type, Unchanged, Uniformity,
-    Value, Values,
+    AccessKind, Block, Builder, Compare, Failure, Intent, Kernel, Loop, Op, Pass, RegionId,
+    Rewriter, Scope, Space, Stmt, Type, Unchanged, Uniformity, Value, Values,
 };
 
 /// The most steps that one thread takes between polls: 17 ms of a core that takes one each
@@ -16,8 +15,10 @@ use crate::compiler::lanes::{
 const THREAD_STEPS: u64 = 1 << 24;
 /// The steps that the slowest NVIDIA GPU that we support takes in a second.
 const NVIDIA_STEPS: u64 = 1 << 39;
-/// A loop that counts its trips polls once in about this many.
+/// A loop that counts its trips first polls after about this many, so that a thread that starts late ends soon.
 const STEPS_PER_POLL: u64 = 1 << 14;
+/// Its later polls are this many times as far apart, since a GPU serves all its threads' polls one at a time.
+const LATER_POLLS: u64 = 16;
 
 /// An access to local or private memory.
 const NEAR_STEPS: u64 = 4;
@@ -33,6 +34,8 @@ const MIN_SLICE_ITEMS: u64 = 1 << 24;
 /// On a GPU, a small loop that counts its trips is unrolled to about this size, so that it counts less often.
 const COUNTED_SIZE: usize = 96;
 const MAX_COUNTED_TRIPS: usize = 8;
+/// In a kernel with more loops, most are for rare cases or for what unrolling leaves over.
+const MAX_UNROLLED_LOOPS: usize = 4;
 
 /// One thread runs the work-items of a `tile` in step. Also gives the most items that the device may start
 /// between two of its own looks at the status.
@@ -44,6 +47,8 @@ pub fn insert_polls(kernel: &Kernel, target: Target, tile: [u32; 3]) -> (Kernel,
         Some(group) => group.into_iter().product(),
         None => target.max_group_items(),
     };
+    let mut loops = 0;
+    kernel.body.walk(&mut |stmt| loops += usize::from(matches!(stmt, Stmt::Loop(_))));
     let mut pass = Poll {
         kernel,
         target,
@@ -53,12 +58,15 @@ pub fn insert_polls(kernel: &Kernel, target: Target, tile: [u32; 3]) -> (Kernel,
         steps_per_poll: if target.is_cpu() && items > 1 { 0 } else { STEPS_PER_POLL },
         unpolled: 0,
         converged: true,
-        leaves: target.is_cpu() || target == Target::Nvidia && !synchronises,
+        has_entry_poll: false,
+        unrolls: !target.is_cpu() && loops <= MAX_UNROLLED_LOOPS,
+        leaves: may_leave(kernel, target),
     };
     let mut cx = Rewriter::new(kernel);
     let mut stopped = Value::FALSE;
-    let (polls_on_entry, items_per_look) = pass.entry();
-    match polls_on_entry {
+    let items_per_look;
+    (pass.has_entry_poll, items_per_look) = pass.entry();
+    match pass.has_entry_poll {
         true if target.is_cpu() => leave_if_stopped(&mut cx.new),
         true => stopped = is_stopped(&mut cx.new, synchronises),
         false => {}
@@ -66,6 +74,11 @@ pub fn insert_polls(kernel: &Kernel, target: Target, tile: [u32; 3]) -> (Kernel,
     let goes_on = cx.new.not(stopped);
     cx.when(goes_on, |cx| _ = pass.block(cx, &kernel.body));
     (cx.new.finish(), items_per_look)
+}
+
+/// Whether a CPU's call or a GPU's thread can end on the spot, with no other item waiting for it.
+pub fn may_leave(kernel: &Kernel, target: Target) -> bool {
+    target.is_cpu() || target == Target::Nvidia && !kernel.body.synchronises()
 }
 
 struct Poll<'a> {
@@ -79,7 +92,10 @@ struct Poll<'a> {
     steps_per_poll: u64,
     /// Whether the whole group is known to be here together.
     converged: bool,
-    /// Whether a stop can end a CPU's call or a GPU's thread on the spot.
+    has_entry_poll: bool,
+    /// Whether small loops are unrolled, so that they count less often.
+    unrolls: bool,
+    /// See [`may_leave`].
     leaves: bool,
 }
 
@@ -192,12 +208,17 @@ impl Poll<'_> {
         let is_simple = !old.body.has_loop()
             && !old.body.synchronises()
             && self.steps_per_poll > trip
-            && !self.target.is_cpu();
+            && self.unrolls;
         let fitting = (COUNTED_SIZE / old.body.size(cx.old).max(1)).clamp(1, MAX_COUNTED_TRIPS);
         let copies = if is_simple { 1 << fitting.ilog2() } else { 1 };
-        let period = (self.steps_per_poll / trip / copies).max(1).next_power_of_two();
-        let period = cx.new.word(period as u32);
-        let (extra, notes) = cx.open_loop(old, &[period, Value::FALSE]);
+        let trips_in = |steps: u64| (steps / trip / copies).max(1).next_power_of_two() as u32;
+        let later = if self.target.is_cpu() { 1 } else { LATER_POLLS };
+        let first = if self.has_entry_poll { later } else { 1 };
+        let [first, period] = [first, later].map(|it| trips_in(it * self.steps_per_poll));
+        // A thread that leaves at its poll can make one whole trip first, and many make no more.
+        let first = if self.leaves && period > 1 { first.max(2) } else { first };
+        let [first, period] = [first, period].map(|trips| cx.new.word(trips));
+        let (extra, notes) = cx.open_loop(old, &[first, Value::FALSE]);
         let (countdown, stopped) = (extra[0], if self.leaves { Value::FALSE } else { extra[1] });
         let (stmts, types) = (&old.body.stmts, cx.types(&old.results));
         let position = stmts.iter().position(|stmt| matches!(stmt, Stmt::Break(_)));
@@ -244,14 +265,16 @@ fn leave_if_stopped(new: &mut Builder) {
     new.check(goes_on, Failure::Stop);
 }
 
-/// Reads the status; `together` makes the whole group agree on the answer.
+/// Reads the status; `together` has one item read it for the whole group.
 fn is_stopped(new: &mut Builder, together: bool) -> Value {
-    let load = new.status(AccessKind::Load);
-    let mut state = new.access(load, Type::I32, 1)[0];
+    let mut load = new.status(AccessKind::Load);
     if together {
-        state = new.collective(CollectiveKind::Reduce, Combine::Or, state, Location::default());
+        let item = new.linear_local_id();
+        load.mask = new.cmp_int(Compare::Eq, item, 0);
     }
-    new.cmp_int(Compare::Ne, state, status::RUNNING.into())
+    let state = new.access(load, Type::I32, 1)[0];
+    let is_stopped = new.cmp_int(Compare::Ne, state, status::RUNNING.into());
+    if together { new.any_in_group(is_stopped) } else { is_stopped }
 }
 
 /// Whether the kernel reads the status record, to find out if it should stop.

@@ -12,8 +12,8 @@ use super::{Dispatch, Effort, Prover, Purpose};
 use crate::binary::block::{self, Role, status};
 use crate::binary::{Facts, ParamKind, Precondition, Target, printing};
 use crate::compiler::lanes::{
-    Access, Delta, Failure, Kernel, Region, RegionId, Scope, Space, Stmt, Type, Uniformity, Value,
-    validate,
+    Access, Delta, Failure, Kernel, MadeUp, Region, RegionId, Scope, Space, Stmt, Type, Uniformity,
+    Value, validate,
 };
 
 /// With a displacement up to this, an index that is in a small region fits 32 bits.
@@ -88,7 +88,8 @@ pub fn verify_accesses(
     });
     let bytes = |&id: &RegionId| bytes_of(kernel.region(id));
     let zeroed = prover.slots.relied_on.iter().map(bytes).collect();
-    let launches = (0..SAMPLED_LAUNCHES).map(|seed| kernel.made_up_launch(dispatch.facts, seed));
+    let launches = (0..SAMPLED_LAUNCHES)
+        .map(|seed| kernel.made_up_launch(dispatch.facts, MadeUp::Random(seed)));
     let verdict = || Ok(Verdict { precondition: prover.into_host().finish(launches), zeroed });
     complaint.map_or_else(verdict, Err)
 }

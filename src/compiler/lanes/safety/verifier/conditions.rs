@@ -23,11 +23,18 @@ impl<'k> Prover<'k> {
         self.is_met(proof) && self.accept(proof)
     }
 
-    /// Whether a proof holds in the example, or asks nothing of a launch.
+    /// The same, for the claim that an integer is above zero.
+    pub fn establish_positive(&mut self, value: Value) -> bool {
+        self.begin(Effort::GLANCE);
+        let claim = at_most(&Polynomial::default(), 1, &self.symbols.read(value));
+        let proof = self.prove(&claim);
+        self.is_met(proof) && self.accept(proof)
+    }
+
+    /// Whether a proof holds in the examples, or asks nothing of a launch.
     pub(super) fn is_met(&mut self, proof: Proof) -> bool {
         let Proof::AtLaunch(condition) = proof else { return proof == Proof::Always };
-        let mut ways = self.context.excuses.iter().chain([&condition]);
-        ways.any(|&way| self.symbols.host.allows(way))
+        self.symbols.host.allows(&[&self.context.excuses[..], &[condition]].concat())
     }
 
     /// Adds what a proof leaves to the host. Where a branch on launch words leads elsewhere, it is moot.
@@ -173,7 +180,7 @@ impl<'k> Prover<'k> {
         let plain = self.symbols.unwrapped(polynomial, is_opened).0;
         let mut all =
             if self.may_ask_host && !plain.is_lost() { Proof::Always } else { Proof::Failed };
-        for (unknown, factor) in plain.by_device_part() {
+        for (unknown, factor) in plain.by_part(|symbol| !symbol.is_known_to_host()) {
             let wanted = bits.saturating_sub(self.symbols.zeros(&unknown));
             let mask = Term::constant((1 << wanted.min(62)) - 1);
             let own = match self.symbols.term(&factor) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::binary::Precondition;
 use crate::binary::precondition::{Node, Operator, Term, Values};
@@ -25,6 +25,9 @@ pub struct Bound {
 }
 
 impl Bound {
+    /// What bounds anything in code that never runs.
+    pub const UNREACHABLE: Self = Self::constant(Some(-(1 << 100)));
+
     pub const fn constant(constant: Option<i128>) -> Self {
         Self { constant, at_launch: None }
     }
@@ -69,9 +72,8 @@ pub struct Host {
     numbers: FxHashMap<Node, u32>,
     /// The greatest constant with which each node must not be above zero, unless an excuse holds.
     required: BTreeMap<(u32, Option<Term>), i64>,
-    /// The block of a launch that should meet every condition, and what the nodes come to there.
-    example: Vec<u8>,
-    values: Values,
+    /// The blocks of launches that should meet every condition, and what the nodes come to in each.
+    examples: Vec<(Vec<u8>, Values)>,
 }
 
 impl Host {
@@ -175,30 +177,28 @@ impl Host {
         }
     }
 
-    /// Takes a launch to try conditions on. Each of the 32-bit sizes at these offsets is cut down as far
-    /// as the conditions so far allow, if they speak of it.
-    pub fn set_example(&mut self, mut block: Vec<u8>, sizes: impl Iterator<Item = usize>) {
+    /// Takes launches to try conditions on, and a `further` one if it meets the conditions so far. Each of
+    /// the 32-bit sizes at these offsets is cut down as far as those allow, if they speak of it.
+    pub fn set_examples(
+        &mut self,
+        mut blocks: Vec<Vec<u8>>,
+        further: Option<Vec<u8>>,
+        sizes: &[usize],
+    ) {
         let so_far = self.clone().compact();
-        for offset in sizes.take_while(|_| !so_far.is_empty()) {
-            let given = little_endian(&block[offset..offset + 4]) as u32;
-            let mut holds_with = |size: u32| {
-                block[offset..offset + 4].copy_from_slice(&size.to_le_bytes());
-                so_far.holds(&block)
-            };
-            let (mut failing, mut passing) = (0, given);
-            while passing - failing > 1 {
-                let middle = failing.midpoint(passing);
-                *(if holds_with(middle) { &mut passing } else { &mut failing }) = middle;
-            }
-            let is_free = holds_with(0);
-            holds_with(if is_free { given } else { passing });
+        blocks.extend(further.filter(|it| !so_far.is_empty() && so_far.holds(it)));
+        for block in blocks.iter_mut().filter(|_| !so_far.is_empty()) {
+            sizes.iter().for_each(|&offset| cut_size(block, offset, &so_far));
         }
-        (self.example, self.values) = (block, Values::default());
+        self.examples = blocks.into_iter().map(|block| (block, Values::default())).collect();
     }
 
-    /// Whether the example meets a condition.
-    pub fn allows(&mut self, condition: Term) -> bool {
-        self.values.extend(&self.nodes, &self.example).holds(condition)
+    /// Whether each example meets one of some conditions.
+    pub fn allows(&mut self, ways: &[Term]) -> bool {
+        self.examples.iter_mut().all(|(block, values)| {
+            let values = values.extend(&self.nodes, block);
+            ways.iter().any(|&way| values.holds(way))
+        })
     }
 
     /// Adds a condition, which need not hold in a launch where the `excuse` does.
@@ -216,12 +216,12 @@ impl Host {
     }
 
     /// The precondition. Of two bounds on one thing, it drops one that is the tighter in none of the
-    /// `launches`, nor in the example. That can only make it harder to meet.
+    /// `launches`, nor in an example. That can only make it harder to meet.
     pub fn finish(self, launches: impl Iterator<Item = Vec<u8>>) -> Precondition {
-        let example = self.example.clone();
+        let examples: Vec<Vec<u8>> = self.examples.iter().map(|it| it.0.clone()).collect();
         let Precondition { nodes, conditions } = self.compact();
         let evaluate = |block: Vec<u8>| Values::default().extend(&nodes, &block).clone();
-        let launches = launches.chain([example]).take_while(|_| !nodes.is_empty());
+        let launches = launches.chain(examples).take_while(|_| !nodes.is_empty());
         let samples: Vec<Values> = launches.map(evaluate).collect();
         let will_do = |kept: Term, dropped: Term| {
             let is_no_looser =
@@ -232,12 +232,15 @@ impl Host {
         let moved = |pruned: &mut Self, same: &[Term], Term(node, constant): Term| {
             pruned.apply(Operator::Add, same[node as usize], Term::constant(constant))
         };
-        for &node in &nodes {
+        let wholes: FxHashSet<u32> = conditions.iter().map(|condition| condition.0).collect();
+        for (&node, number) in nodes.iter().zip(1..) {
+            // One side may be an excuse, such as an image's format, that no made-up launch lacks.
+            let may_drop = !wholes.contains(&number);
             same.push(match node {
-                Node::Apply(Operator::Tighter, a, b) if will_do(a, b) => {
+                Node::Apply(Operator::Tighter, a, b) if may_drop && will_do(a, b) => {
                     moved(&mut pruned, &same, a)
                 }
-                Node::Apply(Operator::Tighter, a, b) if will_do(b, a) => {
+                Node::Apply(Operator::Tighter, a, b) if may_drop && will_do(b, a) => {
                     moved(&mut pruned, &same, b)
                 }
                 Node::Apply(operator, a, b) => {
@@ -281,4 +284,19 @@ impl Host {
         conditions.iter_mut().for_each(|condition| condition.0 = numbers[condition.0 as usize]);
         Precondition { nodes, conditions }
     }
+}
+
+fn cut_size(block: &mut [u8], offset: usize, precondition: &Precondition) {
+    let given = little_endian(&block[offset..offset + 4]) as u32;
+    let mut holds_with = |size: u32| {
+        block[offset..offset + 4].copy_from_slice(&size.to_le_bytes());
+        precondition.holds(block)
+    };
+    let (mut failing, mut passing) = (0, given);
+    while passing - failing > 1 {
+        let middle = failing.midpoint(passing);
+        *(if holds_with(middle) { &mut passing } else { &mut failing }) = middle;
+    }
+    let is_free = holds_with(0);
+    holds_with(if is_free { given } else { passing });
 }

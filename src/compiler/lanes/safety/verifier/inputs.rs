@@ -20,6 +20,8 @@ pub struct Dispatch<'a> {
     pub threads: Option<[u32; 3]>,
     /// Whether the code may have a precondition.
     pub may_ask_host: bool,
+    /// Whether a launch that fails it will never get better code, so that a tight one is worth a long search.
+    pub is_final: bool,
 }
 
 pub struct Inputs {

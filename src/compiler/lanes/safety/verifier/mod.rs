@@ -10,7 +10,7 @@
 //! | [`polynomial`], [`symbols`] | write each integer as a polynomial, modulo its size |
 //! | [`inputs`], [`laws`], [`loops`], [`slots`] | say what is always true of the symbols in those |
 //! | [`facts`] | adds what the branches, masks and checks before an access say |
-//! | [`search`], [`host`] | bound a polynomial by a constant, or by something that the host computes |
+//! | [`search`], [`tables`], [`host`] | bound a polynomial by a constant, or by something that the host computes |
 //! | [`conditions`], [`accesses`] | ask the questions |
 //!
 //! The pass that [removes checks](super::eliminate) asks the same [`Prover`], earlier.
@@ -26,6 +26,7 @@ mod polynomial;
 mod search;
 mod slots;
 mod symbols;
+mod tables;
 
 use rustc_hash::FxHashMap;
 
@@ -37,8 +38,9 @@ use self::inputs::Inputs;
 use self::polynomial::Symbol;
 use self::slots::Slots;
 use self::symbols::{Literal, Symbols};
+use self::tables::Tables;
 use crate::binary::block;
-use crate::compiler::lanes::{Block, If, Kernel, Loop, Op, Range, Stmt, Type, Value};
+use crate::compiler::lanes::{Block, If, Kernel, Loop, MadeUp, Op, Range, Stmt, Type, Value};
 
 /// How many symbols a proof may eliminate, in all and one after another.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,9 +78,12 @@ pub struct Prover<'k> {
     context: Context,
     inputs: Inputs,
     slots: Slots,
+    tables: Tables,
     purpose: Purpose,
     /// Whether a proof may leave a condition for the host.
     may_ask_host: bool,
+    /// How many times the usual fuel such a proof has.
+    host_fuel: u32,
     /// What is left for the present proof.
     effort: Effort,
     /// The integer results of `if`s: the condition, and what each side gives.
@@ -99,18 +104,24 @@ impl<'k> Prover<'k> {
         // The verifier should then ask for no more memory than elimination did.
         let sizes = kernel.regions.iter().filter(|it| it.param.is_some() && it.size.is_none());
         let sizes = sizes.filter_map(|region| Some((region.slot? + block::SLOT_SIZE) as usize));
-        let example = match kernel.example.is_empty() {
-            true => kernel.made_up_launch(dispatch.facts, 0),
-            false => kernel.example.to_vec(),
+        let made_up = |kind: MadeUp| kernel.made_up_launch(dispatch.facts, kind);
+        let (examples, further) = match kernel.example.is_empty() {
+            true => {
+                let usual = [MadeUp::Plain, MadeUp::Falling, MadeUp::Rising].map(made_up);
+                (usual.into(), Some(made_up(MadeUp::Long)))
+            }
+            false => (vec![kernel.example.to_vec()], None),
         };
-        symbols.host.set_example(example, sizes);
+        symbols.host.set_examples(examples, further, &Vec::from_iter(sizes));
         Self {
             inputs: Inputs::new(&mut symbols, dispatch),
             symbols,
             context: Context::default(),
             slots: Slots::of(kernel),
+            tables: Tables::default(),
             purpose,
             may_ask_host: dispatch.may_ask_host,
+            host_fuel: if dispatch.is_final { 8 } else { 2 },
             effort: Effort::USUAL,
             merges: FxHashMap::default(),
             implications: FxHashMap::default(),
@@ -129,8 +140,8 @@ impl<'k> Prover<'k> {
 
     /// Starts a proof. One that may ask the host has more ways to try.
     fn begin(&mut self, effort: Effort) {
-        self.effort =
-            Effort { fuel: effort.fuel * if self.may_ask_host { 2 } else { 1 }, ..effort };
+        let times = if self.may_ask_host { self.host_fuel } else { 1 };
+        self.effort = Effort { fuel: effort.fuel * times, ..effort };
     }
 
     /// Starts a search for a bound that other proofs will use. The verifier's must be no weaker.

@@ -174,18 +174,18 @@ impl Polynomial {
         self.map(|m, c| Some((m, if m.0[0].is_known_to_host() { 0 } else { c })))
     }
 
-    /// The same as a sum of products: of symbols that the host does not know, and of what it does.
-    pub fn by_device_part(&self) -> Vec<(Self, Self)> {
+    /// The same as a sum of products, each of a monomial of the `chosen` symbols and a polynomial of the rest.
+    pub fn by_part(&self, chosen: impl Fn(Symbol) -> bool) -> Vec<(Self, Self)> {
         let mut parts: Vec<(Self, Self)> = Vec::new();
         for (monomial, coefficient) in self.terms() {
-            let part = |is_known: bool, coefficient: i128| {
-                let mut others = monomial.symbols().filter(|it| it.is_known_to_host() != is_known);
+            let part = |is_chosen: bool, coefficient: i128| {
+                let mut others = monomial.symbols().filter(|&it| chosen(it) != is_chosen);
                 Self::ordered([others.try_fold(monomial, Monomial::without).zip(Some(coefficient))])
             };
-            let (unknown, factor) = (part(false, 1), part(true, coefficient));
-            match parts.iter_mut().find(|it| it.0 == unknown) {
+            let (key, factor) = (part(true, 1), part(false, coefficient));
+            match parts.iter_mut().find(|it| it.0 == key) {
                 Some((_, sum)) => *sum = &*sum + &factor,
-                None => parts.push((unknown, factor)),
+                None => parts.push((key, factor)),
             }
         }
         parts

@@ -10,9 +10,10 @@ use super::facts::fits;
 use super::host::{Bound, Proof};
 use super::polynomial::{Polynomial, Symbol, at_most};
 use super::symbols::{Fact, Meaning};
+use super::tables::Tabulated;
 use super::{Effort, Prover, Purpose};
 use crate::binary::precondition::{Operator, Term};
-use crate::compiler::lanes::{Def, Op, Range, Type, Value};
+use crate::compiler::lanes::{Op, Range, Type, Value};
 
 /// A range that reaches this far says too little to be worth the host's time.
 pub const VAST: i128 = 1 << 29;
@@ -21,6 +22,10 @@ pub const VAST: i128 = 1 << 29;
 const NARROW: i128 = 255;
 /// What is kept for finishing a proof, once it has a bound that the host can compute.
 const RESERVED_FUEL: u32 = 75;
+/// How far back the symbols that another is computed from are looked for.
+const ROOT_DEPTH: u32 = 4;
+/// The most low bits, known to be zero in a symbol, that are cleared in its bound.
+const ROUNDED_BITS: u32 = 8;
 /// For a search that should not stop at any bound.
 pub const TIGHTEST: i128 = i128::MIN;
 
@@ -66,7 +71,7 @@ impl Prover<'_> {
 
     pub fn upper(&mut self, goal: &Polynomial, enough: i128) -> Bound {
         if self.context.contradictions > 0 {
-            return Bound::constant(Some(-(1 << 100)));
+            return Bound::UNREACHABLE;
         }
         let interval = self.symbols.interval(goal);
         let best = Bound::constant(interval.map(|(_, hi)| hi));
@@ -82,10 +87,12 @@ impl Prover<'_> {
         self.effort = Effort { fuel: fuel - 1, depth: depth - 1 };
         let mut search = Search { goal, symbol, factor: goal.split(symbol).0, best, enough };
         let is_careful = self.purpose == Purpose::Elimination && !self.has_example();
-        match self.may_ask_host && is_careful && self.is_vague(symbol) {
-            true => self.without_host(|this| this.eliminate(&mut search)),
-            false => self.eliminate(&mut search),
-        };
+        self.by_table(&mut search, is_careful).and_then(|()| {
+            match self.may_ask_host && is_careful && self.is_vague(goal, symbol) {
+                true => self.without_host(|this| this.eliminate(&mut search)),
+                false => self.eliminate(&mut search),
+            }
+        });
         self.effort.depth = depth;
         search.best
     }
@@ -95,23 +102,46 @@ impl Prover<'_> {
     }
 
     /// Whether the bounds of a symbol are so loose that a launch within its buffers might well fail them.
-    fn is_vague(&self, symbol: Symbol) -> bool {
+    fn is_vague(&self, goal: &Polynomial, symbol: Symbol) -> bool {
         let Meaning::Value(value) = self.symbols.info(symbol).meaning else { return false };
         let kernel = self.symbols.kernel;
-        // A part of a global id runs over all its values. One of a local id or a counter is mostly tied to
-        // another part, in a way that bounds cannot follow.
-        let is_coordinate = |whole: Value| {
-            let is_group = |it: Value| matches!(kernel.op(it), Some((Op::GroupId(_), _)));
-            kernel.sources(whole).any(is_group)
-                && kernel.sources(whole).all(|it| *kernel.def(it) != Def::Result)
-        };
-        match kernel.op(value) {
-            Some((Op::DivUnsigned | Op::ShrUnsigned, &[whole, _])) => !is_coordinate(whole),
-            Some((Op::Div | Op::Shr | Op::Rem | Op::Or | Op::Xor, _)) => {
-                kernel.sign_extended(value).is_none()
+        match kernel.op(value).map(|it| it.0) {
+            _ if kernel.sign_extended(value).is_some() => false,
+            // Digits such as `i / n` and `i % n` each run over all their values. But where `i` stands
+            // beside one, they are tied in a way that bounds cannot follow.
+            Some(Op::Div | Op::DivUnsigned | Op::Shr | Op::ShrUnsigned | Op::Rem) => {
+                let own = self.roots(symbol, ROOT_DEPTH);
+                let is_whole =
+                    |&it: &Symbol| !matches!(self.symbols.info(it).meaning, Meaning::Value(_));
+                let mut beside =
+                    goal.symbols().filter(is_whole).flat_map(|it| self.roots(it, ROOT_DEPTH));
+                let is_loaded = |it: &Symbol| self.symbols.info(*it).meaning != Meaning::Other;
+                own.iter().any(is_loaded) || beside.any(|root| own.contains(&root))
             }
-            _ => false,
+            op => matches!(op, Some(Op::Or | Op::Xor)),
         }
+    }
+
+    /// The ids, trips and results that a symbol is computed from.
+    fn roots(&self, symbol: Symbol, depth: u32) -> Vec<Symbol> {
+        let (symbols, kernel) = (&self.symbols, self.symbols.kernel);
+        let parts = match &symbols.info(symbol).meaning {
+            _ if symbol.is_known_to_host() => Vec::new(),
+            Meaning::Wrapped(inner, ..) if depth > 0 => vec![inner.clone()],
+            &Meaning::Value(value)
+                if depth > 0
+                    && let Some((_, operands)) = kernel.op(value) =>
+            {
+                let integers = operands.iter().filter(|&&it| kernel.ty(it).is_integer());
+                integers.map(|&it| symbols.of(it)).collect()
+            }
+            _ => return vec![symbol],
+        };
+        parts
+            .iter()
+            .flat_map(Polynomial::symbols)
+            .flat_map(|it| self.roots(it, depth - 1))
+            .collect()
     }
 
     fn is_left_to_host(&self, symbol: Symbol) -> bool {
@@ -125,11 +155,28 @@ impl Prover<'_> {
         answer
     }
 
+    /// A table that leaves something out may be loose, so if the search `is_careful`, the host is not asked.
+    fn by_table(&mut self, search: &mut Search<'_>, is_careful: bool) -> Option<()> {
+        let Some(Tabulated { candidates, needs, is_complete }) = self.tabulate(search.goal) else {
+            return Some(());
+        };
+        let mut offer = |this: &mut Self| {
+            let bounds: Vec<_> =
+                candidates.iter().map(|it| this.upper(it, search.enough)).collect();
+            let bound = bounds.into_iter().reduce(|a, b| this.symbols.host.looser(a, b));
+            this.offer(search, bound.unwrap_or(Bound::UNREACHABLE), &needs)
+        };
+        if is_careful && !is_complete { self.without_host(offer) } else { offer(self) }?;
+        (!is_complete || search.best.at_launch.is_none()).then_some(())
+    }
+
     fn eliminate(&mut self, search: &mut Search<'_>) -> Option<()> {
         let symbol = search.symbol;
         let mut facts: Vec<_> = self.context.facts_of.get(symbol).cloned().collect();
         let mut own: Vec<_> =
             facts.extract_if(.., |it| it.claim.leading() == Some(symbol)).collect();
+        own.retain(|fact| self.applies(search, fact));
+        let is_tested = !own.is_empty();
         own.extend(self.laws(symbol).iter().cloned());
         own.retain(|fact| self.applies(search, fact));
         own.sort_by_key(|fact| is_vast(&fact.claim));
@@ -149,8 +196,11 @@ impl Prover<'_> {
         self.by_cases(search)?;
         let info = self.symbols.info(symbol);
         self.by_range(search, (info.lo, info.hi))?;
-        // The rest are seldom needed, and would only lengthen a precondition.
-        search.best.at_launch.is_none().then_some(())?;
+        // The rest would mostly just lengthen a precondition. But the latest may be the symbol's only test.
+        if search.best.at_launch.is_some() {
+            let latest = facts.iter().find(|fact| !is_tested && self.applies(search, fact));
+            return self.by_fact(search, latest?);
+        }
         facts.iter().try_for_each(|fact| self.by_fact(search, fact))?;
         let range = self.range_from_operands(symbol)?;
         self.by_range(search, range.wide())
@@ -159,7 +209,8 @@ impl Prover<'_> {
     /// Uses facts that differ only in what the host knows as one, such as `x < n` and `x < grid size`.
     fn by_tightest(&mut self, search: &mut Search<'_>, alike: &[Rc<Fact>]) -> Option<()> {
         let (device_part, mut limit) = (alike[0].claim.device_part(), Bound::default());
-        let common = device_part.common_factor();
+        let unit = 1 << self.symbols.zeros(&device_part.normalised()).min(ROUNDED_BITS);
+        let common = device_part.common_factor() * unit;
         if alike.len() == 1 && (common == 1 || !self.may_ask_host) {
             return self.by_fact(search, &alike[0]);
         }
@@ -179,7 +230,7 @@ impl Prover<'_> {
         // Dividing rounds down: `4 * i < n` says more than that `4 * i` is at most `n - 1`.
         let goes_on =
             self.symbols.host.divided(limit, common).at_launch.map_or(Some(()), |limit| {
-                let claim = &device_part.normalised() - &self.host_symbol(limit);
+                let claim = &device_part.normalised() - &(&self.host_symbol(limit) * unit);
                 self.by_fact(search, &Fact::new(claim, []))
             });
         alike.iter().for_each(|fact| fact.is_in_use.set(false));
@@ -224,7 +275,14 @@ impl Prover<'_> {
         // Dividing first rounds down, which is tighter unless other symbols would have cancelled.
         let divides = factor.as_constant().is_none_or(|factor| factor.abs() > 1) && !cancels;
         let host_divides = divides && rest.is_known_to_host() && self.may_ask_host;
-        if let Some((multiplier, scale)) = ratio.filter(|_| !host_divides) {
+        let is_apart = divides
+            && self.is_quotient(search.symbol)
+            && !rest.symbols().any(|it| !it.is_known_to_host() && search.goal.has(it));
+        if is_apart {
+            goes_on = self.by_quotient(search, fact, &factor, &rest);
+        }
+        let is_open = goes_on.is_some() && !(is_apart && search.best.at_launch.is_some());
+        if let Some((multiplier, scale)) = ratio.filter(|_| is_open && !host_divides) {
             let smaller = &(search.goal * scale) - &(&multiplier * &fact.claim);
             let enough = search.enough.saturating_mul(scale).saturating_add(scale - 1);
             let enough = if search.enough == TIGHTEST { TIGHTEST } else { enough };
@@ -232,7 +290,7 @@ impl Prover<'_> {
             let bound = self.symbols.host.divided(bound, scale);
             goes_on = self.offer(search, bound, &[&fact.needs[..], &[-&multiplier]].concat());
         }
-        if divides && goes_on.is_some() {
+        if divides && !is_apart && goes_on.is_some() {
             goes_on = self.by_quotient(search, fact, &factor, &rest);
         }
         fact.is_in_use.set(false);

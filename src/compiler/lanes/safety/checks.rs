@@ -103,8 +103,9 @@ fn narrowed(new: &mut Builder, access: &Access) -> Option<Access> {
     let range = new.range(access.index);
     let shift = range.zeros.min((MAX_SCALE / access.scale).max(1).ilog2());
     let (lo, hi) = (range.lo >> shift, range.hi >> shift);
-    // Every index in bounds lies within 2^29 of zero, so these can wrap to none of them.
-    let is_near = lo > -(1 << 32) + (1 << 29) && hi < (1 << 32) - (1 << 29);
+    // Every index in bounds lies from `first` to 2^29, so these can wrap to none of them.
+    let first = first_index(access.displacement, access.scale << shift);
+    let is_near = lo > -(1 << 32) + (1 << 29) && hi < (1 << 32) + first;
     let size = new.kernel.region(access.region).size.unwrap_or(Facts::SMALL_BYTES);
     let reach = size + u64::from(access.displacement.unsigned_abs());
     let is_short =
@@ -135,15 +136,19 @@ fn narrowed(new: &mut Builder, access: &Access) -> Option<Access> {
     Some(Access { index, scale: access.scale << shift, ..access.clone() })
 }
 
+/// The least index whose offset, `index * scale + displacement`, is not negative.
+fn first_index(displacement: i32, scale: u32) -> i64 {
+    -i64::from(displacement).div_euclid(scale.into())
+}
+
 /// Makes the index of `access` opaque and count from zero, and returns whether it is in bounds.
 ///
-/// Let `first` be the least index whose offset, `index * scale + displacement`, is not negative, and
-/// `end` be where the access at `first` ends. Each further index ends `scale` later, so
+/// Let `end` be where the access at the [`first_index`] ends. Each further index ends `scale` later, so
 /// `count = (size - end) / scale + 1` indices fit, or none if `size < end`. One unsigned comparison,
 /// `index - first < count`, then tests both ends, as a negative number reads as a huge one.
 fn bound(new: &mut Builder, access: &mut Access) -> Value {
     let (scale, is_small) = (i64::from(access.scale), new.kernel.is_small(access.region));
-    let mut first = -i64::from(access.displacement).div_euclid(scale);
+    let mut first = first_index(access.displacement, access.scale);
     if first < 0 && !is_small && new.ty(access.index) == Type::I32 {
         // In a huge buffer, `index - first` might not fit 32 bits.
         match new.range(access.index) {

@@ -30,6 +30,9 @@ const BANDS: u32 = 16;
 const HOPELESS_BAND_SHARE: f64 = 2.0;
 /// A challenger must win over this many launches that are shared in halves.
 const SHARED_LAUNCHES: usize = 4;
+/// Short ones are easily disturbed, so up to this many are shared until they have taken this long.
+const MOST_SHARED: usize = 18;
+const SHARED_TIME: Duration = Duration::from_millis(8);
 /// It is dropped after this many timed launches, or this many of any kind, with no verdict.
 const MOST_TIMED: u32 = 24;
 const MOST_LAUNCHES: u32 = 4096;
@@ -91,8 +94,9 @@ struct Trial<Code> {
     form: Form<Code>,
     /// Its share of the champion's time on each thin band, until it has passed that test.
     thin: Option<Vec<f64>>,
-    /// The same on halves.
+    /// The same on halves, and the time that those launches took.
     halves: Vec<f64>,
+    shared: Duration,
     /// Its share on a first whole launch that settled nothing.
     first: Option<f64>,
     /// A launch that it won, and its time there.
@@ -183,8 +187,9 @@ impl<Code> Tuner<Code> {
     /// Takes the challenger, or `None` if there is none worth a launch.
     pub fn challenge(&mut self, form: Option<Form<Code>>) {
         let Some(form) = form else { return self.phase = self.next() };
-        let (thin, halves) = (Some(Vec::new()), Vec::new());
-        let trial = Trial { form, thin, halves, first: None, won: None, launches: 0, timed: 0 };
+        let (thin, halves, shared) = (Some(Vec::new()), Vec::new(), Duration::ZERO);
+        let trial =
+            Trial { form, thin, halves, shared, first: None, won: None, launches: 0, timed: 0 };
         self.phase = Phase::Challenged(trial.into());
     }
 
@@ -329,9 +334,16 @@ impl<Code> Trial<Code> {
     fn ran_half(&mut self, own: Duration, champions: Duration) -> Option<f64> {
         if own + champions >= MIN_TIME {
             self.halves.push(share(own, champions));
+            self.shared += own + champions;
         }
-        let (mean, count) = (geometric_mean(&self.halves), self.halves.len());
-        (count == SHARED_LAUNCHES || count == 2 && mean >= WINNING_SHARE).then_some(mean)
+        let count = self.halves.len();
+        let is_fair = self.shared >= SHARED_TIME || count >= MOST_SHARED;
+        (is_fair && count.is_multiple_of(2)).then_some(())?;
+        // Each pair of launches has had the halves both ways round.
+        let mut pairs: Vec<f64> = self.halves.chunks(2).map(geometric_mean).collect();
+        pairs.sort_by(f64::total_cmp);
+        let median = geometric_mean(pairs.get((pairs.len().max(1) - 1) / 2..=pairs.len() / 2)?);
+        (count >= SHARED_LAUNCHES || median >= WINNING_SHARE).then_some(median)
     }
 }
 
@@ -453,6 +465,19 @@ mod tests {
         for step in [-37, 37] {
             let launch = |number: u64| Items((9000 + step * number as i64) as u64, true);
             assert_eq!(Contest::new().winner(launch, uneven), 4);
+        }
+    }
+
+    #[test]
+    fn it_does_so_though_short_launches_are_disturbed() {
+        let calls = std::cell::Cell::new(0);
+        let disturbed = |code, band| {
+            calls.set(calls.get() + 1);
+            usual(code, band) * if calls.get() % 23 < 2 && code == 4 { 30 } else { 1 }
+        };
+        for first in 0..23 {
+            calls.set(first);
+            assert_eq!(Contest::new().winner(|number| Items(40 + number / 2, true), disturbed), 4);
         }
     }
 

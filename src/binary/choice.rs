@@ -54,7 +54,7 @@ impl Choice {
             ("unroll", &[trips]) => Self::Unroll(trips),
             ("adjacent" | "apart", []) => Self::Adjacent(name == "adjacent"),
             ("stream", []) => Self::Stream(true),
-            ("prefetch", []) => Self::Prefetch(true),
+            ("prefetch" | "no-prefetch", []) => Self::Prefetch(name == "prefetch"),
             ("tally" | "no-tally", []) => Self::Privatise(name == "tally"),
             ("gather" | "no-gather", []) => Self::Gather(name == "gather"),
             ("interleave", []) => Self::Interleave(true),

@@ -51,7 +51,7 @@ const ACCUMULATOR_BYTES: u64 = 64 << 10;
 const WIDE_ACCESS_COST: f64 = 0.5;
 /// A core looks far enough ahead to interleave the parts of a smaller kernel by itself.
 const INTERLEAVED_SIZE: usize = 60;
-/// Running in step doubles a loop, which a larger kernel must first be timed to deserve.
+/// Running in step doubles loops, which larger ones must first be timed to deserve.
 const IN_STEP_SIZE: usize = 300;
 /// Scattered accesses may take code for each lane, and this much of it already crowds a core's caches.
 const MAX_SCATTERED_LANES: usize = 768;
@@ -136,7 +136,8 @@ impl Planner<'_> {
         let jumps = profile.axes > 1 && !profile.has_loop && self.most_size > 0;
         decide(Choice::Prefetch, spills && jumps, spills);
         let diverges = profile.divergent_loops != 0 && count(tile) > 1;
-        let has_room = profile.size <= IN_STEP_SIZE.min(self.most_size / 2 / count(parts) as usize);
+        let has_room = profile.divergent_size <= IN_STEP_SIZE
+            && profile.size <= self.most_size / 2 / count(parts) as usize;
         decide(Choice::InStep, diverges && has_room, diverges);
         decide(Choice::Interleave, false, has_lanes && profile.size >= INTERLEAVED_SIZE);
         plan.accumulators.retain(|_| plan.choices.contains(&Choice::Privatise(true)));

@@ -69,7 +69,9 @@ pub struct Profile {
     pub axes: Axes,
     /// The axes along which items leave an innermost loop at different times.
     pub divergent_loops: Axes,
-    /// The same, for any loop.
+    /// The size of those loops.
+    pub divergent_size: usize,
+    /// The axes along which items leave any loop at different times.
     pub divergent_nests: Axes,
     /// Roughly the instructions that one item's code will take, checks included.
     pub size: usize,
@@ -242,8 +244,9 @@ impl Profiler<'_> {
             }
         }
         self.profile.divergent_nests |= exit_axes;
-        if !repeat.body.has_loop() {
+        if exit_axes != 0 && !repeat.body.has_loop() {
             self.profile.divergent_loops |= exit_axes;
+            self.profile.divergent_size += repeat.body.size(self.kernel);
         }
         nest.weight *= repeat.notes.max_trips.unwrap_or(USUAL_TRIPS).min(USUAL_TRIPS) as f64;
         self.block(&repeat.body, nest);

@@ -3,7 +3,7 @@
 //!     cargo bench --bench applications -- [SECONDS] [NAMES...]
 //!
 //! `CRULLER_DEVICE` chooses the device. Each application is built afresh for each column, runs for
-//! twice `SECONDS` (1.2) to settle, and is then timed for `SECONDS`. None calls `optimised`. It fails
+//! twice `SECONDS` (2) to settle, and is then timed for `SECONDS`. None calls `optimised`. It fails
 //! if a result is wrong.
 
 use std::env;
@@ -62,7 +62,7 @@ fn main() -> Result<()> {
     println!("{:<12}{:>14}{:>14}{:>8}  unit", "application", "fixed", "changing", "ratio");
     for (name, unit, application) in APPLICATIONS {
         if names.is_empty() || names.iter().any(|it| *it == name) {
-            let span = seconds.unwrap_or(Duration::from_millis(1200));
+            let span = seconds.unwrap_or(Duration::from_secs(2));
             let time = |varies| measure(&ctx, application, varies, span);
             let (fixed, changing) = (time(false)?, time(true)?);
             println!("{name:<12}{fixed:>14.4}{changing:>14.4}{:>8.2}  {unit}", changing / fixed);

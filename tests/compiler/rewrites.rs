@@ -186,7 +186,8 @@ fn check_tuning(device: &str) {
         let result = sums.read().wait().unwrap();
         assert!(first.get_or_insert_with(|| result.to_vec()) == result);
         count += 1;
-        assert!(count < 100, "tuning goes on");
+        // On a busy device each of 33 challengers may take all of its 24 launches.
+        assert!(count < 1000, "tuning goes on");
         kernel.optimised().wait();
     }
     assert!(count > 4, "nothing was tried");

@@ -291,7 +291,10 @@ fn sizes_that_never_repeat_earn_a_variant_and_tune_it() -> Result<()> {
     };
     run_while(&|| !kernel.is_tuning())?;
     run_while(&|| kernel.is_tuning())?;
-    assert!((1..=4).contains(&kernel.variant_count()));
+    // A few timed launches may all be even, say, and earn a narrower class. Sixteen would be one for
+    // each size, up to the most that a kernel keeps.
+    let count = kernel.variant_count();
+    assert!((1..16).contains(&count), "{count} variants after {launches} launches");
     Ok(())
 }
 

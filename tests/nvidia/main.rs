@@ -126,6 +126,31 @@ fn a_group_deeper_than_cudas_blocks_is_folded() {
     assert_eq!(fake.counter("fake_threads") - start, 256 + 4 * 6 * 300);
 }
 
+/// What a private array or an atomic gives differs along every axis, even one that the grid lacks.
+#[test]
+fn no_thread_is_spent_on_an_axis_that_the_kernel_ignores() {
+    let (fake, context) = Fake::open();
+    let sorts = "uint v[5];
+        for (int a = 0; a < 5; a++) {
+            uint t = data[i + a], b = a;
+            for (; b > 0 && v[b - 1] > t; b--) v[b] = v[b - 1];
+            v[b] = t;
+        }
+        data[i] = v[data[i] % 5];";
+    let line = ("get_global_id(0)", Grid::new(4096));
+    let plane = ("get_global_id(1) * 128 + get_global_id(0)", Grid::new([128, 32]));
+    for body in [sorts, "data[atomic_inc(data) % 64] = 3 * i;"] {
+        for (id, grid) in [&line, &plane] {
+            let source = format!("kernel void k(global uint *data) {{ int i = {id}; {body} }}");
+            let program = context.build(Source::new(source).debug("usual")).wait().unwrap();
+            let kernel = program.kernel::<(InOut<u32>,)>("k").unwrap();
+            let (mut data, start) = (context.svm(8192).unwrap(), fake.counter("fake_threads"));
+            context.queue().launch(&kernel, *grid, (&mut data,)).unwrap().wait().unwrap();
+            assert!(fake.counter("fake_threads") - start <= 4096, "{id}: {body}");
+        }
+    }
+}
+
 #[test]
 fn a_grid_past_cudas_limits_is_split() {
     let (fake, context) = Fake::open();

@@ -65,7 +65,8 @@ pub struct Profile {
     pub carried: ByAxes,
     /// The same, with those that merely stay alive in it.
     pub live: ByAxes,
-    /// The axes along which anything varies.
+    /// The axes whose ids it reads. A value from private memory or an atomic varies along every
+    /// axis, but that is no sign that the grid has them.
     pub axes: Axes,
     /// The axes along which items leave an innermost loop at different times.
     pub divergent_loops: Axes,
@@ -167,7 +168,9 @@ impl Profiler<'_> {
                     if self.is_serial(*value) {
                         self.profile.serial += cost;
                     }
-                    self.profile.axes |= self.uniformity.axes(*value);
+                    if let Some((_, [])) = self.kernel.op(*value) {
+                        self.profile.axes |= self.uniformity.axes(*value);
+                    }
                 }
                 Stmt::Access(access) if access.intent != Intent::Probe => {
                     self.access(access, nest.weight)

@@ -90,7 +90,8 @@ def rejection(planted: str) -> str | None:
         variables = {"PLANTED": planted, "CRULLER_DEBUG": switches, "CRULLER_STRICT": "1"}
         finished = subprocess.run(
             [COPY / "target/debug/cruller", "test", "--device", device, HERE / "kernels.cl"],
-            env={**os.environ, **variables, "CRULLER_CACHE": "off"},
+            # With AVX-512, masked stores are never written back.
+            env={**os.environ, **variables, "CRULLER_CACHE": "off", "CRULLER_CPU": "x86-64-v3"},
             capture_output=True,
             text=True,
             check=False,

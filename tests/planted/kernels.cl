@@ -89,6 +89,16 @@ kernel void whole_tiles(global int *out, global const int *in)
     out[l] = kept;
 }
 
+// The last vector of 4 or 8 lanes ends one element past the array.
+kernel void one_short(global int *out, global const int *in)
+{
+    local int tile[23];
+    int l = get_local_id(0);
+    if (in[l]) tile[l] = l;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[l] = tile[22 - l];
+}
+
 kernel void mixed_widths(global int *out)
 {
     int i = get_global_id(0);
@@ -204,6 +214,14 @@ global_size: 32 0 0
 local_size: 32 0 0
 arg_in: 0 buffer int[32] repeat 0
 arg_in: 1 buffer int[32] repeat 1
+
+[test]
+name: one_short
+kernel_name: one_short
+global_size: 23 0 0
+local_size: 23 0 0
+arg_in: 0 buffer int[23] repeat 0
+arg_in: 1 buffer int[23] repeat 1
 
 [test]
 name: mixed_widths

@@ -1,6 +1,8 @@
 //! Makes aligned accesses of three elements into ones of four, which NVIDIA does in one instruction
 //! rather than two.
 
+use rustc_hash::FxHashMap;
+
 use crate::compiler::lanes::{
     Access, AccessKind, Kernel, RegionId, Rewriter, Space, Stmt, Values, rewrite,
 };
@@ -13,11 +15,17 @@ pub fn pad_triples(kernel: Kernel) -> Kernel {
         let (region, bytes) = (kernel.region(access.region), 4 * access.width);
         region.align >= bytes && region.size.is_some_and(|size| size.is_multiple_of(bytes.into()))
     };
+    // For each region that is read, the width of which all its reads skip every fourth element.
+    let mut skipped: FxHashMap<RegionId, Option<u32>> = FxHashMap::default();
+    for read in accesses.iter().filter(|it| it.reads()) {
+        let own = (is_aligned(read) && read.count() < 4).then_some(read.width);
+        let common = skipped.entry(read.region).or_insert(own);
+        *common = own.filter(|_| *common == own);
+    }
     // It is padding if nothing can ever read it.
     let is_padded = |id: RegionId, width: u32| {
-        let skips_it = |it: &&Access| it.width == width && is_aligned(it) && it.count() < 4;
-        let mut reads = accesses.iter().filter(|it| it.region == id && it.reads());
-        kernel.region(id).space == Space::Local && reads.all(skips_it)
+        kernel.region(id).space == Space::Local
+            && skipped.get(&id).is_none_or(|&it| it == Some(width))
     };
     let is_suited = |it: &Access| {
         let is_triple = it.count() == 3 && it.width <= 4 && !it.volatile;

@@ -186,9 +186,11 @@ impl Host {
         sizes: &[usize],
     ) {
         let so_far = self.clone().compact();
-        blocks.extend(further.filter(|it| !so_far.is_empty() && so_far.holds(it)));
-        for block in blocks.iter_mut().filter(|_| !so_far.is_empty()) {
-            sizes.iter().for_each(|&offset| cut_size(block, offset, &so_far));
+        if !so_far.is_empty() {
+            blocks.extend(further.filter(|it| so_far.holds(it)));
+            for block in &mut blocks {
+                sizes.iter().for_each(|&offset| cut_size(block, offset, &so_far));
+            }
         }
         self.examples = blocks.into_iter().map(|block| (block, Values::default())).collect();
     }

@@ -177,8 +177,8 @@ impl Prover<'_> {
             facts.extract_if(.., |it| it.claim.leading() == Some(symbol)).collect();
         own.retain(|fact| self.applies(search, fact));
         let is_tested = !own.is_empty();
-        own.extend(self.laws(symbol).iter().cloned());
-        own.retain(|fact| self.applies(search, fact));
+        let laws = self.laws(symbol);
+        own.extend(laws.iter().filter(|law| self.applies(search, law)).cloned());
         own.sort_by_key(|fact| is_vast(&fact.claim));
         while let Some(first) = own.first().cloned() {
             if search.best.at_launch.is_some() && is_vast(&first.claim) {

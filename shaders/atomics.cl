@@ -58,3 +58,39 @@ MOVES(double, ulong)
 FOR_WIDE_INTEGERS(ARITHMETIC)
 C11(bool, int, flag_test_and_set, exchange_int(p, 1), int *p)
 C11(bool, int, flag_clear, exchange_int(p, 0), int *p)
+
+// `cl_ext_float_atomics`
+
+// Whether the device adds to a float in memory by itself.
+OVERLOAD bool lane_adds_floats_atomically(void);
+
+// A compare-and-swap loop, which writes nothing if nothing would change.
+#define RETRIED(T, Bits, name, expression) \
+    static T retried_##name##_##T(T *p, T x) \
+    { \
+        Bits seen = __atomic_load_n((Bits *)p, RELAXED); \
+        for (;;) { \
+            const T old = as_##T(seen); \
+            const Bits wanted = as_##Bits(expression); \
+            if (wanted == seen || __atomic_compare_exchange_n((Bits *)p, &seen, wanted, false, RELAXED, RELAXED)) \
+                return old; \
+        } \
+    }
+
+#define FLOAT_ARITHMETIC(T, Bits, is_exact) \
+    RETRIED(T, Bits, add, old + x) \
+    RETRIED(T, Bits, min, lane_min(old, x)) \
+    RETRIED(T, Bits, max, lane_max(old, x)) \
+    static T add_to_##T(T *p, T x) \
+    { \
+        return lane_adds_floats_atomically() && is_exact ? __atomic_fetch_add(p, x, RELAXED) : retried_add_##T(p, x); \
+    } \
+    C11(T, T, fetch_add, add_to_##T(p, x), T *p, T x) \
+    C11(T, T, fetch_sub, add_to_##T(p, -x), T *p, T x) \
+    C11(T, T, fetch_min, retried_min_##T(p, x), T *p, T x) \
+    C11(T, T, fetch_max, retried_max_##T(p, x), T *p, T x)
+
+// NVIDIA's sum of floats flushes subnormal numbers. With a term this large, one in memory is too
+// small to matter, and none can result.
+FLOAT_ARITHMETIC(float, uint, (!lane_is_gpu() || fabs(x) >= 0x1p-100f))
+FLOAT_ARITHMETIC(double, ulong, true)

@@ -13,5 +13,7 @@
 #include "neighbours.cl"
 #include "scaling.cl"
 #include "sub_groups.cl"
+#include "clusters.cl"
 #include "trigonometry.cl"
 #include "work_items.cl"
+#include "dot_products.cl"

@@ -35,6 +35,11 @@ OVERLOAD uint lane_elements(void);
     OVERLOAD T lane_mul_high(T, T); \
     OVERLOAD T lane_mul_high_unsigned(T, T);
 FOR_WIDE_INTEGERS(DECLARE_OPERATIONS)
+// Unlike `fmin` and `fmax`, these count -0 as less than +0 on every device.
+OVERLOAD float lane_min(float, float);
+OVERLOAD float lane_max(float, float);
+OVERLOAD double lane_min(double, double);
+OVERLOAD double lane_max(double, double);
 OVERLOAD uint lane_leading_zeros(uint);
 OVERLOAD uint lane_pop_count(uint);
 OVERLOAD float lane_rsqrt(float);

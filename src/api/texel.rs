@@ -74,8 +74,16 @@ impl ChannelOrder {
         matches!(self, Self::Srgba | Self::Sbgra)
     }
 
-    /// Whether OpenCL defines this order for that type.
-    pub(crate) fn suits(self, channel: ChannelType) -> bool {
+    /// Whether OpenCL defines this order for that type. Every device has each such format.
+    ///
+    /// ```
+    /// use cruller::{ChannelOrder, ChannelType};
+    ///
+    /// assert!(ChannelOrder::Bgra.suits(ChannelType::UnormInt8));
+    /// assert!(!ChannelOrder::Bgra.suits(ChannelType::Float));
+    /// ```
+    #[doc(alias = "clGetSupportedImageFormats")]
+    pub fn suits(self, channel: ChannelType) -> bool {
         match self {
             Self::R | Self::A | Self::Rg | Self::Ra | Self::Rgba => true,
             Self::Bgra | Self::Argb | Self::Abgr => channel.bytes() == 1,

@@ -38,6 +38,9 @@ pub struct CompiledKernel {
     pub waits: bool,
     /// Local memory that the code lays out itself, from offset 0. Local arguments follow it.
     pub local_bytes: u32,
+    /// The private arrays that one work-item keeps in memory; 0 in a bundle of format 1.
+    #[serde(default)]
+    pub private_bytes: u32,
     /// How work-items are spread over hardware threads.
     pub tiling: Tiling,
     /// What only this kind of device needs to know.

@@ -5,6 +5,7 @@ mod bundle;
 mod choice;
 mod data;
 mod facts;
+mod features;
 pub mod genx;
 pub mod image;
 mod kernel;

@@ -57,6 +57,17 @@ impl Target {
         matches!(self, Self::X86V1 | Self::X86V3 | Self::X86V4)
     }
 
+    /// How many work-items usually run in step. Groups that are a multiple of this waste no lanes.
+    #[doc(alias = "CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE")]
+    pub const fn simd_width(self) -> u32 {
+        match self {
+            Self::Nvidia => 32,
+            Self::Gen9 | Self::Gen12Lp | Self::X86V4 => 16,
+            Self::X86V3 => 8,
+            Self::X86V1 => 4,
+        }
+    }
+
     /// The most work-items in one work-group.
     pub const fn max_group_items(self) -> u32 {
         match self {

@@ -54,8 +54,9 @@ fn past_block_comment(mut text: &str) -> &str {
     ""
 }
 
-/// One that is not closed ends with its line.
-fn past_literal(mut text: &str, quote: char) -> &str {
+/// What follows a literal whose opening `quote` came before `text`. One that is not closed ends with
+/// its line.
+pub fn past_literal(mut text: &str, quote: char) -> &str {
     while let Some((letter, rest)) = next(text) {
         match letter {
             '\\' => text = next(rest).map_or("", |(_, after)| after),

@@ -17,7 +17,7 @@ use std::path::Path;
 use crate::binary::{Choice, CompiledKernel, Facts, Signature, Target};
 use backend::Variant;
 pub use error::CompileError;
-pub use frontend::{Includes, Translation, translate};
+pub use frontend::{Includes, Translation, ZERO_STRAY_READS, header_contents, translate};
 pub use lanes::Checking;
 pub use libllvm::load as load_llvm;
 use quotes::Quotes;

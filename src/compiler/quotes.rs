@@ -16,7 +16,7 @@ impl Quotes {
     /// Notes a file's text, unless it is known already.
     pub fn add(&mut self, file: &str, text: impl FnOnce() -> String) {
         if !self.0.contains_key(file) {
-            self.0.insert(file.to_owned(), numbered(&text()));
+            self.0.insert(file.to_owned(), numbered(&text(), file));
         }
     }
 
@@ -31,16 +31,17 @@ impl Quotes {
     }
 }
 
-/// `#line` can give two lines one number. Neither is then shown, as it might be the wrong one.
-fn numbered(text: &str) -> FxHashMap<u32, String> {
-    let (mut lines, mut number) = (FxHashMap::default(), 1u32);
+/// The lines of `text` that belong to `file`; preprocessed text has those of many. `#line` can give
+/// two lines one number. Neither is then shown, as it might be the wrong one.
+fn numbered(text: &str, file: &str) -> FxHashMap<u32, String> {
+    let (mut lines, mut number, mut is_in_file) = (FxHashMap::default(), 1u32, true);
     for line in without_comments(text).lines() {
         let line = line.trim_start_matches('\u{feff}').trim();
         if let Some(next) = line_directive(line) {
-            number = next;
+            (number, is_in_file) = (next, names(line, file).unwrap_or(is_in_file));
             continue;
         }
-        if !line.is_empty() {
+        if is_in_file && !line.is_empty() {
             lines.entry(number).and_modify(String::clear).or_insert_with(|| shortened(line));
         }
         number = number.saturating_add(1);
@@ -52,6 +53,22 @@ fn numbered(text: &str) -> FxHashMap<u32, String> {
 fn line_directive(line: &str) -> Option<u32> {
     let rest = line.strip_prefix('#')?.trim_start();
     rest.strip_prefix("line").unwrap_or(rest).split_whitespace().next()?.parse().ok()
+}
+
+/// Whether a line directive names `file`, if it names any. Its escapes are those that clang writes.
+fn names(directive: &str, file: &str) -> Option<bool> {
+    let (mut rest, mut name) = (directive.split_once('"')?.1.as_bytes(), Vec::new());
+    loop {
+        let byte;
+        (byte, rest) = match *rest {
+            [] | [b'"', ..] => return Some(name == file.as_bytes()),
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ref after @ ..] => {
+                ([a, b, c].iter().fold(0, |code, digit| 8 * code + (digit - b'0')), after)
+            }
+            [b'\\', byte, ref after @ ..] | [byte, ref after @ ..] => (byte, after),
+        };
+        name.push(byte);
+    }
 }
 
 fn shortened(line: &str) -> String {
@@ -76,9 +93,16 @@ mod tests {
     }
 
     #[test]
+    fn preprocessed_text_is_parted_by_file() {
+        let text = "# 1 \"\\303\\251 \\\"a\"\none\n# 1 \"b.h\" 1\nother\n# 2 \"é \\\"a\" 2\ntwo";
+        let lines = numbered(text, "é \"a");
+        assert_eq!((lines.len(), &*lines[&1], &*lines[&2]), (2, "one", "two"));
+    }
+
+    #[test]
     fn mutated_directives_are_read() {
         crate::mutate::fuzz_text(&["#line 7 \"a\"\none\n# 4294967294\ntwo\r\nthree"], |text| {
-            numbered(text).contains_key(&7)
+            numbered(text, "a").contains_key(&7)
         });
     }
 }

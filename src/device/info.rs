@@ -25,6 +25,8 @@ pub struct DeviceInfo {
     pub target: Target,
     /// Processor threads, execution units or multiprocessors.
     pub compute_units: u32,
+    /// The memory that it can use, in bytes. For a device that shares the host's, that is the host's.
+    pub memory: u64,
     /// The largest single allocation, in bytes.
     pub max_allocation: u64,
     /// Whether host and device use the same pages, so that host access copies nothing.

@@ -58,6 +58,7 @@ fn forms(target: Target) -> Vec<Form> {
         pairs.filter(|(from, to)| from[0] != *to).collect()
     };
     let has_halves = matches!(target, Target::Nvidia | Target::X86V3 | Target::X86V4);
+    let has_dots = target != Target::Gen9;
     let operations = operations! {
         Add: "a + b", on(2, both),
         Sub: "a - b", on(2, both),
@@ -86,6 +87,9 @@ fn forms(target: Target) -> Vec<Form> {
         RotateLeft: "rotate(a, b)", on(2, signed),
         LeadingZeros: "clz(a)", on(1, &[INT]),
         PopCount: "popcount(a)", on(1, &[INT]),
+        DotSigned: "dot_4x8packed_ss_int(a, b)", only_if(has_dots, on(2, &[INT])),
+        DotUnsigned: "dot_4x8packed_uu_uint(a, b)", only_if(has_dots, on(2, &[INT])),
+        DotMixed: "dot_4x8packed_su_int(a, b)", only_if(has_dots, on(2, &[INT])),
         Fma: "fma(a, b, c)", on(3, floats),
         Sqrt: "sqrt(a)", on(1, floats),
         Rsqrt: "rsqrt(a)", on(1, &[FLOAT]),

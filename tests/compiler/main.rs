@@ -7,6 +7,8 @@ mod commands;
 mod components;
 mod conversions;
 mod darktable;
+mod dialects;
+mod extensions;
 mod extremes;
 mod folding;
 mod growth;

@@ -115,7 +115,7 @@ fn macros_say_what_is_true() {
         Compilation::new(probe, target).unwrap().signatures().len() == 1
     };
     let lacking = "__opencl_c_pipes || __opencl_c_device_enqueue || __opencl_c_atomic_scope_all_devices \
-                   || __NVPTX__ || cl_khr_mipmap_image || cl_khr_subgroup_non_uniform_arithmetic";
+                   || __NVPTX__ || cl_khr_mipmap_image || __opencl_c_ext_fp16_global_atomic_add";
     let present =
         "__OPENCL_VERSION__ == 300 && __ENDIAN_LITTLE__ && __IMAGE_SUPPORT__ && cl_khr_fp16";
     for version in ["-cl-std=CL1.2", "-cl-std=CL2.0", "-cl-std=CL3.0"] {

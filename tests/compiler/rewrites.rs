@@ -135,7 +135,7 @@ fn check(device: &str, switches: &[&str]) {
              }}"
         );
         let arguments = vec![input.clone(), vec![0; 8192], vec![5; 16]];
-        let launch = Launch { source, global, group, arguments };
+        let launch = Launch { source, options: "", global, group, arguments };
         let expected = launch.interpret(&ctx);
         for switches in switches {
             assert!(launch.run(&ctx, switches) == expected, "{device}, {switches}: {body}");

@@ -84,7 +84,7 @@ fn check(device: &str, required: Option<u32>) -> Vec<Vec<u32>> {
     let check_shape = |(global, group): ([u32; 3], [u32; 3])| {
         let items = (global[0] * global[1]) as usize;
         let arguments = vec![vec![!0; items], vec![0; items], (0..128).collect(), vec![0; 128]];
-        let launch = Launch { source: source.clone(), global, group, arguments };
+        let launch = Launch { source: source.clone(), options: "", global, group, arguments };
         assert_eq!(launch.interpret(&ctx).unwrap()[0], vec![0; items], "interpreted, size {size}");
         let [generic, specialised] = VARIANTS.map(|variant| launch.run(&ctx, variant).unwrap());
         assert_eq!(generic[0], vec![0; items], "{device}, size {size}, groups of {group:?}");

@@ -11,6 +11,7 @@ pub const VARIANTS: [&str; 2] = ["generic", "specialised,pack"];
 #[derive(Clone, Debug)]
 pub struct Launch {
     pub source: String,
+    pub options: &'static str,
     pub global: [u32; 3],
     pub group: [u32; 3],
     /// The words of each value or buffer, or as many as a local argument has.
@@ -25,10 +26,15 @@ impl Launch {
         let arguments = arguments.iter().map(|words| words.to_vec()).collect();
         Self {
             source: source.to_owned(),
+            options: "",
             global: [items, 1, 1],
             group: [items.min(64), 1, 1],
             arguments,
         }
+    }
+
+    fn source(&self) -> Source {
+        Source::new(&self.source).options(self.options)
     }
 
     fn grid(&self) -> Grid {
@@ -38,7 +44,7 @@ impl Launch {
     }
 
     pub fn interpret(&self, ctx: &Context) -> Outcome {
-        let compilation = Compilation::new(self.source.as_str(), ctx.info().target).unwrap();
+        let compilation = Compilation::new(self.source(), ctx.info().target).unwrap();
         let mut bytes: Vec<Vec<u8>> =
             self.arguments.iter().map(|words| bytemuck::pod_collect_to_vec(words)).collect();
         let faults = compilation.interpret("run", self.grid(), &mut bytes).unwrap();
@@ -49,7 +55,7 @@ impl Launch {
     }
 
     pub fn run(&self, ctx: &Context, variant: &str) -> Outcome {
-        let program = ctx.build(Source::new(&self.source).debug(variant)).wait();
+        let program = ctx.build(self.source().debug(variant)).wait();
         let kernel = program
             .unwrap_or_else(|error| panic!("{error}\n{}", self.source))
             .dynamic_kernel("run")

@@ -165,6 +165,33 @@ impl<P> Kernel<P> {
         &self.signature
     }
 
+    /// The local memory that each group takes before any [`Local`](crate::Local) argument. Together
+    /// they must fit [`Target::max_local_bytes`](crate::Target::max_local_bytes).
+    ///
+    /// ```
+    /// # #[cfg(feature = "compiler")] {
+    /// let source = "kernel void k(global int *data) {
+    ///     local int shared[100];
+    ///     int own[200];
+    ///     shared[data[0]] = own[data[1]] = 1;
+    ///     data[0] = shared[data[2]] + own[data[3]];
+    /// }";
+    /// let kernel = cruller::Context::open("cpu")?.build(source).wait()?.dynamic_kernel("k")?;
+    /// assert_eq!((kernel.local_bytes(), kernel.private_bytes()), (400, 800));
+    /// # }
+    /// # Ok::<(), cruller::Error>(())
+    /// ```
+    #[doc(alias = "CL_KERNEL_LOCAL_MEM_SIZE")]
+    pub fn local_bytes(&self) -> usize {
+        self.variants.base().compiled.local_bytes as usize
+    }
+
+    /// The size of each work-item's arrays, but for those that are kept in registers.
+    #[doc(alias = "CL_KERNEL_PRIVATE_MEM_SIZE")]
+    pub fn private_bytes(&self) -> usize {
+        self.variants.base().compiled.private_bytes as usize
+    }
+
     /// Asks for a variant for exactly the latest launch. Resolves once that and the others that
     /// earlier launches asked for have been compiled, with the next form of each that is to be timed.
     ///

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::api::{Error, Result};
-use crate::compiler::CompileError;
+use crate::compiler::{CompileError, ZERO_STRAY_READS};
 use crate::program::{Recipe, Switches};
 
 const DEFAULT_NAME: &str = "source.cl";
@@ -127,6 +127,31 @@ impl Source {
     /// ```
     pub fn quick_build(self) -> Self {
         self.with_switches("generic,tile1x1")
+    }
+
+    /// Has a read outside a buffer or an array give zero, rather than fail the launch. That suits code
+    /// for GPUs which reads past the end and relies on the value not mattering.
+    ///
+    /// No such read touches memory, so this is safe. A stray write is still a fault, and so is a null
+    /// or misaligned pointer, or a read outside an image. It is the option `-cl-zero-stray-reads`.
+    ///
+    /// ```
+    /// use cruller::{Context, In, InOut, Source};
+    ///
+    /// let ctx = Context::new()?;
+    /// let source = Source::new("kernel void pairs(global const int *from, global int *to) {
+    ///     size_t i = get_global_id(0);
+    ///     to[i] = from[i] + from[i + 1];
+    /// }");
+    /// let program = ctx.build(source.zero_stray_reads()).wait()?;
+    /// let pairs = program.kernel::<(In<i32>, InOut<i32>)>("pairs")?;
+    /// let (from, mut to) = (ctx.svm_from(&[1, 2, 3])?, ctx.svm(3)?);
+    /// ctx.queue().launch(&pairs, 3, (&from, &mut to))?;
+    /// assert_eq!(to.read().wait()?, [3, 5, 3]);
+    /// # Ok::<(), cruller::Error>(())
+    /// ```
+    pub fn zero_stray_reads(self) -> Self {
+        self.option_words([ZERO_STRAY_READS])
     }
 
     /// For tests: adds to the switches in `CRULLER_DEBUG`, for this source alone.

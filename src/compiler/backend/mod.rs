@@ -83,7 +83,7 @@ impl<'a> Variant<'a> {
                 (self.through_llvm(false)?, Layout::Cpu { workspace_bytes, zeroed }, local_bytes)
             }
         };
-        let Verified { kernel, precondition, notes, .. } = self.verified;
+        let Verified { kernel, precondition, notes, private_bytes, .. } = self.verified;
         Ok(CompiledKernel {
             target: self.target,
             signature: kernel.signature,
@@ -97,6 +97,7 @@ impl<'a> Variant<'a> {
             steps: self.steps,
             waits: kernel.waits,
             local_bytes,
+            private_bytes,
             tiling: self.tiling,
             layout,
             untried: self.plan.untried,

@@ -1,10 +1,12 @@
 //! Which files a source includes, from the trace that clang's `-H` mixes into its messages.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The flags that ask for the trace.
 pub const TRACE: [&str; 2] = ["-H", "-fshow-skipped-includes"];
+const MAX_HEADER_BYTES: u64 = 64 << 20;
 
 /// The files that shaped a translation, and those that would if they appeared.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -43,6 +45,12 @@ impl Includes {
         }
         self.read.insert(header.into());
     }
+}
+
+/// A header's bytes, unless it is no plain file, which might never end, or is huge.
+pub fn header_contents(path: &Path) -> Option<Vec<u8>> {
+    path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_HEADER_BYTES)?;
+    fs::read(path).ok()
 }
 
 /// The depth and path in a line such as `.. ./inner.h`.

@@ -5,6 +5,7 @@
 
 mod cfg;
 mod clang;
+mod dialects;
 mod features;
 mod format;
 mod headers;
@@ -12,6 +13,7 @@ mod import;
 mod includes;
 mod library;
 mod llvm;
+mod long_long;
 mod options;
 mod process;
 mod signature;
@@ -22,9 +24,10 @@ use super::lanes::{Job, Kernel};
 use super::libllvm::Context;
 use super::{CompileError, Quotes};
 use crate::binary::{Facts, Target};
-pub use clang::{Translation, translate};
-pub use includes::Includes;
+pub use dialects::{Translation, translate};
+pub use includes::{Includes, header_contents};
 use library::{Bodies, Modules};
+pub use options::ZERO_STRAY_READS;
 
 /// What is in clang's output.
 pub struct Imported {

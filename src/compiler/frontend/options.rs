@@ -17,6 +17,9 @@ const PASSED_ON: [&str; 8] = [
 /// Asks for `float` division and roots that are correctly rounded.
 pub const EXACT_ROUNDING: &str = "-cl-fp32-correctly-rounded-divide-sqrt";
 
+/// Asks that a load outside its buffer or array give zero.
+pub const ZERO_STRAY_READS: &str = "-cl-zero-stray-reads";
+
 /// Options that permit something, which we need not do.
 const PERMISSIONS: [&str; 12] = [
     "-g",
@@ -33,20 +36,43 @@ const PERMISSIONS: [&str; 12] = [
     "-cl-fast-relaxed-math",
 ];
 
+/// How vendors' own options start. They tune a compiler or make it talk, and change no result.
+const HINTS: [&str; 13] = [
+    "-O",
+    "-W",
+    "-cl-arm-",
+    "-cl-intel-",
+    "-cl-nv-",
+    "-cl-qcom-",
+    "-fbin-",
+    "-fno-bin-",
+    "-gline-tables-only",
+    "-nv-",
+    "-qcom-",
+    "-save-temps",
+    "-ze-",
+];
+
 /// clang's arguments for the user's `options`.
 pub fn clang_arguments(options: &[String]) -> Result<Vec<String>, CompileError> {
     let mut arguments = Vec::new();
     let mut words = options.iter();
     while let Some(word) = words.next() {
-        if let Some((flag @ ("-D" | "-I"), joined)) = word.split_at_checked(2) {
+        if let Some((flag @ ("-D" | "-U" | "-I"), joined)) = word.split_at_checked(2) {
             let value =
                 if joined.is_empty() { words.next().map_or("", String::as_str) } else { joined };
-            arguments.push(if flag == "-D" { definition(value)? } else { include_folder(value)? });
+            arguments.push(if flag == "-I" {
+                include_folder(value)?
+            } else {
+                definition(flag, value)?
+            });
         } else if PASSED_ON.contains(&word.as_str()) {
             arguments.push(word.clone());
         } else if word == "-cl-fast-relaxed-math" {
             arguments.push("-D__FAST_RELAXED_MATH__=1".to_owned());
-        } else if word != EXACT_ROUNDING && !PERMISSIONS.contains(&word.as_str()) {
+        } else if silences_warning(word) {
+            arguments.push(word.clone());
+        } else if !is_not_for_clang(word) {
             return Err(CompileError::Option(format!(
                 "`{word}` is not a supported OpenCL build option"
             )));
@@ -55,14 +81,27 @@ pub fn clang_arguments(options: &[String]) -> Result<Vec<String>, CompileError> 
     Ok(arguments)
 }
 
-fn definition(text: &str) -> Result<String, CompileError> {
+/// Whether it is like `-Wno-unused-value`. That matters beside `-Werror`.
+fn silences_warning(word: &str) -> bool {
+    let is_name = |name: &str| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
+    word.strip_prefix("-Wno-").is_some_and(is_name)
+}
+
+/// Whether it is an option that we see to ourselves, or ignore.
+fn is_not_for_clang(word: &str) -> bool {
+    // After a comma, `-W` holds flags for another tool, which might well change results.
+    let is_hint = HINTS.iter().any(|start| word.starts_with(start)) && !word.contains(',');
+    is_hint || [EXACT_ROUNDING, ZERO_STRAY_READS].contains(&word) || PERMISSIONS.contains(&word)
+}
+
+fn definition(flag: &str, text: &str) -> Result<String, CompileError> {
     let is_name = text.starts_with(|first: char| first.is_alphabetic() || first == '_');
     if !is_name || text.contains(['\0', '\n', '\r']) {
         return Err(CompileError::Option(format!(
-            "`-D {text}` needs a macro name, and a value on one line"
+            "`{flag} {text}` needs a macro name, and a value on one line"
         )));
     }
-    Ok(format!("-D{text}"))
+    Ok(format!("{flag}{text}"))
 }
 
 /// The flag that adds a folder to the include path. A relative one is spelt from `./`, so that it
@@ -89,12 +128,21 @@ mod tests {
     }
 
     #[test]
+    fn vendors_hints_are_dropped() {
+        let given =
+            ["-O3", "-cl-nv-maxrregcount=64", "-Wall", "-Wno-comment", "-U", "N", "-fbin-exe"];
+        assert_eq!(arguments(&given).unwrap(), ["-Wno-comment", "-UN"]);
+    }
+
+    #[test]
     fn other_flags_are_refused() {
         for given in [
             &["-MF", "out"][..],
             &["-D", "@file"],
             &["@file"],
             &["-Xclang"],
+            &["-Wp,-MD,out"],
+            &["-Wno-x,y"],
             &["-D"],
             &["-I"],
             &["é"],
@@ -106,11 +154,12 @@ mod tests {
     #[test]
     fn no_mutated_option_becomes_another_flag() {
         let sample =
-            "-D N=4 -DM -I @dir -I/usr -cl-std=CL1.2 -w -cl-fast-relaxed-math -cl-mad-enable";
+            "-D N=4 -DM -I @dir -I/usr -cl-std=CL1.2 -w -cl-fast-relaxed-math -O2 -UM -Wno-comment";
         crate::mutate::fuzz_text(&[sample], |text| {
             let Ok(passed) = arguments(&text.split(' ').collect::<Vec<_>>()) else { return false };
             for word in passed {
-                let is_joined = ["-D", "-I/", "-I./"].iter().any(|flag| word.starts_with(flag));
+                let is_joined =
+                    ["-D", "-U", "-I/", "-I./", "-Wno-"].iter().any(|flag| word.starts_with(flag));
                 assert!(is_joined || PASSED_ON.contains(&word.as_str()), "{word}");
                 assert!(!word.starts_with("-D@") && !word.contains('\0'), "{word}");
             }

@@ -161,6 +161,8 @@ pub struct Verified {
     pub notes: Vec<SpeedNote>,
     /// The most work-items that may be started between two looks at the status.
     pub slice_items: u64,
+    /// What one work-item's arrays take, before they are copied for lanes and tiles.
+    pub private_bytes: u32,
 }
 
 impl<'a> Job<'a> {
@@ -229,11 +231,11 @@ impl<'a> Job<'a> {
     /// Takes a specialised kernel through the rest, by the job's plan. Code that the verifier rejects
     /// is built again without a precondition, and then with every access checked.
     pub fn compile(&mut self, kernel: &Kernel) -> Result<Verified, CompileError> {
-        check_memory(kernel, self.target)?;
+        let private_bytes = check_memory(kernel, self.target)?;
         let optimised = self.run(OPTIMISE, kernel.clone());
         let safe = Safe(self.run(MAKE_SAFE, optimised));
         let asked_host = self.checking == Checking::UnprovedAtLaunch;
-        self.checking = match self.lower(safe) {
+        self.checking = match self.lower(safe, private_bytes) {
             Ok(it) if kernel.example.is_empty() || it.precondition.holds(&kernel.example) => {
                 return Ok(it);
             }
@@ -259,14 +261,14 @@ impl<'a> Job<'a> {
         self.compile(kernel)
     }
 
-    fn lower(&mut self, Safe(kernel): Safe) -> Result<Verified, String> {
+    fn lower(&mut self, Safe(kernel): Safe, private_bytes: u32) -> Result<Verified, String> {
         let kernel = self.run(self.lowering, kernel);
         let Verdict { precondition, zeroed } = match self.checking {
             Checking::Off => Verdict::default(),
             _ => self.verify(&kernel)?,
         };
         let (notes, slice_items) = (std::mem::take(&mut self.notes), self.slice_items);
-        Ok(Verified { kernel, precondition, zeroed, notes, slice_items })
+        Ok(Verified { kernel, precondition, zeroed, notes, slice_items, private_bytes })
     }
 
     pub fn verify(&mut self, kernel: &Kernel) -> Result<Verdict, String> {
@@ -327,7 +329,8 @@ fn record_faults(kernel: Kernel, job: &mut Job<'_>) -> Kernel {
     lower::record_faults(kernel, leaves)
 }
 
-fn check_memory(kernel: &Kernel, target: Target) -> Result<(), CompileError> {
+/// Returns the bytes of its private arrays.
+fn check_memory(kernel: &Kernel, target: Target) -> Result<u32, CompileError> {
     let laid_out = lower::lay_out_memory(kernel.clone());
     for (space, name, limit) in [
         (Space::Local, "local", target.max_local_bytes()),
@@ -340,7 +343,7 @@ fn check_memory(kernel: &Kernel, target: Target) -> Result<(), CompileError> {
             )));
         }
     }
-    Ok(())
+    Ok(laid_out.space_bytes(Space::Private) as u32)
 }
 
 impl Kernel {

@@ -37,6 +37,7 @@ pub fn open() -> Result<Arc<dyn Device>, DeviceError> {
         kind: DeviceKind::Cpu,
         target: processor::target()?,
         compute_units: *HOST_THREADS as u32,
+        memory: Pages::host_memory(),
         max_allocation: Pages::host_capacity(),
         zero_copy: true,
         arbitration: Vec::new(),

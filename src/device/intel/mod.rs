@@ -31,6 +31,7 @@ use super::{
     Work, host_copy, host_fill, host_migrate, task,
 };
 use crate::binary::CompiledKernel;
+use crate::device::Pages;
 #[cfg(feature = "sim")]
 use crate::sim::{self, Simulator};
 use engine::Engine;
@@ -132,6 +133,7 @@ fn describe(gpu: &Gpu) -> DeviceInfo {
         kind,
         target: generation.target(),
         compute_units: gpu.execution_units,
+        memory: Pages::host_memory(),
         max_allocation: gpu.max_allocation,
         zero_copy: true,
         arbitration: batch::arbitration_policies(generation),

@@ -128,6 +128,7 @@ pub(super) fn compiled(generation: Generation) -> CompiledKernel {
         waits: false,
         steps: None,
         local_bytes: 0,
+        private_bytes: 0,
         tiling: Tiling { group: None, items_per_thread: [1; 3], regrid: None },
         untried: Vec::new(),
         notes: Vec::new(),

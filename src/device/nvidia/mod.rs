@@ -96,6 +96,7 @@ fn describe(context: &Context) -> Result<DeviceInfo, DeviceError> {
         kind: DeviceKind::Gpu,
         target: Target::Nvidia,
         compute_units: attribute(api::ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
+        memory: bytes as u64,
         max_allocation: bytes as u64,
         zero_copy: false,
         arbitration: Vec::new(),

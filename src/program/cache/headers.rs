@@ -1,16 +1,15 @@
 //! The state of the files that a build read, by which a later one knows whether it would differ.
 
-use std::fs::{self, Metadata};
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::compiler::Includes;
+use crate::compiler::{Includes, header_contents};
 
-const MAX_HEADER_BYTES: u64 = 64 << 20;
 /// A file system that keeps no nanoseconds may round its times down by this many seconds.
 const COARSEST_TICK: i64 = 2;
 
@@ -39,7 +38,7 @@ impl Headers {
     /// does not settle its outcome.
     pub fn record(includes: &Includes, start: Moment) -> Option<Self> {
         let state = |path: &PathBuf| {
-            let digest = match contents(path) {
+            let digest = match header_contents(path) {
                 Some(bytes) => {
                     let settled = start.follows_last_change(&path.metadata().ok()?);
                     let text =
@@ -56,13 +55,10 @@ impl Headers {
     }
 
     pub fn are_unchanged(&self) -> bool {
-        self.0.iter().all(|(path, digest)| contents(path.as_ref()).map(|b| xxh3_128(&b)) == *digest)
+        self.0
+            .iter()
+            .all(|(path, digest)| header_contents(path.as_ref()).map(|b| xxh3_128(&b)) == *digest)
     }
-}
-
-fn contents(path: &Path) -> Option<Vec<u8>> {
-    path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_HEADER_BYTES)?;
-    fs::read(path).ok()
 }
 
 /// Whether C text asks for nothing but what it includes: not the time, nor any other file.

@@ -38,6 +38,7 @@ pub enum Op {
     Mach,
     Mad,
     Madm,
+    Dp4a,
     Frc,
     Rndu,
     Rndd,
@@ -72,7 +73,7 @@ impl Op {
         match self {
             Mov | Not | Bfrev | Lzd | Fbh | Fbl | Cbit | Frc | Rndu | Rndd | Rnde | Rndz => 1,
             Op::Math(Inv | Log | Exp | Sqrt | Rsqt | Sin | Cos | Rsqtm) => 1,
-            Csel | Bfe | Bfi2 | Mad | Madm => 3,
+            Csel | Bfe | Bfi2 | Mad | Madm | Dp4a => 3,
             _ => 2,
         }
     }

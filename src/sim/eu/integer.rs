@@ -13,6 +13,14 @@ pub fn compute(alu: &Alu, [a, b, c]: [i128; 3]) -> i128 {
         Op::Avg => (a + b + 1) >> 1,
         Op::Mul => a.wrapping_mul(b),
         Op::Mad => a.wrapping_add(b.wrapping_mul(c)),
+        Op::Dp4a => {
+            let [first, second] = [(1, b), (2, c)].map(|(index, word)| {
+                let is_signed = alu.sources[index].ty.is_signed();
+                let widen = |byte: u8| if is_signed { i128::from(byte as i8) } else { byte.into() };
+                (word as u32).to_le_bytes().map(widen)
+            });
+            a + first.into_iter().zip(second).map(|(x, y)| x * y).sum::<i128>()
+        }
         Op::Mac => c.wrapping_add(a.wrapping_mul(b)),
         // The `mul` before it left the product with the low word in the accumulator.
         Op::Mach => c.wrapping_add(a.wrapping_mul(b & !0xffff)),

@@ -71,6 +71,7 @@ fn generation(part: Part, alu: &Alu) -> Checked {
     let [a, b, c] = &alu.sources;
     if !part.is_gen12() {
         require!(!matches!(alu.op, Op::Rol | Op::Ror), "Gen9 has no rotation");
+        require!(alu.op != Op::Dp4a, "Gen9 has no dot product of bytes");
         let float_only = matches!(alu.op, Op::Mad | Op::Csel);
         require!(!float_only || a.ty.is_float(), "on Gen9 this operation takes floats only");
         return Ok(());
@@ -115,8 +116,8 @@ fn types(alu: &Alu) -> Checked {
         }
         _ => require!(!float && !to.is_float(), "this operation takes integers only"),
     }
-    let dwords_only =
-        matches!(alu.op, Bfrev | Bfe | Bfi2 | Addc | Subb | Mach) || alu.op.is_integer_division();
+    let dwords_only = matches!(alu.op, Bfrev | Bfe | Bfi2 | Addc | Subb | Mach | Dp4a)
+        || alu.op.is_integer_division();
     require!(!dwords_only || is_dword(&alu.destination), "this operation takes dwords only");
     let wide = sources.iter().any(|source| source.ty.bytes() == 8);
     let narrow_only = match alu.op {

@@ -13,4 +13,7 @@ kernel void run(global const ulong *in, global ulong *out)
     out[5] = upsample(rotate(x, y) + popcount(x), add_sat(x, y) ^ hadd(x, y));
     out[6] = as_ulong(add_sat(as_char8(a), as_char8(b)) * min(as_char8(a), as_char8(b)));
     out[7] = as_ulong(mul_hi(as_short4(a), as_short4(b)) + (as_short4(a) >> (short)3));
+    // Gen12LP has an instruction for this sum.
+    const int4 products = convert_int4(as_char4(x)) * convert_int4(as_uchar4(y));
+    out[7] ^= products.x + products.y + products.z + products.w + (int)(a >> 32);
 }

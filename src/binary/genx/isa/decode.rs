@@ -64,7 +64,7 @@ impl Word {
             Opcode::Nop | Opcode::Branch(_) | Opcode::Sync(SyncKind::Nop | SyncKind::Barrier) => {}
             Opcode::Sync(_) => inst.src[0] = self.source(&layout.src[0])?,
             Opcode::Send(message) => self.payloads(&mut inst, message),
-            Opcode::Mad | Opcode::Csel => self.ternary(&mut inst)?,
+            opcode if opcode.is_ternary() => self.ternary(&mut inst)?,
             opcode => {
                 inst.dst = self.reg(&layout.dst, self.item(layout.dst.ty, &fields::TYPES)?)?;
                 for index in 0..source_count(opcode) {

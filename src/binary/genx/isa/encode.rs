@@ -78,7 +78,7 @@ impl Word {
                 self.name(fields::OPCODE, &fields::OPCODES, opcode);
                 match opcode {
                     Opcode::Nop => {}
-                    Opcode::Mad | Opcode::Csel => self.ternary(inst),
+                    opcode if opcode.is_ternary() => self.ternary(inst),
                     _ => self.operands(inst),
                 }
             }
@@ -214,7 +214,7 @@ impl Word {
     fn ternary_align1(&mut self, inst: &Inst) {
         self.set(gen12::TERNARY_FLOAT, inst.dst.ty.is_float());
         self.valid &= inst.dst.offset.is_multiple_of(8) && inst.dst.stride <= 1;
-        if let (Opcode::Mad, Operand::Reg(third @ Reg { stride: 1.., .. })) =
+        if let (Opcode::Mad | Opcode::Dp4a, Operand::Reg(third @ Reg { stride: 1.., .. })) =
             (inst.opcode, inst.src[2])
         {
             self.valid &= third.suits_third_source() && inst.dst.suits_third_source();

@@ -275,6 +275,7 @@ pub const OPCODES: Table<Opcode> = Table(&[
     only(Generation::Gen12, Opcode::Rol, "rol", 0x6F),
     both(Opcode::Cmp, "cmp", 0x10, 0x70),
     only(Generation::Gen12, Opcode::Csel, "csel", 0x72),
+    only(Generation::Gen12, Opcode::Dp4a, "dp4a", 0x58),
     same(Opcode::Rndu, "rndu", 0x44),
     same(Opcode::Rndd, "rndd", 0x45),
     same(Opcode::Rnde, "rnde", 0x46),

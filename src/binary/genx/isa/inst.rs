@@ -105,6 +105,8 @@ pub enum Opcode {
     Mul,
     /// `src0 + src1 * src2`.
     Mad,
+    /// Gen12 only: `src0` plus the four products of the bytes of `src1` and `src2`.
+    Dp4a,
     Mach,
     Rndu,
     Rndd,
@@ -120,6 +122,13 @@ pub enum Opcode {
     Sync(SyncKind),
     Branch(Branch),
     Pseudo(Pseudo),
+}
+
+impl Opcode {
+    /// Whether it has three sources, and so an encoding of its own.
+    pub const fn is_ternary(self) -> bool {
+        matches!(self, Self::Mad | Self::Csel | Self::Dp4a)
+    }
 }
 
 /// A comparison that sets a flag, or that makes `sel` a minimum or maximum.

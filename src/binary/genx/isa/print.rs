@@ -162,8 +162,8 @@ impl Line {
             Generation::Gen12 => self.inst.lanes.min(8),
         };
         let region = match self.inst.opcode {
-            Opcode::Mad | Opcode::Csel if index == 2 => reg.stride.to_string(),
-            Opcode::Mad | Opcode::Csel => format!("{};{}", row * reg.stride, reg.stride),
+            opcode if opcode.is_ternary() && index == 2 => reg.stride.to_string(),
+            opcode if opcode.is_ternary() => format!("{};{}", row * reg.stride, reg.stride),
             _ => format!("{vertical};{width},{horizontal}"),
         };
         let name = reg_name(reg);

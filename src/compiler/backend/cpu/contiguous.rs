@@ -1,6 +1,6 @@
 //! Loads and stores whose lanes lie side by side in memory, or a few elements apart.
 
-use super::{Cpu, vector_lanes};
+use super::Cpu;
 use crate::binary::Target;
 use crate::compiler::backend::llvm::{Lowering, Reg, Ty};
 use crate::compiler::lanes::{Access, Op, Value};
@@ -103,7 +103,7 @@ impl Cpu<'_> {
             store(self, "align 1");
             return;
         }
-        let align = 1 << (bytes | (4 * vector_lanes(self.target))).trailing_zeros();
+        let align = 1 << (bytes | (4 * self.target.simd_width())).trailing_zeros();
         let streaming = format!("align {align}, !nontemporal !{{i32 1}}");
         if self.first_alignment(access) >= align {
             store(self, &streaming);

@@ -41,15 +41,6 @@ pub fn machine(target: Target) -> Machine {
     Machine { triple: "x86_64-unknown-linux-gnu", processor, features, joins_scalars: false }
 }
 
-/// The lanes of 32 bits in a vector register.
-const fn vector_lanes(target: Target) -> u32 {
-    match target {
-        Target::X86V4 => 16,
-        Target::X86V3 => 8,
-        _ => 4,
-    }
-}
-
 /// Whether scalar code works on short vectors, such as `float4`, that one register could hold.
 pub fn has_short_vectors(kernel: &Kernel, plan: &Plan) -> bool {
     let is_short_vector = |access: &&Access| access.count() > 1 && access.writes();

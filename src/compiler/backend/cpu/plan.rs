@@ -1,6 +1,5 @@
 //! Chooses the tile that a CPU core runs at a time, and how it walks memory.
 
-use super::vector_lanes;
 use crate::binary::{Choice, Facts, Target};
 use crate::compiler::Settings;
 use crate::compiler::backend::tiles::{Tiles, count, extent};
@@ -75,7 +74,7 @@ const UNROLLED_TRIPS: u32 = 4;
 
 pub fn plan(kernel: &Kernel, target: Target, settings: &Settings) -> Plan {
     let (width, registers) =
-        (vector_lanes(target), if target == Target::X86V4 { 32.0 } else { 16.0 });
+        (target.simd_width(), if target == Target::X86V4 { 32.0 } else { 16.0 });
     let is_free = !observes_groups(kernel);
     let (profile, extent) = (Profile::of(kernel), extent(kernel, is_free));
     // A launch may be waiting for the generic variant, and few will run it.

@@ -64,8 +64,32 @@ impl Writer {
                 let half = self.cast("bitcast", &bits, Ty { bits: 16, ..ty });
                 self.cast("fpext", &half, ty)
             }
+            _ if let Some(signs) = op.dot_signs() => self.dot([a, b], signs),
             _ => unreachable!("{op:?} is for a back end to lower"),
         }
+    }
+
+    /// Multiplies the low bytes of each half, and then the high ones, in the form that LLVM makes
+    /// `pmaddwd` of.
+    fn dot(&mut self, operands: [&Reg; 2], are_signed: [bool; 2]) -> Reg {
+        let ty = operands[0].ty;
+        let (halves, pairs) = (Ty::int(16).with_lanes(2 * ty.lanes), ty.with_lanes(2 * ty.lanes));
+        let [low, high] = [8, 0].map(|raised_by| {
+            let [x, y] = [0, 1].map(|position| {
+                let words = self.cast("bitcast", operands[position], halves);
+                let raised = self.binary("shl", &words, &halves.constant(raised_by));
+                let lower = if are_signed[position] { "ashr" } else { "lshr" };
+                let bytes = self.binary(lower, &raised, &halves.constant(8));
+                self.cast("sext", &bytes, pairs)
+            });
+            let products = self.binary("mul", &x, &y);
+            let [even, odd] = [0, 1].map(|first| match ty.lanes {
+                1 => self.extract(&products, &Ty::I32.constant(first.into())),
+                lanes => self.shuffle(&products, &products, (0..lanes).map(|it| 2 * it + first)),
+            });
+            self.binary("add", &even, &odd)
+        });
+        self.binary("add", &low, &high)
     }
 
     /// `a` if it passes `test` against `b`, or if `b` is a NaN. LLVM's `minnum` and `maxnum` may
@@ -179,6 +203,7 @@ impl Writer {
                 self.line(format!("%{pair} = cmpxchg {operands} {scope} monotonic monotonic"));
                 return self.emit(ty, &format!("extractvalue {{{ty}, i1}} %{pair}, 0"));
             }
+            AccessKind::Atomic(Combine::Add) if ty.is_float => "fadd",
             AccessKind::Atomic(Combine::Add) => "add",
             AccessKind::Atomic(Combine::Min) => "min",
             AccessKind::Atomic(Combine::Max) => "max",

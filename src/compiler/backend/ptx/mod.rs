@@ -205,6 +205,7 @@ impl Ptx<'_> {
             (Op::LocalId(axis), ..) => return self.local_id(axis),
             (Op::GroupId(axis), ..) => return self.group_id(axis),
             _ if op.is_approximate(ty) => return self.approximate(op, operands),
+            _ if let Some(signs) = op.dot_signs() => return self.dot(&regs, signs),
             (Op::Min, Type::F32, _) => "nvvm.fmin.f",
             (Op::Max, Type::F32, _) => "nvvm.fmax.f",
             (Op::Min, Type::F64, _) => "nvvm.fmin.d",
@@ -214,6 +215,14 @@ impl Ptx<'_> {
             _ => return self.out.operation(op, Ty::of(ty), &regs),
         };
         self.out.call(Some(Ty::of(ty)), instruction, &Vec::from_iter(&regs))
+    }
+
+    /// LLVM 19 has no intrinsic for `dp4a`.
+    fn dot(&mut self, operands: &[Reg], are_signed: [bool; 2]) -> Reg {
+        let [first, second] = are_signed.map(|is_signed| if is_signed { "s32" } else { "u32" });
+        let instruction = format!(r#""dp4a.{first}.{second} $0, $1, $2, 0;", "=r,r,r""#);
+        let (a, b) = (&operands[0], &operands[1]);
+        self.out.emit(Ty::I32, &format!("call i32 asm {instruction}({a}, {b}) memory(none)"))
     }
 
     /// The pointer to the first element of an access.

@@ -1,5 +1,6 @@
 //! Pointers, variables, and the instructions that access memory.
 
+use super::operations::adds_floats_atomically;
 use super::{Importer, Result, is_pointer};
 use crate::binary::Target;
 use crate::compiler::frontend::llvm::{AtomicOp, Item, Kind, Opcode, Ordering, Ty};
@@ -234,11 +235,15 @@ impl<'a> Importer<'a, '_> {
         use AtomicOp::*;
         let is_swap = item.opcode() == Some(Opcode::LLVMAtomicCmpXchg);
         let (pointer, mut data) = (self.get(operands[0])?, self.get(operands[1])?);
-        let (Kind::Integer(bits @ (32 | 64)), ty) = (operands[1].ty().kind(), self.new.ty(data[0]))
-        else {
-            return self.refuse("this atomic is supported on 32-bit and 64-bit integers only");
+        let (operation, ty) = ((!is_swap).then(|| item.atomic_op()), self.new.ty(data[0]));
+        let adds_floats =
+            operation == Some(LLVMAtomicRMWBinOpFAdd) && adds_floats_atomically(self.target);
+        let bits = match operands[1].ty().kind() {
+            Kind::Integer(bits @ (32 | 64)) => bits,
+            Kind::Float | Kind::Double if adds_floats => ty.bits(),
+            _ => return self.refuse("this atomic is supported on 32-bit and 64-bit integers only"),
         };
-        let kind = match (!is_swap).then(|| item.atomic_op()) {
+        let kind = match operation {
             None => {
                 data.extend(self.get(operands[2])?);
                 AccessKind::CompareExchange
@@ -249,7 +254,9 @@ impl<'a> Importer<'a, '_> {
                 data[0] = self.new.binary(Op::Sub, zero, data[0]);
                 AccessKind::Atomic(Combine::Add)
             }
-            Some(LLVMAtomicRMWBinOpAdd) => AccessKind::Atomic(Combine::Add),
+            Some(LLVMAtomicRMWBinOpAdd | LLVMAtomicRMWBinOpFAdd) => {
+                AccessKind::Atomic(Combine::Add)
+            }
             Some(LLVMAtomicRMWBinOpAnd) => AccessKind::Atomic(Combine::And),
             Some(LLVMAtomicRMWBinOpOr) => AccessKind::Atomic(Combine::Or),
             Some(LLVMAtomicRMWBinOpXor) => AccessKind::Atomic(Combine::Xor),

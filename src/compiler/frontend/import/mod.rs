@@ -24,7 +24,7 @@ use rustc_hash::FxHashMap;
 use self::jumps::Leaf;
 pub use self::printf::describe_printing;
 pub use self::statics::Statics;
-use super::features::EXACT_ROUNDING_MARK;
+use super::features::{EXACT_ROUNDING_MARK, ZERO_STRAY_READS_MARK};
 use super::library::{Bodies, Modules};
 use super::llvm::{Item, Kind, Layout, Opcode, Ty};
 use super::signature::{signature, sub_group_size};
@@ -103,6 +103,7 @@ pub fn kernel<'a>(
     }
     let mut new = Builder::new(&Kernel::new(signature.clone()));
     new.fold_approximate = true;
+    new.kernel.zeroes_stray_reads = modules.user.function(ZERO_STRAY_READS_MARK).is_some();
     let mut importer = Importer {
         modules,
         bodies,

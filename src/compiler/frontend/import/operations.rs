@@ -5,6 +5,11 @@ use crate::binary::block::{self, Role, Slots, window};
 use crate::binary::{DataType, Param, ParamKind, Shape, Target};
 use crate::compiler::lanes::{Compare, Op, Space, Type, Value, Values, names};
 
+/// Whether the back end takes an atomic sum of floats.
+pub(super) fn adds_floats_atomically(target: Target) -> bool {
+    target.is_cpu() || target == Target::Nvidia
+}
+
 impl Importer<'_, '_> {
     pub(super) fn lane_operation(&mut self, name: &str, arguments: &[Value]) -> Result<Values> {
         let new = &mut self.new;
@@ -33,6 +38,10 @@ impl Importer<'_, '_> {
             "converts_halves" => {
                 let does = matches!(self.target, Target::Nvidia | Target::X86V3 | Target::X86V4);
                 new.constant(Type::Bool, does.into())
+            }
+            "has_byte_dots" => new.constant(Type::Bool, (self.target != Target::Gen9).into()),
+            "adds_floats_atomically" => {
+                new.constant(Type::Bool, adds_floats_atomically(self.target).into())
             }
             "from_half" => new.op(Op::FromHalf, Type::F32, arguments),
             "global_id" => new.op(Op::GlobalId(axis as u8), Type::I32, &[]),

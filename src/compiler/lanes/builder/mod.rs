@@ -71,6 +71,7 @@ impl Builder {
             swapped: like.swapped,
             group: like.group,
             keeps_loads: like.keeps_loads,
+            zeroes_stray_reads: like.zeroes_stray_reads,
             waits: like.waits,
             regions: like.regions.clone(),
             data: like.data.clone(),

@@ -122,6 +122,13 @@ fn integer(op: Op, ty: Type, a: u64, b: u64) -> Option<u64> {
         Op::LeadingZeros => (a as u32).leading_zeros().into(),
         Op::PopCount => a.count_ones().into(),
         Op::AnyLane | Op::Opaque(_) => a,
+        _ if let Some([first, second]) = op.dot_signs() => {
+            let byte = |word: u64, place: u32, is_signed: bool| match (word >> (8 * place)) as u8 {
+                byte if is_signed => i64::from(byte as i8),
+                byte => i64::from(byte),
+            };
+            (0..4).map(|at| byte(a, at, first) * byte(b, at, second)).sum::<i64>() as u64
+        }
         _ => return None,
     })
 }

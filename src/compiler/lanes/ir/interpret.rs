@@ -120,6 +120,7 @@ impl Group<'_> {
                     access.results.iter().for_each(|&result| self.set(result, item, 0));
                     if let Err(kind) = self.access(access, item)
                         && access.intent != Intent::Speculative
+                        && !(kind == SiteKind::LoadOutOfBounds && self.kernel.forgives(access))
                     {
                         let site = self.kernel.site(kind, access.location, access.region);
                         self.stop(item, site, self.offset(access, item) as i64);

@@ -111,6 +111,8 @@ pub struct Kernel {
     pub group: Option<[u32; 3]>,
     /// Whether a load stays even if nothing needs its value, as it may be a fault that has no check yet.
     pub keeps_loads: bool,
+    /// Whether a load outside its region gives zero, and is no fault. See [`Kernel::forgives`].
+    pub zeroes_stray_reads: bool,
     /// Whether an item [may wait](crate::compiler::lanes::waiting) for another. Each then gets a thread of its own.
     pub waits: bool,
     pub values: Vec<ValueInfo>,
@@ -180,6 +182,7 @@ impl Kernel {
             swapped: 0,
             group: None,
             keeps_loads: false,
+            zeroes_stray_reads: false,
             waits: false,
             values: vec![truth(0), truth(1)],
             body: Block::default(),
@@ -223,6 +226,12 @@ impl Kernel {
     /// The kind of image that a region is, if it is one. No pointer of the source can reach it.
     pub fn image_kind(&self, id: RegionId) -> Option<ImageKind> {
         self.signature.params.get(self.regions.get(id.index())?.param? as usize)?.image()
+    }
+
+    /// Whether an access is no fault for being out of bounds. Images report every fault of theirs as
+    /// such an access, so they are never forgiven.
+    pub fn forgives(&self, access: &Access) -> bool {
+        self.zeroes_stray_reads && !access.writes() && self.image_kind(access.region).is_none()
     }
 
     /// Whether nothing can change the region while the kernel runs.

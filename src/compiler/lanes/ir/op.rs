@@ -142,6 +142,11 @@ pub enum Op {
     LeadingZeros,
     /// `I32` only.
     PopCount,
+    /// `I32`: the sum of the four products of corresponding bytes. Not on Gen9, nor are the next two.
+    DotSigned,
+    DotUnsigned,
+    /// The first operand's bytes are signed, and the second's are not.
+    DotMixed,
 
     /// `a * b + c`, rounded once.
     Fma,
@@ -227,6 +232,16 @@ impl Op {
             _ => None,
         }
         .filter(|&divisor| divisor > 0)
+    }
+
+    /// For a dot product, whether each operand's bytes are signed.
+    pub const fn dot_signs(self) -> Option<[bool; 2]> {
+        match self {
+            Self::DotSigned => Some([true, true]),
+            Self::DotUnsigned => Some([false, false]),
+            Self::DotMixed => Some([true, false]),
+            _ => None,
+        }
     }
 
     pub const fn is_commutative(self) -> bool {

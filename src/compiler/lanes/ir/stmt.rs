@@ -34,7 +34,8 @@ pub enum AccessKind {
     /// Writes consecutive elements, one per value in `data`.
     Store,
     /// Relaxed, like the next two: combines `data[0]` into memory. The old value is the result, if
-    /// there is one. Integers of 4 or 8 bytes only, except in a CPU's workspace.
+    /// there is one. It has 4 or 8 bytes. Gen takes only integers, and elsewhere floats can only be
+    /// summed, except in a CPU's workspace.
     Atomic(Combine),
     /// Stores `data[0]`.
     Exchange,

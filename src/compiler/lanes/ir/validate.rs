@@ -146,6 +146,7 @@ impl Validator<'_> {
             (Not, _) => takes(1) && !ty.is_float(),
             (Abs, _) => takes(1) && ty != Bool,
             (Neg | Sqrt | Floor | Ceil | Trunc | Round, _) => takes(1) && ty.is_float(),
+            (DotSigned | DotUnsigned | DotMixed, [I32, I32]) => ty == I32,
             (FromHalf, [I32]) => ty == F32,
             (Rsqrt | NativeExp2 | NativeLog2 | NativeSin | NativeCos, [F32]) => ty == F32,
             (LeadingZeros | PopCount, [I32]) | (RegionOf, [I64]) => ty == I32,

@@ -26,8 +26,11 @@ pub fn accumulators(kernel: &Kernel, mut room: u64) -> Vec<Accumulator> {
         let mut own = accesses.iter().filter(|access| access.region == id).peekable();
         let Some(&&first) = own.peek() else { continue };
         let AccessKind::Atomic(combine) = first.kind else { continue };
-        let is_alike =
-            own.all(|it| (it.kind, it.width) == (first.kind, first.width) && it.results.is_empty());
+        // Floats that are summed in parts round differently.
+        let is_alike = own.all(|it| {
+            let is_blind = it.results.is_empty() && kernel.element_type(it).is_integer();
+            (it.kind, it.width) == (first.kind, first.width) && is_blind
+        });
         let cells = size as u32 / first.width;
         if is_alike && cells > 0 && region.align >= first.width {
             accumulators.push(Accumulator {

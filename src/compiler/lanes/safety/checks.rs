@@ -65,7 +65,11 @@ impl Checks {
             let is_in_bounds = bound(new, access);
             access.tokens.push(self.require(new, &source, is_in_bounds, outside));
             if new.alignment(access) < access.width {
-                let is_aligned = is_aligned(new, access);
+                let mut is_aligned = is_aligned(new, access);
+                if new.kernel.forgives(&source) {
+                    let is_outside = new.not(is_in_bounds);
+                    is_aligned = new.or(is_aligned, is_outside);
+                }
                 access.tokens.push(self.require(new, &source, is_aligned, SiteKind::Misaligned));
             }
         }
@@ -83,7 +87,11 @@ impl Checks {
         if let Some(&token) = earlier.into_iter().flatten().find(|&&it| new.is_visible(it)) {
             return token;
         }
-        if source.intent == Intent::Speculative {
+        let is_forgiven = kind == SiteKind::LoadOutOfBounds && new.kernel.forgives(source);
+        if is_forgiven && source.intent == Intent::Probe {
+            return Value::TRUE;
+        }
+        if is_forgiven || source.intent == Intent::Speculative {
             return new.check(condition, Failure::Skip);
         }
         let token = new.require(source.mask, condition, kind, source.location, Some(source));

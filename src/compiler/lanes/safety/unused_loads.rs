@@ -96,6 +96,10 @@ impl Pass for Excuse {
             Stmt::Access(old) if old.kind == AccessKind::Load && !old.volatile => {
                 self.load(cx, old)
             }
+            Stmt::Access(old) if cx.old.forgives(old) => {
+                self.load(cx, old);
+                old.results.iter().for_each(|&value| self.probe(cx, value, Value::TRUE));
+            }
             _ => cx.copy(self, stmt),
         }
     }
@@ -103,9 +107,11 @@ impl Pass for Excuse {
 
 impl Excuse {
     /// The elements from the first that is needed to the last stay one load, since all between two
-    /// that are in bounds are too. Each of the others becomes a speculative load.
+    /// that are in bounds are too. Each of the others becomes a speculative load. So does every
+    /// element of a load that may stray, as only those that are outside give zero.
     fn load(&mut self, cx: &mut Rewriter<'_>, old: &Access) {
-        let is_needed = |result: &Value| self.needed.contains(result);
+        let may_stray = cx.old.forgives(old);
+        let is_needed = |result: &Value| !may_stray && self.needed.contains(result);
         let (first, last) =
             (old.results.iter().position(is_needed), old.results.iter().rposition(is_needed));
         let hull: Range<usize> = first.zip(last).map_or(0..0, |(first, last)| first..last + 1);

@@ -16,7 +16,8 @@ pub fn as_load_or_store(kernel: &Kernel, access: &Access) -> Option<Access> {
             return Some(Access { kind: AccessKind::Store, volatile: true, ..access.clone() });
         }
         AccessKind::Atomic(combine) => {
-            kernel.constant(access.data[0]) == Some(combine.identity(kernel.element_type(access)))
+            let ty = kernel.element_type(access);
+            ty.is_integer() && kernel.constant(access.data[0]) == Some(combine.identity(ty))
         }
         AccessKind::CompareExchange => access.data[0] == access.data[1],
         AccessKind::Load | AccessKind::Store | AccessKind::Exchange => false,

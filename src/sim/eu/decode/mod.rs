@@ -62,7 +62,7 @@ fn opcode(part: Part, number: u32) -> Checked<Opcode> {
         (14, Ror), (15, Rol), (16, Cmp), (18, Csel), (23, Bfrev), (24, Bfe), (25, Bfi1), (26, Bfi2),
         (64, Add), (65, Mul), (66, Avg), (67, Frc), (68, Rndu), (69, Rndd), (70, Rnde), (71, Rndz),
         (72, Mac), (73, Mach), (74, Lzd), (75, Fbh), (76, Fbl), (77, Cbit), (78, Addc), (79, Subb),
-        (91, Mad), (93, Madm),
+        (88, Dp4a), (91, Mad), (93, Madm),
     ];
     #[rustfmt::skip]
     const JUMPS: &[(u32, Jump)] = &[

@@ -201,6 +201,14 @@ impl Selector<'_> {
                 });
                 self.out.alu(Opcode::Mad, ty, &sources)
             }
+            (_, &[a, b]) if let Some(signs) = op.dot_signs() => {
+                let [a, b] = [(a, signs[0]), (b, signs[1])].map(|(operand, is_signed)| {
+                    let source = self.get(operand);
+                    let plain = self.out.dword(source);
+                    self.out.compact(plain).typed(if is_signed { Ty::D } else { Ty::Ud })
+                });
+                self.out.alu(Opcode::Dp4a, ty, &[Src::ZERO, a, b])
+            }
             (Op::Sub, &[a, b]) => {
                 let sources = [
                     self.folded(a),

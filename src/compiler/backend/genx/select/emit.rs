@@ -280,7 +280,7 @@ impl Emitter {
         let last = sources.len() - 1;
         let takes_immediate = match opcode {
             Opcode::Mad => sources[last].ty().bytes() == 2,
-            Opcode::Math(_) => false,
+            Opcode::Math(_) | Opcode::Dp4a => false,
             _ => true,
         };
         for source in &mut sources[..last + usize::from(!takes_immediate)] {
@@ -293,7 +293,7 @@ impl Emitter {
         let is_scalar = sources.iter().all(|source| source.is_scalar());
         match opcode {
             // Three-source instructions cannot write just any dword.
-            Opcode::Mad if is_scalar => Src::Scalar(self.whole(ty, 16).lane(0)),
+            _ if opcode.is_ternary() && is_scalar => Src::Scalar(self.whole(ty, 16).lane(0)),
             // A narrow result keeps the spacing of a 64-bit source.
             _ if sources[0].ty().bytes() == 8 => {
                 self.place(sources[0].ty(), is_scalar, Role::Temporary).piece(ty, 0)

@@ -100,7 +100,7 @@ T EACH(tanpi)(T x)
 static OVERLOAD T small_atan(T ratio, bool is_steep)
 {
     const T square = ratio * ratio, angle = atan_series(square) * square * ratio + ratio;
-    return is_steep ? (T)M_PI_2 - angle : angle;
+    return is_steep ? (T)M_PI_2 - (angle - PI_LOW / 2) : angle;
 }
 
 T EACH(atan)(T x)

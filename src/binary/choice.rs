@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 /// makes those that it is not given, and takes the nearest legal one to any that it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Choice {
-    /// Whether a kernel is laid over another grid, where one seems to suit it better.
+    /// Whether a kernel is laid over another grid, or its group turned, where that seems to suit it better.
     Regrid(bool),
     /// CPU: the lanes of a vector; 1 is scalar code.
     Lanes(u32),
@@ -29,6 +29,8 @@ pub enum Choice {
     Interleave(bool),
     /// CPU: whether scattered lanes use the gather and scatter instructions, or one access each.
     Gather(bool),
+    /// CPU: whether scattered lanes are first tested for lying near enough to share two wide accesses.
+    Window(bool),
     /// Whether a loop that items leave at different times runs without masks until the first does.
     InStep(bool),
     /// NVIDIA: the registers that a thread may use.
@@ -57,6 +59,7 @@ impl Choice {
             ("prefetch" | "no-prefetch", []) => Self::Prefetch(name == "prefetch"),
             ("tally" | "no-tally", []) => Self::Privatise(name == "tally"),
             ("gather" | "no-gather", []) => Self::Gather(name == "gather"),
+            ("near" | "far", []) => Self::Window(name == "near"),
             ("interleave", []) => Self::Interleave(true),
             ("registers", []) => Self::Registers(Self::AMPLE_REGISTERS),
             ("in-step", []) => Self::InStep(true),

@@ -57,6 +57,7 @@ fn with_job<T>(case: &str, run: impl FnOnce(Kernel, Job<'_>, &HashMap<&str, &str
     }
     let mut job = Job::new(target, &facts);
     job.plan.lanes = triple("lanes").map(|it| it[0]);
+    job.plan.lane_axis = triple("lane-axis").map_or(0, |it| it[0] as usize);
     job.plan.parts = triple("parts").unwrap_or([1; 3]);
     (job.plan.group, job.tiling.group) = (triple("group"), triple("group"));
     job.plan.unrolling = Unrolling { size: 100, trips: 2, divergent: false };

@@ -63,7 +63,7 @@ impl Switches {
                 return Err(format!(
                     "unknown switch `{word}` in {}; the switches are simd8, simd16, simd32, spill, \
                      hasty, check-all, no-preconditions, pack, lanesN, tileXxY, groupXxY, unrollN, adjacent, apart, stream, prefetch, no-prefetch, \
-                     tally, no-tally, gather, no-gather, interleave, in-step, registers, windowN, untuned, generic, usual, \
+                     tally, no-tally, gather, no-gather, near, far, interleave, in-step, registers, windowN, untuned, generic, usual, \
                      classes and specialised",
                     Self::VARIABLE
                 ));

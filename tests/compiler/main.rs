@@ -13,6 +13,7 @@ mod extremes;
 mod folding;
 mod growth;
 mod language;
+mod layouts;
 mod maths;
 mod overloads;
 mod piglit;

@@ -57,18 +57,21 @@ pub mod passes {
         SPLIT_INTERIOR = split_interior;
         VERSION_LOOPS = |kernel, job| opt::version_loops(kernel, job.checking != Checking::Off);
         UNROLL = |kernel, job| opt::unroll_partly(&kernel, job.plan.unrolling);
+        SHARE_COUNTERS = |kernel, job| opt::share_counters(kernel, job.target.is_cpu());
         SINK_STORES = |kernel, job| opt::sink_stores(kernel, job.plan.has_vectors());
 
         INSERT_POLLS = insert_polls;
         CONVERGE_SUB_GROUPS = |kernel, job| safety::converge_sub_groups(kernel, job.target);
         LOWER_SUB_GROUPS = |kernel, job| lower::lower_sub_groups(kernel, job.target);
-        CONVERGE = |kernel, _| safety::converge(kernel);
+        CONVERGE = |kernel, job| safety::converge(kernel, job.target);
         INSERT_CHECKS = insert_checks;
         CLEAR_ARRAYS = |kernel, job| safety::clear_arrays(kernel, &job.uninitialised);
 
+        TURN_GROUP = |kernel, job| opt::turn_group(kernel, job.plan.lane_axis);
         ORDER_COLLECTIVES = |kernel, _| lower::order_collectives(kernel);
         SERIALISE = |kernel, job| lower::serialise(&kernel, job.plan.tile(), job.target);
         ELIMINATE_CHECKS = eliminate_checks;
+        SPLIT_RECORDS = |kernel, job| opt::split_records(kernel, job.plan.has_vectors());
         CANONICALISE_ADDRESSES = |kernel, _| opt::canonicalise_addresses(&kernel);
         PRIVATISE_ATOMICS = |kernel, job| opt::privatise_atomics(kernel, &job.plan.accumulators, job.target);
         COARSEN = |kernel, job| lower::coarsen(kernel, &job.plan);
@@ -104,6 +107,7 @@ pub(super) const OPTIMISE: &[NamedPass] = &[
     VERSION_LOOPS,
     UNROLL,
     SIMPLIFY,
+    SHARE_COUNTERS,
     SINK_STORES,
 ];
 

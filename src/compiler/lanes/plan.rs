@@ -21,6 +21,8 @@ pub struct Plan {
     pub group: Option<[u32; 3]>,
     /// For a CPU: the lanes of a vector. With the parts, they make the tile that runs each group.
     pub lanes: Option<u32>,
+    /// For a CPU: the axis of the user's group that changes places with x, in the lanes and the parts.
+    pub lane_axis: usize,
     /// The work-items that one lane runs along each axis.
     pub parts: [u32; 3],
     pub unrolling: Unrolling,
@@ -38,6 +40,7 @@ impl Plan {
         Self {
             group: None,
             lanes: None,
+            lane_axis: 0,
             parts: [1; 3],
             unrolling,
             accumulators: Vec::new(),

@@ -23,6 +23,7 @@ const CPU: &str = "- - lanes1 lanes4 lanes16
     - - - group4x1 group2x3
     - - prefetch
     - gather no-gather
+    - near near far
     - - - - hasty";
 const CHECKING: &str = "- - - - no-preconditions check-all";
 const POLICY: &str = "untuned untuned classes";

@@ -68,25 +68,11 @@ impl Cpu<'_> {
         })
     }
 
-    /// Loops over the set bits of the mask.
     fn some_lanes(&mut self, access: &Access, data: &[Reg], mask: &Reg) -> Vec<Reg> {
-        let (index, bits) = (self.vector(access.index), self.bits(mask));
-        let bits = self.out.cast("zext", &bits, Ty::I32);
-        let (header, state) = self.out.open_loop([vec![bits], self.zeros(access)].concat());
-        let (more, [body, done]) = (
-            self.out.compare("ne", &state[0], &Ty::I32.constant(0)),
-            [(); 2].map(|()| self.out.label()),
-        );
-        self.out.branch(&more, [&body, &done], None);
-        self.out.start(&body);
-        let lane = self.out.intrinsic("cttz", &[&state[0], &Ty::BOOL.constant(0)]);
-        let results = self.one_lane(access, &index, data, &lane, &state[1..]);
-        let below = self.out.binary("sub", &state[0], &Ty::I32.constant(1));
-        let rest = self.out.binary("and", &state[0], &below);
-        self.out.loop_back(&header, &[vec![rest], results].concat());
-        self.out.jump(&header.label);
-        self.out.start(&done);
-        state[1..].to_vec()
+        let index = self.vector(access.index);
+        self.for_each_lane(mask, self.zeros(access), |cpu, lane, results| {
+            cpu.one_lane(access, &index, data, lane, results)
+        })
     }
 
     /// An inclusive scan: shifts within each four lanes, which are cheap, and then each run of lanes
@@ -105,12 +91,18 @@ impl Cpu<'_> {
         vector
     }
 
-    fn reduce(&mut self, combine: Combine, mut vector: Reg) -> Reg {
-        while let half @ 1.. = vector.ty.lanes / 2 {
-            let halves = [0, half].map(|start| match half {
-                1 => self.out.extract(&vector, &Ty::I32.constant(start.into())),
-                _ => self.out.shuffle(&vector, &vector, start..start + half),
-            });
+    /// A vector's lower and upper lanes.
+    pub(super) fn halve(&mut self, vector: &Reg) -> [Reg; 2] {
+        let half = vector.ty.lanes / 2;
+        [0, half].map(|start| match half {
+            1 => self.out.extract(vector, &Ty::I32.constant(start.into())),
+            _ => self.out.shuffle(vector, vector, start..start + half),
+        })
+    }
+
+    pub(super) fn reduce(&mut self, combine: Combine, mut vector: Reg) -> Reg {
+        while vector.ty.lanes > 1 {
+            let halves = self.halve(&vector);
             vector = self.out.operation(combine.op(), halves[0].ty, &halves);
         }
         vector

@@ -95,6 +95,9 @@ impl Cpu<'_> {
         if access.is_atomic() {
             return self.atomic(access, mask);
         }
+        if let Some(results) = self.by_window(access, mask) {
+            return results;
+        }
         let step =
             if self.lanes == 1 { Delta::Exact(0) } else { self.uniformity.step(access.index, 0) };
         let is_uniform =
@@ -157,6 +160,11 @@ impl Cpu<'_> {
             }
             _ => self.scattered(access, &data, mask),
         };
+        self.widened(access, loaded)
+    }
+
+    /// An access's results, given them as they are in memory.
+    pub(super) fn widened(&mut self, access: &Access, loaded: Vec<Reg>) -> Vec<Reg> {
         let widen = |(value, &result): (Reg, &Value)| {
             self.out.cast("zext", &value, Ty::of(self.kernel.ty(result)).with_lanes(value.ty.lanes))
         };
@@ -164,7 +172,7 @@ impl Cpu<'_> {
     }
 
     /// The elements from one lane's address to the next, if one wide access can serve them all.
-    fn spacing(&self, access: &Access, step: Delta) -> Option<u32> {
+    pub(super) fn spacing(&self, access: &Access, step: Delta) -> Option<u32> {
         let bytes = step.usual()?.checked_mul(access.scale.into())?;
         let (width, count) = (i64::from(access.width), access.count() as i64);
         let fits = if access.writes() {
@@ -206,7 +214,7 @@ impl Cpu<'_> {
             if truth {
                 cpu.contiguous(access, Row { first: &first, spacing }, data, mask)
             } else {
-                cpu.scattered(access, data, mask)
+                cpu.rarely_scattered(access, data, mask)
             }
         })
     }

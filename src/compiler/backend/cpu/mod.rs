@@ -11,6 +11,7 @@ mod plan;
 mod prefetch;
 mod scattered;
 mod transpose;
+mod window;
 
 pub use plan::{LOWERING, STREAMED_ITEMS, may_stream, plan};
 
@@ -70,6 +71,9 @@ pub fn lower(kernel: &Kernel, target: Target, plan: &Plan, choices: &[Choice]) -
         prefetched: FxHashSet::default(),
         exits: Vec::new(),
         gathers: chosen!(choices, Gather),
+        tries_windows: chosen!(choices, Window),
+        windows: Vec::new(),
+        loaded: window::loaded_values(kernel),
     };
     cpu.out.line(scattered::SPARE_MEMORY.to_owned());
     cpu.find_bases();
@@ -133,6 +137,12 @@ struct Cpu<'a> {
     prefetched: FxHashSet<(RegionId, Value, i32)>,
     /// See [`Choice::Gather`].
     gathers: Option<bool>,
+    /// See [`Choice::Window`].
+    tries_windows: Option<bool>,
+    /// Those that have been worked out on the way here.
+    windows: Vec<window::Window>,
+    /// What the source's own loads give, which could be anything.
+    loaded: FxHashSet<Value>,
     /// The blocks in which a check has failed, with the fault's details.
     exits: Vec<Edge>,
 }
@@ -148,6 +158,13 @@ impl Lowering for Cpu<'_> {
 
     fn set(&mut self, value: Value, reg: Reg) {
         self.regs[value.index()] = Some(reg);
+    }
+
+    fn nested<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+        let outside = self.windows.len();
+        let result = build(self);
+        self.windows.truncate(outside);
+        result
     }
 
     fn read_block(&mut self, ty: Ty, offset: u32) -> Reg {
@@ -271,8 +288,21 @@ impl Cpu<'_> {
             return self.refined_rsqrt(&regs[0]);
         }
         let held = if self.is_scalar(value) { Ty::of(ty) } else { self.vector_type(ty) };
+        if let (Op::Convert | Op::ConvertUnsigned, &[from]) = (op, operands)
+            && ty.is_integer()
+            && self.needs_no_saturation(from, op)
+        {
+            return self.out.cast("fptosi", &regs[0], held);
+        }
         let result = self.out.operation(op, held, &regs);
         self.out.cast("sext", &result, held)
+    }
+
+    /// Whether a value is a float that has been clamped to what `conversion` can give in 32 bits.
+    fn needs_no_saturation(&self, value: Value, conversion: Op) -> bool {
+        let least = if conversion == Op::Convert { i32::MIN } else { 0 };
+        let fits = |[lo, hi]: [f64; 2]| lo >= least.into() && hi <= i32::MAX.into();
+        self.kernel.ty(value).is_float() && self.kernel.float_bounds(value).is_some_and(fits)
     }
 
     /// AVX-512's 14-bit estimate and one Newton step, which beat a root and a division severalfold.

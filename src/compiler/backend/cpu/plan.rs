@@ -3,16 +3,20 @@
 use crate::binary::{Choice, Facts, Target};
 use crate::compiler::Settings;
 use crate::compiler::backend::tiles::{Tiles, count, extent};
-use crate::compiler::lanes::opt::{Unrolling, accumulators, observes_groups};
+use crate::compiler::lanes::opt::{
+    Unrolling, accumulators, longer_axis, observes_groups, turn_group,
+};
 use crate::compiler::lanes::passes::*;
 use crate::compiler::lanes::{Kernel, NamedPass, Plan, Profile, chosen};
 
 /// After this, the group is one vector of lanes, every branch is the same in all of them, and private
 /// memory is in the workspace.
 pub const LOWERING: &[NamedPass] = &[
+    TURN_GROUP,
     ORDER_COLLECTIVES,
     SERIALISE,
     ELIMINATE_CHECKS,
+    SPLIT_RECORDS,
     CANONICALISE_ADDRESSES,
     SIMPLIFY,
     PRIVATISE_ATOMICS,
@@ -73,6 +77,16 @@ const UNROLLED_TRIP_SIZE: usize = 12;
 const UNROLLED_TRIPS: u32 = 4;
 
 pub fn plan(kernel: &Kernel, target: Target, settings: &Settings) -> Plan {
+    let may_turn = chosen!(settings.choices, Regrid) != Some(false);
+    let Some(lane_axis) = longer_axis(kernel, MIN_LANES).filter(|_| may_turn) else {
+        return along_x(kernel, target, settings);
+    };
+    let mut plan = along_x(&turn_group(kernel.clone(), lane_axis), target, settings);
+    plan.untried.extend(settings.choices.is_empty().then_some(Choice::Regrid(false)));
+    Plan { lane_axis, ..plan }
+}
+
+fn along_x(kernel: &Kernel, target: Target, settings: &Settings) -> Plan {
     let (width, registers) =
         (target.simd_width(), if target == Target::X86V4 { 32.0 } else { 16.0 });
     let is_free = !observes_groups(kernel);
@@ -146,6 +160,10 @@ impl Planner<'_> {
         let other_trips = [1, UNROLLED_TRIPS, 4 * UNROLLED_TRIPS].into_iter();
         let other_trips = other_trips.filter(|&trips| trips != trips_bet && profile.has_loop);
         plan.untried.extend(other_trips.map(Choice::Unroll));
+        // Left alone, the back end bets on each access by itself.
+        if has_lanes && scatters && chosen!(self.choices, Window).is_none() {
+            plan.untried.extend([false, true].map(Choice::Window));
+        }
         plan
     }
 

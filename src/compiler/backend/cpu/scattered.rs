@@ -19,22 +19,86 @@ impl Cpu<'_> {
         data: &[Reg],
         mask: Option<&Reg>,
     ) -> Vec<Reg> {
-        let has_instruction = access.width >= 4
-            && match (self.target, self.gathers) {
-                (Target::X86V4, gathers) => gathers != Some(false),
-                // AVX2's gather is seldom quicker than single loads, unless it saves masking them.
-                (Target::X86V3, gathers) => gathers.unwrap_or(mask.is_some()) && !access.writes(),
-                _ => false,
-            };
+        // AVX2's gather is seldom quicker than single loads, unless it saves masking them.
+        let is_wanted = self.gathers.unwrap_or(self.target == Target::X86V4 || mask.is_some());
         let is_strided = matches!(self.uniformity.step(access.index, 0), Delta::Exact(_));
-        if has_instruction && access.count() == 1 && (mask.is_some() || !is_strided) {
-            let (index, ty) =
-                (self.vector(access.index), self.stored_type(access).with_lanes(self.lanes));
-            let (pointers, all) = (self.pointer(access, &index, 0), ty.with_int(1).constant(1));
-            Vec::from_iter(self.by_intrinsic(ty, &pointers, data.first(), mask.unwrap_or(&all)))
+        let suits = access.count() == 1 && (mask.is_some() || !is_strided);
+        if is_wanted && suits && self.has_instruction(access) {
+            self.by_instruction(access, data, mask)
         } else {
             self.by_lane(access, data, mask)
         }
+    }
+
+    /// The same in little code, for when a quicker way has been tried first.
+    pub(super) fn rarely_scattered(
+        &mut self,
+        access: &Access,
+        data: &[Reg],
+        mask: Option<&Reg>,
+    ) -> Vec<Reg> {
+        if self.has_instruction(access) {
+            return self.by_instruction(access, data, mask);
+        }
+        let (index, ty) = (self.vector(access.index), self.stored_type(access));
+        let all = Ty::BOOL.with_lanes(self.lanes).constant(1);
+        let zeros = vec![ty.with_lanes(self.lanes).constant(0); access.count() - data.len()];
+        self.for_each_lane(mask.unwrap_or(&all), zeros, |cpu, lane, results| {
+            let (index, mut results) = (cpu.out.extract(&index, lane), results.to_vec());
+            for element in 0..access.count() {
+                let place = format!("{}, align 1", cpu.pointer(access, &index, element));
+                if let Some(data) = data.get(element) {
+                    let value = cpu.out.extract(data, lane);
+                    cpu.out.line(format!("store {value}, {place}"));
+                } else {
+                    let value = cpu.out.emit(ty, &format!("load {ty}, {place}"));
+                    results[element] = cpu.out.insert(&results[element], &value, lane);
+                }
+            }
+            results
+        })
+    }
+
+    /// Loops over the lanes of `mask` in order. `body` is given each, and turns one state into the next.
+    pub(super) fn for_each_lane(
+        &mut self,
+        mask: &Reg,
+        initial: Vec<Reg>,
+        body: impl FnOnce(&mut Self, &Reg, &[Reg]) -> Vec<Reg>,
+    ) -> Vec<Reg> {
+        let bits = self.bits(mask);
+        let bits = self.out.cast("zext", &bits, Ty::I32);
+        let (header, state) = self.out.open_loop([vec![bits], initial].concat());
+        let more = self.out.compare("ne", &state[0], &Ty::I32.constant(0));
+        let [again, done] = [(); 2].map(|()| self.out.label());
+        self.out.branch(&more, [&again, &done], None);
+        self.out.start(&again);
+        let lane = self.out.intrinsic("cttz", &[&state[0], &Ty::BOOL.constant(0)]);
+        let next = body(self, &lane, &state[1..]);
+        let below = self.out.binary("sub", &state[0], &Ty::I32.constant(1));
+        let rest = self.out.binary("and", &state[0], &below);
+        self.out.loop_back(&header, &[vec![rest], next].concat());
+        self.out.jump(&header.label);
+        self.out.start(&done);
+        state[1..].to_vec()
+    }
+
+    fn has_instruction(&self, access: &Access) -> bool {
+        let exists =
+            self.target == Target::X86V4 || (self.target == Target::X86V3 && !access.writes());
+        exists && access.width >= 4
+    }
+
+    /// A gather or a scatter for each element.
+    fn by_instruction(&mut self, access: &Access, data: &[Reg], mask: Option<&Reg>) -> Vec<Reg> {
+        let (index, ty) =
+            (self.vector(access.index), self.stored_type(access).with_lanes(self.lanes));
+        let all = ty.with_int(1).constant(1);
+        let element = |element: usize| {
+            let pointers = self.pointer(access, &index, element);
+            self.by_intrinsic(ty, &pointers, data.get(element), mask.unwrap_or(&all))
+        };
+        (0..access.count()).filter_map(element).collect()
     }
 
     /// One access for each lane, which moves all that lane's elements.

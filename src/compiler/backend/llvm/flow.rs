@@ -19,6 +19,11 @@ pub trait Lowering: Sized {
     /// Emits a statement that is not control flow.
     fn simple(&mut self, stmt: &Stmt);
 
+    /// Calls `build` for code that does not always run, and whose values are then out of reach.
+    fn nested<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+        build(self)
+    }
+
     fn get(&mut self, value: Value) -> Reg {
         self.get_as(value, value)
     }
@@ -55,7 +60,7 @@ pub trait Lowering: Sized {
         self.writer().branch(condition, [&then, &otherwise], likely);
         let edges = [(then, true), (otherwise, false)].map(|(label, truth)| {
             self.writer().start(&label);
-            let values = build(self, truth);
+            let values = self.nested(|this| build(this, truth));
             self.writer().jump(&after);
             self.writer().edge(values)
         });
@@ -73,7 +78,7 @@ pub trait Lowering: Sized {
                     });
                 self.set_all(&branch.results, results);
             }
-            Stmt::Loop(repeat) => self.repeat(repeat),
+            Stmt::Loop(repeat) => self.nested(|this| this.repeat(repeat)),
             _ => self.simple(stmt),
         }
     }

@@ -3,6 +3,7 @@
 mod affine;
 mod counted;
 pub mod first_writes;
+mod float_bounds;
 pub mod induction;
 mod needed;
 mod origins;

@@ -205,6 +205,11 @@ fn binary(op: Op, ty: Type, a: Range, b: Range) -> Range {
             let hi = all_ones(ua_hi | ub_hi).min(ua_hi + ub_hi);
             range(ua_lo.max(ub_lo), hi, common_zeros)
         }
+        // The bits above those that hold both are all copies of the sign.
+        Op::Xor if a_lo.min(b_lo) < 0 => {
+            let most = all_ones(a_hi.max(b_hi).max(!a_lo.min(b_lo)));
+            range(!most, most, common_zeros)
+        }
         Op::Xor => range(0, all_ones(ua_hi | ub_hi).min(ua_hi + ub_hi), common_zeros),
         _ => Range::full(ty),
     }

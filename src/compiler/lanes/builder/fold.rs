@@ -80,6 +80,9 @@ impl Builder {
             (_, Some((Op::Select, &[inner, _, y]))) if inner == condition => {
                 Some(self.select(condition, a, y))
             }
+            (_, Some((Op::Select, &[inner, x, _]))) if self.are_opposite(inner, condition) => {
+                Some(self.select(condition, a, x))
+            }
             (Some((Op::Select, &[inner, x, y])), _) if y == b => {
                 let both = self.and(condition, inner);
                 Some(self.select(both, x, b))
@@ -116,8 +119,41 @@ impl Builder {
             let (x, y) = (self.cmp(test, x, b), self.cmp(test, y, b));
             return Some(self.select(condition, x, y));
         }
+        if let Some(simpler) = self.fold_two_valued(test, a, b) {
+            return Some(simpler);
+        }
         let (a, b) = (self.narrowed(a)?, self.narrowed(b)?);
         Some(self.cmp(test, a, b))
+    }
+
+    /// Tests a value that is made by constants from one that has only two values, by trying both. The
+    /// masks of `shuffle` are often made so, from the 0 or -1 of a comparison.
+    fn fold_two_valued(&mut self, test: Compare, a: Value, b: Value) -> Option<Value> {
+        const MAX_STEPS: usize = 6;
+        let (ty, limit) = (self.ty(a), self.kernel.constant(b)?);
+        // Other tests, such as a loop's, say more to later passes as they are.
+        self.kernel.op(a).filter(|(op, _)| *op == Op::And)?;
+        let (mut source, mut steps) = (a, SmallVec::<[(Op, u64); MAX_STEPS]>::new());
+        let range = loop {
+            let (op, &[from, by]) = self.kernel.op(source)? else { return None };
+            (steps.len() < MAX_STEPS && self.ty(from) == ty).then_some(())?;
+            steps.push((op, self.kernel.constant(by)?));
+            source = from;
+            let range = self.range(source);
+            if range.hi.checked_sub(range.lo) == Some(1) {
+                break range;
+            }
+        };
+        let outcome = |start: i64| {
+            let step = |bits: u64, &(op, by): &(Op, u64)| evaluate(op, ty, ty, &[bits, by]);
+            let bits = steps.iter().rev().try_fold(start as u64 & ty.mask(), step)?;
+            evaluate(Op::Cmp(test), Type::Bool, ty, &[bits, limit])
+        };
+        let [low, high] = [outcome(range.lo)?, outcome(range.hi)?];
+        Some(match low == high {
+            true => self.constant(Type::Bool, low),
+            false => self.cmp_int([Compare::Eq, Compare::Ne][low as usize], source, range.hi),
+        })
     }
 
     fn offsets_in_one_region(&self, a: Value, b: Value) -> Option<(Value, Value)> {
@@ -196,14 +232,19 @@ impl Builder {
         }
     }
 
-    fn fold_logic(&mut self, op: Op, a: Value, b: Value) -> Option<Value> {
-        let opposite = |x: Value, y: Value| match (self.kernel.op(x), self.kernel.op(y)) {
-            (Some((Op::Not, &[inverse])), _) => inverse == y,
+    /// Whether one condition is plainly the negation of the other.
+    fn are_opposite(&self, a: Value, b: Value) -> bool {
+        match (self.kernel.op(a), self.kernel.op(b)) {
+            (Some((Op::Not, &[inverse])), _) if inverse == b => true,
+            (_, Some((Op::Not, &[inverse]))) => inverse == a,
             (Some((Op::Cmp(test), &[p, q])), Some((Op::Cmp(other), &[r, s]))) => {
                 self.ty(p).is_integer() && test.negated(p, q) == (other, r, s)
             }
             _ => false,
-        };
+        }
+    }
+
+    fn fold_logic(&mut self, op: Op, a: Value, b: Value) -> Option<Value> {
         let includes = |whole: Value, part: Value| {
             self.kernel.op(whole).is_some_and(|(inner, parts)| inner == op && parts.contains(&part))
         };
@@ -221,7 +262,7 @@ impl Builder {
         } else if includes(b, a) {
             Some(b)
         } else {
-            (opposite(a, b) || opposite(b, a)).then_some(absorbing)
+            self.are_opposite(a, b).then_some(absorbing)
         }
     }
 

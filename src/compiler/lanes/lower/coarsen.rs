@@ -311,7 +311,9 @@ impl Coarsener<'_> {
         let suspect = |&part: &usize| {
             let [was_active, holds, index] =
                 [own.active, own.holds, own.index].map(|it| self.get(it, part));
-            let offset = [0, 1, 2].map(|axis| self.strides(axis).1 * self.tile.places[part][axis]);
+            let place = self.tile.places[part];
+            let mut offset = [0, 1, 2].map(|axis| self.strides(axis).1 * place[axis]);
+            offset.swap(0, self.plan.lane_axis);
             Suspect { active: self.new.and(active.masks[part], was_active), holds, index, offset }
         };
         Fault { item, suspects: parts.iter().map(suspect).collect(), ..*old }

@@ -264,7 +264,17 @@ impl Serialise {
         used.extend(assignments.iter().map(|&(_, source)| source));
         used.retain(|value| !defined.contains(value));
         let outside = cx.new.nesting();
-        self.for_each_tile(cx, 3, &mut |pass, cx| {
+        // What every item would do alike, such as clearing a collective's cell, is done just once.
+        let is_shared = |stmt: &Stmt| match stmt {
+            Stmt::Access(it) if it.is_atomic() || self.granules.contains_key(&it.region) => false,
+            Stmt::Let(_) | Stmt::Access(_) => {
+                let operands = stmt.operands(cx.old);
+                operands.iter().chain(stmt.results()).all(|&it| self.uniformity.is_uniform(it))
+            }
+            _ => false,
+        };
+        let axes = if assignments.is_empty() && stmts.iter().all(is_shared) { 0 } else { 3 };
+        self.for_each_tile(cx, axes, &mut |pass, cx| {
             used.iter().for_each(|&value| _ = pass.fetch(cx, value));
             stmts.iter().for_each(|stmt| pass.stmt(cx, stmt));
             for &old in stmts.iter().flat_map(Stmt::results) {

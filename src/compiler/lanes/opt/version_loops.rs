@@ -6,6 +6,9 @@ use crate::compiler::lanes::{
     Values, rewrite,
 };
 
+/// In a larger loop the checks cost too little to be worth compiling it twice.
+const MAX_SIZE: usize = 600;
+
 pub fn version_loops(kernel: Kernel, has_checks: bool) -> Kernel {
     if has_checks && kernel.body.has_loop() { rewrite(&kernel, &mut version) } else { kernel }
 }
@@ -14,6 +17,7 @@ fn version(cx: &mut Rewriter<'_>, stmt: &Stmt) -> Option<Values> {
     let Stmt::Loop(old) = stmt else { return None };
     let (form, _) =
         Counted::plain(cx.old, old).filter(|_| !old.body.has_loop() && !old.body.synchronises())?;
+    (old.body.size(cx.old) <= MAX_SIZE).then_some(())?;
     let (start, limit) = (old.initial[form.counter], form.limit);
     // The host can prove the accesses of a loop whose ends it knows.
     let is_read = |end: Value| cx.old.sources(end).any(|it| *cx.old.def(it) == Def::Result);

@@ -19,7 +19,7 @@ use crate::compiler::lanes::{
 /// Each such statement adds a masked copy of all that is in it.
 const NESTED_VERSIONS: u32 = 2;
 
-pub fn converge(kernel: Kernel) -> Kernel {
+pub fn converge(kernel: Kernel, target: Target) -> Kernel {
     let uniformity = kernel.body.stmts.iter().any(Stmt::waits_for_group);
     let uniformity = uniformity.then(|| Uniformity::of(&kernel, Scope::Group));
     let is_needed =
@@ -29,8 +29,11 @@ pub fn converge(kernel: Kernel) -> Kernel {
     let flag = cx.new.kernel.add_region(Region::array("behind", Space::Private, 4, 4));
     let zero = cx.new.word(0);
     cx.new.store(flag, zero, zero, Value::TRUE);
-    // Few launches run the generic variant, and one may be waiting for it.
-    let versions = if kernel.facts == Facts::default() { 0 } else { NESTED_VERSIONS };
+    // Few launches run the generic variant, and one may be waiting for it. The same goes for a CPU's
+    // code for any group, in which each barrier also costs a nest of loops.
+    let is_stopgap =
+        kernel.facts == Facts::default() || (target.is_cpu() && kernel.group.is_none());
+    let versions = if is_stopgap { 0 } else { NESTED_VERSIONS };
     let converged =
         cx.run(&mut Converge { uniformity, meeting: Meeting::Group { flag }, versions });
     promote(&converged).unwrap_or(converged)

@@ -5,6 +5,9 @@ BUILD_PACKAGES = build-essential clang-22 $(if $(wildcard /usr/lib/clc/nvptx64--
 MPI_PACKAGES = libopenmpi-dev openmpi-bin
 TEST_PACKAGES = git intel-opencl-icd libegl1 libegl-mesa0 libgl1-mesa-dri libigc-tools libdrm-dev \
 	ocl-icd-libopencl1 piglit pocl-opencl-icd python3-numpy
+SAMPLE_PROGRAM_PACKAGES = clblast-tests hashcat oclgrind python3-mako python3-opencv python3-pyopencl \
+	python3-pytest python3-silx
+PROGRAM_PACKAGES = $(SAMPLE_PROGRAM_PACKAGES) darktable libopenmm-plugins python3-pyfai python3-scipy python3-simtk
 LLVM_19_PACKAGES = clang-19 libclang-common-19-dev libclang-cpp19 libclc-19 libllvm19
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 
@@ -26,13 +29,17 @@ LLVM_19 = $(CURDIR)/target/llvm-19/usr
 LLVM_SAMPLE = builtins:: components:: language:: maths::on_the_cpu overloads:: piglit::a_sample \
 	programs:: refusals:: special_values:: toolchains:: traps::
 
+PROGRAMS = PYTHONDONTWRITEBYTECODE=1 "$(PYTHON)/python3" tests/programs
+DRIVER = target/$(1)/examples/libopencl_driver.so
+
 MANIFEST = tests/workloads/workloads.toml
 ALSO = --also bundle profiled generic unchecked
 VENDORS = $(CURDIR)/target/peers/$(1)/etc/OpenCL/vendors
 INTEL = --peer "Intel=$(call VENDORS,intel)/intel-ocl-cpu.icd"
 POCL = --peer "PoCL=$(call VENDORS,pocl)/pocl.icd"
 
-.PHONY: bench bench-real darktable demo planted test test-llvm-19 lint build-packages mpi-packages test-packages
+.PHONY: bench bench-programs bench-real darktable demo planted programs test test-llvm-19 test-programs lint \
+	build-packages mpi-packages program-packages test-packages
 # Only one apt-get can run at a time.
 .NOTPARALLEL:
 
@@ -42,7 +49,32 @@ demo: build-packages
 test: lint mpi-packages test-packages darktable
 	$(TEST)
 	tests/shipping/run
-	$(MAKE) test-llvm-19
+	$(MAKE) test-llvm-19 test-programs
+
+# A sample of the real programs in docs/programs.md.
+test-programs: build-packages mpi-packages test-packages
+	$(call install,$(SAMPLE_PROGRAM_PACKAGES))
+	cargo build --features cli,mpi-example --example opencl_driver
+	CRULLER_STRICT=1 CRULLER_DEVICE=cpu $(PROGRAMS)/run.py $(call DRIVER,debug) \
+		'clblast/xaxpy*' clblast/xtrsv hashcat/1000 opencv/twins silx/byte_offset
+	CRULLER_STRICT=1 CRULLER_DEVICE=sim-gen9 $(PROGRAMS)/run.py $(call DRIVER,debug) clblast/xdot
+	CRULLER_STRICT=1 CRULLER_DEVICE=sim-gen12 $(PROGRAMS)/run.py $(call DRIVER,debug) clblast/xscal silx/addition
+
+# All of them, or those that match CASES, on the device that CRULLER_DEVICE names.
+programs: program-packages
+	cargo build --release --features sim --example opencl_driver
+	set -f; $(PROGRAMS)/run.py $(call DRIVER,release) $(CASES)
+
+bench-programs: program-packages target/peers/intel
+	cargo build --release --features sim --example opencl_driver
+	CRULLER_DEVICE=cpu $(PROGRAMS)/compare.py $(call DRIVER,release) "$(call VENDORS,intel)/intel-ocl-cpu.icd"
+
+program-packages: build-packages test-packages target/programs
+	$(call install,$(PROGRAM_PACKAGES))
+
+target/programs:
+	rm -rf $@.part && tests/programs/fetch $@.part darktable pyopencl
+	mv $@.part $@
 
 # The oldest toolchain. It is only unpacked, since one libclc's package conflicts with another's.
 test-llvm-19: build-packages mpi-packages test-packages target/llvm-19

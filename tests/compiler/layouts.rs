@@ -46,6 +46,13 @@ const RECORDS: [&str; 5] = [
     "local ulong2 t[64]; t[l] = (ulong2)(i, in[i]); barrier(CLK_LOCAL_MEM_FENCE); out[i] = t[l + 1].y;",
 ];
 
+/// The last table ends in the middle of its last record.
+const TABLES: [&str; 3] = [
+    "const int b = 4 * bytes[i]; out[i] = in[b] + in[b + 1] * in[b + 3];",
+    "global const uint *t = in + 2; const int b = 4 * bytes[i]; out[i] = t[b] + t[b + 1];",
+    "global const uint *t = in + 2; const int b = 4 * bytes[i]; out[i] = t[b] + t[b + 2];",
+];
+
 const COUNTERS: [&str; 3] = [
     "local uint t[64]; for (uint k = get_group_id(0) * 64 + l; k < 1024 * (in[0] + 2); k += 1024) {
          t[l] = in[k % 1024] + k; barrier(CLK_LOCAL_MEM_FENCE); out[i] += t[63 - l]; barrier(CLK_LOCAL_MEM_FENCE); }",
@@ -90,6 +97,13 @@ fn lanes_that_lie_near_one_another() {
 #[test]
 fn local_arrays_of_records() {
     assert_eq!(check("cpu", &RECORDS, ROW, &SWITCHES), 1);
+}
+
+#[test]
+fn tables_of_records_that_a_byte_picks_from() {
+    for device in ["cpu", "sim-gen12"] {
+        assert_eq!(check(device, &TABLES, ROW, &["specialised", "generic", "usual"]), 1);
+    }
 }
 
 #[test]

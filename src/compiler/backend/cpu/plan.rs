@@ -36,6 +36,8 @@ const MIN_LANES: u32 = 4;
 const MAX_VECTOR_SIZE: usize = 16_000;
 /// What a gather or scatter costs for each lane, against 1 for a scalar access.
 const SCATTERED_COST: f64 = 2.5;
+/// How much less scalar code does where its short vectors, such as `float4`, become real ones.
+const JOINED_GAIN: f64 = 2.0;
 /// Scalar and vector code are both timed if the model puts them within this factor.
 const DOUBTFUL_FACTOR: f64 = 3.0;
 /// Rows this far apart tend to fall in the same few sets of the first-level cache.
@@ -203,6 +205,8 @@ impl Planner<'_> {
         }
         let scalar = self.work([1; 3]);
         let vector = scalar / f64::from(widest) + SCATTERED_COST * profile.scattered;
+        let joins = profile.has_short_vectors && profile.often_gathers();
+        let scalar = if joins { scalar / JOINED_GAIN } else { scalar };
         let (best, other) = if vector > scalar { (1, widest) } else { (widest, 1) };
         let is_doubtful =
             DOUBTFUL_FACTOR * (vector + profile.serial) > scalar || profile.has_short_vectors;

@@ -7,13 +7,15 @@ use rustc_hash::FxHashMap;
 
 use crate::binary::{Facts, SiteKind};
 use crate::compiler::lanes::{
-    Access, Builder, Compare, Failure, Intent, Kernel, Op, Pass, Range, RegionId, Rewriter, Stmt,
-    Type, Value,
+    Access, Builder, Compare, Def, Failure, Intent, Kernel, Op, Pass, Range, RegionId, Rewriter,
+    Stmt, Type, Value,
 };
 
 /// The most that a 64-bit index's scale grows to, and how deep its terms are looked for.
 const MAX_SCALE: u32 = 16;
 const INDEX_DEPTH: u32 = 5;
+/// The most elements in a record whose fields share a check.
+const MAX_FIELDS: i64 = 16;
 
 /// Without `checks_bounds`, only the accesses that are always wrong are caught.
 pub fn insert_checks(kernel: &Kernel, checks_bounds: bool) -> Kernel {
@@ -61,7 +63,8 @@ impl Checks {
             self.require(new, &source, Value::FALSE, kind);
             access.mask = Value::FALSE;
         } else if self.checks_bounds {
-            *access = narrowed(new, &source).unwrap_or_else(|| source.clone());
+            let narrow = narrowed(new, &source).unwrap_or_else(|| source.clone());
+            *access = by_record(new, &narrow).unwrap_or(narrow);
             let is_in_bounds = bound(new, access);
             access.tokens.push(self.require(new, &source, is_in_bounds, outside));
             if new.alignment(access) < access.width {
@@ -142,6 +145,24 @@ fn narrowed(new: &mut Builder, access: &Access) -> Option<Access> {
         index = new.multiply_add(term, factor, index);
     }
     Some(Access { index, scale: access.scale << shift, ..access.clone() })
+}
+
+/// The access by its record's number, if its index is like `4 * number + field` for a byte or a short
+/// from memory. The fields of one record then share an index, and often a check.
+fn by_record(new: &mut Builder, access: &Access) -> Option<Access> {
+    let sum = new.kernel.affine(access.index, |_, depth| depth < INDEX_DEPTH);
+    let [(number, fields @ 2..=MAX_FIELDS)] = sum.terms[..] else { return None };
+    let Range { lo, hi, .. } = new.range(number);
+    let is_short = *new.kernel.def(number) == Def::Result && lo >= 0 && hi <= u16::MAX.into();
+    let is_plain = [number, access.index].map(|it| new.ty(it)) == [Type::I32; 2]
+        && (0..fields).contains(&sum.constant)
+        && access.scale <= MAX_SCALE;
+    (is_short && is_plain).then(|| Access {
+        index: number,
+        scale: access.scale * fields as u32,
+        displacement: access.displacement + sum.constant as i32 * access.scale as i32,
+        ..access.clone()
+    })
 }
 
 /// The least index whose offset, `index * scale + displacement`, is not negative.

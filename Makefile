@@ -26,8 +26,8 @@ unpack = rm -rf $@.part && mkdir -p $@.part && cd $@.part && \
 TEST = PATH="$(PYTHON):$$PATH" cargo test --features cli,mpi-example --no-fail-fast
 LLVM_19 = $(CURDIR)/target/llvm-19/usr
 # The tests of the compiler that depend most on clang, LLVM and libclc.
-LLVM_SAMPLE = builtins:: components:: language:: maths::on_the_cpu overloads:: piglit::a_sample \
-	programs:: refusals:: special_values:: toolchains:: traps::
+LLVM_SAMPLE = builtins:: components:: dialects:: extensions:: language:: maths::on_the_cpu overloads:: \
+	piglit::a_sample programs:: refusals:: special_values:: toolchains:: traps::
 
 PROGRAMS = PYTHONDONTWRITEBYTECODE=1 "$(PYTHON)/python3" tests/programs
 DRIVER = target/$(1)/examples/libopencl_driver.so

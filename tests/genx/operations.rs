@@ -129,6 +129,13 @@ fn unsigned_longs() {
 }
 
 #[test]
+fn dot_products_of_bytes() {
+    let sums = "dot(as_uchar4(x), as_uchar4(y)) + z; dot(as_char4(x), as_char4(y)) + z;
+        dot(as_uchar4(x), as_char4(y)); dot_4x8packed_su_int(x, 0x01FF807F) + 5";
+    check("uint", "uint", sums, 0);
+}
+
+#[test]
 fn floats() {
     check("float", "float", FLOAT_EXPRESSIONS, 0);
     check("float", "long", CONVERSIONS, 0);

@@ -44,7 +44,7 @@ impl Cpu<'_> {
         let all = Ty::BOOL.with_lanes(self.lanes).constant(1);
         let zeros = vec![ty.with_lanes(self.lanes).constant(0); access.count() - data.len()];
         self.for_each_lane(mask.unwrap_or(&all), zeros, |cpu, lane, results| {
-            let (index, mut results) = (cpu.out.extract(&index, lane), results.to_vec());
+            let (index, mut filled) = (cpu.out.extract(&index, lane), Vec::new());
             for element in 0..access.count() {
                 let place = format!("{}, align 1", cpu.pointer(access, &index, element));
                 if let Some(data) = data.get(element) {
@@ -52,10 +52,10 @@ impl Cpu<'_> {
                     cpu.out.line(format!("store {value}, {place}"));
                 } else {
                     let value = cpu.out.emit(ty, &format!("load {ty}, {place}"));
-                    results[element] = cpu.out.insert(&results[element], &value, lane);
+                    filled.push(cpu.out.insert(&results[filled.len()], &value, lane));
                 }
             }
-            results
+            filled
         })
     }
 

@@ -162,6 +162,9 @@ impl Cpu<'_> {
 
     /// Whether an index comes from the id by arithmetic that keeps neighbours close, as far as can be told.
     fn seems_near(&self, access: &Access, varying: Value) -> bool {
+        if self.kernel.region(access.region).space == Space::Workspace {
+            return self.kernel.sources(varying).take(GUESS_VALUES).any(|it| self.starts_run(it));
+        }
         let varies = |value: Value| self.uniformity.step(value, 0) != Delta::Exact(0);
         let spreads = |value: Value| match self.kernel.op(value) {
             None => self.loaded.contains(&value),
@@ -175,9 +178,15 @@ impl Cpu<'_> {
                 && (factor.unsigned_abs() > NEAR_FACTOR && !self.is_quotient(term) || by_word)
         };
         let mut sources = self.kernel.sources(varying).filter(|&it| varies(it)).take(GUESS_VALUES);
-        self.kernel.region(access.region).space != Space::Workspace
-            && !sum.terms.iter().any(is_row)
-            && !sources.any(spreads)
+        !sum.terms.iter().any(is_row) && !sources.any(spreads)
+    }
+
+    /// Whether a value is the id rounded down to a short run, as where a sub-group's items exchange values.
+    fn starts_run(&self, value: Value) -> bool {
+        let Some((Op::And, &[id, mask])) = self.kernel.op(value) else { return false };
+        let run = self.kernel.constant(mask).map(|mask| (mask as u32).wrapping_neg());
+        self.uniformity.step(id, 0).usual() == Some(1)
+            && run.is_some_and(|run| run <= 2 * self.lanes)
     }
 
     /// Whether a value probably rises or falls all the way from the first lane to the last.

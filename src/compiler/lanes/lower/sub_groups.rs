@@ -221,14 +221,16 @@ impl Shuffler {
         let items = group.map_or(self.target.max_group_items(), |group| group.iter().product());
         // A lane that has no item may be read, though what it holds is never used.
         let (items, bytes) = (items.next_multiple_of(SubGroup::MAX_SIZE), new.ty(value).bits() / 8);
-        let array = |space| Region::array("sub-group", space, (items * bytes).into(), 64);
+        let array =
+            |space, items: u32| Region::array("sub-group", space, (items * bytes).into(), 64);
         let region = if self.target.is_cpu() {
-            new.kernel.add_region(array(Space::Workspace))
+            // The spare end lets the last sub-groups be read with whole vectors too.
+            new.kernel.add_region(array(Space::Workspace, items + SubGroup::MAX_SIZE))
         } else {
             self.published.clear();
             self.barrier(new, place.size);
             *self.shared[usize::from(bytes == 8)]
-                .get_or_insert_with(|| new.kernel.add_region(array(Space::Local)))
+                .get_or_insert_with(|| new.kernel.add_region(array(Space::Local, items)))
         };
         new.store(region, place.item, value, Value::TRUE);
         self.barrier(new, place.size);

@@ -73,7 +73,7 @@ const FAULTS: [Case; 15] = [
     ("*(global int *)(4096ul * (in[i] + 1)) = 1;", Err(FaultKind::WildPointer)),
 ];
 
-const UNUSED_LOADS: [Case; 10] = [
+const UNUSED_LOADS: [Case; 16] = [
     ("int unused = in[i + 1];", Ok([9; 4])),
     ("out[i] = vload4(0, in + i).x;", Ok([0, 1, 2, 3])),
     ("int next = in[i + 1]; if (i < 3) out[i] = next;", Ok([1, 2, 3, 9])),
@@ -87,6 +87,30 @@ const UNUSED_LOADS: [Case; 10] = [
     // The load is made where it is written, before the store.
     ("int old = out[i + (i == 3)]; out[i] = 1; if (i < 3) out[i] += old;", Ok([10, 10, 10, 1])),
     ("int next = in[i + 1]; if (i > 1) out[i] = next;", Err(FaultKind::LoadOutOfBounds)),
+    // A value that leaves a branch is not yet used.
+    ("int next = 7; if (in[i] > 0) next = in[i + 1]; if (i < 3) out[i] = next;", Ok([7, 2, 3, 9])),
+    (
+        "int2 v; if (in[i] == 1) v = 5; else v = vload2(0, in + i); out[i] = i < 3 ? v.y : v.x;",
+        Ok([1, 5, 3, 3]),
+    ),
+    (
+        "int next = 7; if (in[i] > 0) { if (in[i] != 2) next = in[in[3 - i] + 2 * i - 2]; next += in[i - 1]; }
+         if (i < 3) out[i] = next;",
+        Ok([7, 2, 8, 9]),
+    ),
+    (
+        "int next = in[i + 1]; if (in[i] == 3) next = in[0]; if (i > 0) out[i] = next;",
+        Ok([9, 2, 3, 0]),
+    ),
+    (
+        "int next = 7; if (in[i] > 0) next = in[i + 1]; if (i > 1) out[i] = next;",
+        Err(FaultKind::LoadOutOfBounds),
+    ),
+    (
+        "int next = 7; if (in[i] > 0) { if (in[i] != 2) next = in[in[3 - i] + 2 * i - 2]; next += in[i - 1]; }
+         if (i > 1) out[i] = next;",
+        Err(FaultKind::LoadOutOfBounds),
+    ),
     // No variant's arithmetic decides what counts as a use.
     ("out[i] = in[i + 1] * (n - 4);", Err(FaultKind::LoadOutOfBounds)),
     ("int unused = ((volatile global const int *)in)[i + 1];", Err(FaultKind::LoadOutOfBounds)),

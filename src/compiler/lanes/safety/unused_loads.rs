@@ -2,8 +2,8 @@
 //!
 //! Code written for GPUs often reads past the end and then discards what it got. So a load that may
 //! go unused becomes *speculative*, and gives zero if it is out of bounds. Its value is followed
-//! through pure operations and selects, and a *probe* repeats its check wherever anything else uses
-//! it. This is done once for all variants, so that all have the same faults.
+//! through pure operations, selects and the results of `if`s, and a *probe* repeats its check wherever
+//! anything else uses it. This is done once for all variants, so that all have the same faults.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -11,15 +11,18 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::compiler::lanes::{
-    Access, AccessKind, Block, Intent, Kernel, Op, Pass, Rewriter, Stmt, Type, Value, Values,
+    Access, AccessKind, Block, Builder, If, Intent, Kernel, Op, Pass, Rewriter, Stmt, Type, Value,
+    Values,
 };
 
 /// A value that depends on more speculative loads than this counts as a use of them.
 const MAX_DEPENDENCIES: usize = 256;
+/// The most operations of a branch that are repeated after it, for its loads to be probed there.
+const MAX_REPEATED: usize = 256;
 
 pub fn excuse_unused_loads(kernel: &Kernel) -> Kernel {
     let mut needed = FxHashSet::default();
-    certain_uses(kernel, &kernel.body, &mut needed);
+    certain_uses(kernel, &kernel.body, &[], &mut needed);
     let mut cx = Rewriter::new(kernel);
     cx.new.kernel.keeps_loads = true;
     cx.run(&mut Excuse {
@@ -30,10 +33,15 @@ pub fn excuse_unused_loads(kernel: &Kernel) -> Kernel {
     })
 }
 
-/// The values from outside a block that it uses on every path. The results of its own loads
-/// that it uses on every path go in `needed`.
-fn certain_uses(kernel: &Kernel, block: &Block, needed: &mut FxHashSet<Value>) -> FxHashSet<Value> {
-    let mut used: FxHashSet<Value> = block.yields.iter().copied().collect();
+/// The values from outside a block that it uses on every path, if what follows it uses `yields`. The
+/// results of its own loads and `if`s that it uses on every path go in `needed`.
+fn certain_uses(
+    kernel: &Kernel,
+    block: &Block,
+    yields: &[Value],
+    needed: &mut FxHashSet<Value>,
+) -> FxHashSet<Value> {
+    let mut used: FxHashSet<Value> = yields.iter().copied().collect();
     for stmt in block.stmts.iter().rev() {
         match stmt {
             Stmt::Let(value) if !used.remove(value) => {}
@@ -45,17 +53,27 @@ fn certain_uses(kernel: &Kernel, block: &Block, needed: &mut FxHashSet<Value>) -
                 used.insert(exit.condition);
             }
             Stmt::If(branch) => {
-                let [a, b] = [true, false].map(|it| certain_uses(kernel, branch.side(it), needed));
+                needed.extend(branch.results.iter().filter(|result| used.remove(result)));
+                let [a, b] = [true, false].map(|truth| {
+                    let yields = needed_yields(branch, truth, needed);
+                    certain_uses(kernel, branch.side(truth), &yields, needed)
+                });
                 used.extend(a.intersection(&b).chain([&branch.condition]));
             }
             _ => {
-                stmt.blocks().for_each(|body| _ = certain_uses(kernel, body, needed));
+                stmt.blocks().for_each(|body| _ = certain_uses(kernel, body, &body.yields, needed));
                 needed.extend(stmt.results().iter().filter(|result| used.remove(result)));
                 stmt.for_each_use(kernel, &mut |value| _ = used.insert(value));
             }
         }
     }
     used
+}
+
+/// What one side of an `if` yields for those results that are used on every path.
+fn needed_yields(branch: &If, truth: bool, needed: &FxHashSet<Value>) -> Values {
+    let pairs = branch.side(truth).yields.iter().zip(&branch.results);
+    pairs.filter(|(_, result)| needed.contains(result)).map(|(&value, _)| value).collect()
 }
 
 /// A position in [`Excuse::loads`], and the condition under which a value depends on that load.
@@ -73,11 +91,7 @@ struct Excuse {
 
 impl Pass for Excuse {
     fn block(&mut self, cx: &mut Rewriter<'_>, block: &Block) -> Values {
-        let outside = self.probed.len();
-        block.stmts.iter().for_each(|stmt| self.stmt(cx, stmt));
-        block.yields.iter().for_each(|&value| self.probe(cx, value, Value::TRUE));
-        self.probed.truncate(outside);
-        cx.get_all(&block.yields)
+        self.block_using(cx, block, &block.yields)
     }
 
     fn stmt(&mut self, cx: &mut Rewriter<'_>, stmt: &Stmt) {
@@ -100,12 +114,82 @@ impl Pass for Excuse {
                 self.load(cx, old);
                 old.results.iter().for_each(|&value| self.probe(cx, value, Value::TRUE));
             }
+            Stmt::If(old)
+                if !old.results.iter().all(|result| self.needed.contains(result))
+                    && cx.range(old.condition).single().is_none() =>
+            {
+                self.branch(cx, old)
+            }
             _ => cx.copy(self, stmt),
         }
     }
 }
 
 impl Excuse {
+    /// Copies a block, of whose yields only `used` count as uses.
+    fn block_using(&mut self, cx: &mut Rewriter<'_>, block: &Block, used: &[Value]) -> Values {
+        let outside = self.probed.len();
+        block.stmts.iter().for_each(|stmt| self.stmt(cx, stmt));
+        used.iter().for_each(|&value| self.probe(cx, value, Value::TRUE));
+        self.probed.truncate(outside);
+        cx.get_all(&block.yields)
+    }
+
+    /// Copies an `if` whose results may go unused. They depend on whatever the side that ran yields.
+    fn branch(&mut self, cx: &mut Rewriter<'_>, old: &If) {
+        let condition = cx.get(old.condition);
+        let mut sides = [true, false].map(|truth| {
+            cx.new.open_branch(condition, truth, old.cold && truth);
+            let yields =
+                self.block_using(cx, old.side(truth), &needed_yields(old, truth, &self.needed));
+            (cx.new.close_branch(yields.clone()), yields)
+        });
+        let doubtful = Vec::from_iter(
+            (0..old.results.len()).filter(|&at| !self.needed.contains(&old.results[at])),
+        );
+        let yielded = |at: usize, truth: bool| {
+            self.dependencies.get(&old.side(truth).yields[at]).cloned().unwrap_or_default()
+        };
+        let yielded = Vec::from_iter(
+            doubtful.iter().map(|&at| [true, false].map(|truth| yielded(at, truth))),
+        );
+        let escapes = [0, 1].map(|side| {
+            let dependencies = yielded.iter().flat_map(|both| both[side].iter());
+            let inputs = dependencies
+                .flat_map(|&(load, when)| [self.loads[load].index, self.loads[load].mask, when]);
+            Escape::of(&cx.new, inputs.collect())
+        });
+        for (side, (branch, yields)) in sides.iter_mut().enumerate() {
+            for (owner, escape) in escapes.iter().enumerate() {
+                let own = |&value: &Value| {
+                    if owner == side { value } else { cx.new.unused(cx.new.ty(value)) }
+                };
+                yields.extend(escape.yielded.iter().map(own));
+            }
+            cx.new.extend_branch(branch, |_| yields.clone());
+        }
+        let [(then, _), (otherwise, _)] = sides;
+        let results = cx.new.finish_if(condition, then, otherwise);
+        cx.set_all(&old.results, &results);
+
+        let mut extra = results[old.results.len()..].iter().copied();
+        let mut copies = FxHashMap::default();
+        escapes.iter().for_each(|escape| escape.repeat(&mut cx.new, &mut extra, &mut copies));
+        let outside = |value: Value| *copies.get(&value).unwrap_or(&value);
+        let ran = [condition, cx.new.not(condition)];
+        for (at, both) in doubtful.into_iter().zip(yielded) {
+            let mut all = Vec::new();
+            for (dependencies, ran) in both.iter().zip(ran) {
+                for &(load, when) in dependencies.iter() {
+                    let access = &mut self.loads[load];
+                    (access.index, access.mask) = (outside(access.index), outside(access.mask));
+                    all.push((load, cx.new.and(outside(when), ran)));
+                }
+            }
+            self.depend(cx, old.results[at], all);
+        }
+    }
+
     /// The elements from the first that is needed to the last stay one load, since all between two
     /// that are in bounds are too. Each of the others becomes a speculative load. So does every
     /// element of a load that may stray, as only those that are outside give zero.
@@ -145,15 +229,23 @@ impl Excuse {
             };
             all.extend(dependencies.iter().map(|&(load, when)| (load, cx.new.and(when, chosen))));
         }
+        self.depend(cx, value, all);
+    }
+
+    /// Notes that an old value depends on `all`, where a load may come twice.
+    fn depend(&mut self, cx: &mut Rewriter<'_>, value: Value, mut all: Vec<Dependency>) {
         all.sort_unstable();
         all.dedup_by(|next, kept| {
             kept.1 = if next.0 == kept.0 { cx.new.or(kept.1, next.1) } else { kept.1 };
             next.0 == kept.0
         });
-        if all.len() > MAX_DEPENDENCIES {
-            operands.iter().for_each(|&operand| self.probe(cx, operand, Value::TRUE));
-        } else if !all.is_empty() {
+        let is_too_much = all.len() > MAX_DEPENDENCIES;
+        if !all.is_empty() {
             self.dependencies.insert(value, all.into());
+        }
+        if is_too_much {
+            self.probe(cx, value, Value::TRUE);
+            self.dependencies.remove(&value);
         }
     }
 
@@ -170,6 +262,50 @@ impl Excuse {
                 let ty = if probe.width == 8 { Type::I64 } else { Type::I32 };
                 cx.new.access(probe, ty, 1);
             }
+        }
+    }
+}
+
+/// How values that were made in one side of an `if` are had after it.
+///
+/// Operations are repeated rather than yielded, since an index that is a plain sum can be proved in bounds.
+struct Escape {
+    yielded: Vec<Value>,
+    /// Each comes after its operands.
+    repeated: Vec<Value>,
+}
+
+impl Escape {
+    /// For `pending`, once the side is closed.
+    fn of(new: &Builder, mut pending: Vec<Value>) -> Self {
+        let (mut yielded, mut repeated, mut seen) = (Vec::new(), Vec::new(), FxHashSet::default());
+        while let Some(value) = pending.pop() {
+            match new.kernel.op(value) {
+                _ if new.is_visible(value) || !seen.insert(value) => {}
+                Some((_, operands)) if repeated.len() < MAX_REPEATED => {
+                    repeated.push(value);
+                    pending.extend(operands);
+                }
+                _ => yielded.push(value),
+            }
+        }
+        repeated.sort_unstable();
+        Self { yielded, repeated }
+    }
+
+    /// Adds each value's stand-in to `copies`. `results` are those of the `if` for what is yielded.
+    fn repeat(
+        &self,
+        new: &mut Builder,
+        results: &mut impl Iterator<Item = Value>,
+        copies: &mut FxHashMap<Value, Value>,
+    ) {
+        copies.extend(self.yielded.iter().copied().zip(results));
+        for &value in &self.repeated {
+            let Some((op, operands)) = new.kernel.op(value) else { continue };
+            let operands: Values =
+                operands.iter().map(|it| *copies.get(it).unwrap_or(it)).collect();
+            copies.insert(value, new.op(op, new.ty(value), &operands));
         }
     }
 }

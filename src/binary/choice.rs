@@ -30,7 +30,7 @@ pub enum Choice {
     /// CPU: whether scattered lanes use the gather and scatter instructions, or one access each.
     Gather(bool),
     /// CPU: whether scattered lanes are first tested for lying near enough to share two wide accesses.
-    Window(bool),
+    Near(bool),
     /// Whether a loop that items leave at different times runs without masks until the first does.
     InStep(bool),
     /// NVIDIA: the registers that a thread may use.
@@ -59,7 +59,7 @@ impl Choice {
             ("prefetch" | "no-prefetch", []) => Self::Prefetch(name == "prefetch"),
             ("tally" | "no-tally", []) => Self::Privatise(name == "tally"),
             ("gather" | "no-gather", []) => Self::Gather(name == "gather"),
-            ("near" | "far", []) => Self::Window(name == "near"),
+            ("near" | "far", []) => Self::Near(name == "near"),
             ("interleave", []) => Self::Interleave(true),
             ("registers", []) => Self::Registers(Self::AMPLE_REGISTERS),
             ("in-step", []) => Self::InStep(true),

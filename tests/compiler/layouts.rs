@@ -14,7 +14,7 @@ const SWITCHES: [&str; 6] = [
 ];
 
 /// `in` has 1024 words and `bytes` is the same memory. Most of these reach both its ends.
-const WINDOWS: [&str; 14] = [
+const STRETCHES: [&str; 14] = [
     "out[i] = in[(int)(i * 0.99f + 10.5f) % 1024] + in[1023 - i];",
     "out[i] = in[i / 3] * in[clamp(2 * i - 1000, 0, 1023)];",
     "if (in[i] & 64) out[i] = in[(i * 7 / 8 + in[i] % 9) % 1024];",
@@ -91,7 +91,7 @@ const ROW: [[u32; 3]; 2] = [[1024, 1, 1], [64, 1, 1]];
 
 #[test]
 fn lanes_that_lie_near_one_another() {
-    assert_eq!(check("cpu", &WINDOWS, ROW, &SWITCHES), 1);
+    assert_eq!(check("cpu", &STRETCHES, ROW, &SWITCHES), 1);
 }
 
 #[test]

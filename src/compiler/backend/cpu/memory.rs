@@ -95,7 +95,7 @@ impl Cpu<'_> {
         if access.is_atomic() {
             return self.atomic(access, mask);
         }
-        if let Some(results) = self.by_window(access, mask) {
+        if let Some(results) = self.by_stretch(access, mask) {
             return results;
         }
         let step =

@@ -10,8 +10,8 @@ mod memory;
 mod plan;
 mod prefetch;
 mod scattered;
+mod stretch;
 mod transpose;
-mod window;
 
 pub use plan::{LOWERING, STREAMED_ITEMS, may_stream, plan};
 
@@ -71,9 +71,9 @@ pub fn lower(kernel: &Kernel, target: Target, plan: &Plan, choices: &[Choice]) -
         prefetched: FxHashSet::default(),
         exits: Vec::new(),
         gathers: chosen!(choices, Gather),
-        tries_windows: chosen!(choices, Window),
-        windows: Vec::new(),
-        loaded: window::loaded_values(kernel),
+        tries_stretches: chosen!(choices, Near),
+        stretches: Vec::new(),
+        loaded: stretch::loaded_values(kernel),
     };
     cpu.out.line(scattered::SPARE_MEMORY.to_owned());
     cpu.find_bases();
@@ -137,10 +137,10 @@ struct Cpu<'a> {
     prefetched: FxHashSet<(RegionId, Value, i32)>,
     /// See [`Choice::Gather`].
     gathers: Option<bool>,
-    /// See [`Choice::Window`].
-    tries_windows: Option<bool>,
+    /// See [`Choice::Near`].
+    tries_stretches: Option<bool>,
     /// Those that have been worked out on the way here.
-    windows: Vec<window::Window>,
+    stretches: Vec<stretch::Stretch>,
     /// What the source's own loads give, which could be anything.
     loaded: FxHashSet<Value>,
     /// The blocks in which a check has failed, with the fault's details.
@@ -161,9 +161,9 @@ impl Lowering for Cpu<'_> {
     }
 
     fn nested<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
-        let outside = self.windows.len();
+        let outside = self.stretches.len();
         let result = build(self);
-        self.windows.truncate(outside);
+        self.stretches.truncate(outside);
         result
     }
 

@@ -163,8 +163,8 @@ impl Planner<'_> {
         let other_trips = other_trips.filter(|&trips| trips != trips_bet && profile.has_loop);
         plan.untried.extend(other_trips.map(Choice::Unroll));
         // Left alone, the back end bets on each access by itself.
-        if has_lanes && scatters && chosen!(self.choices, Window).is_none() {
-            plan.untried.extend([false, true].map(Choice::Window));
+        if has_lanes && scatters && chosen!(self.choices, Near).is_none() {
+            plan.untried.extend([false, true].map(Choice::Near));
         }
         plan
     }

@@ -69,7 +69,8 @@ impl Checks {
             access.tokens.push(self.require(new, &source, is_in_bounds, outside));
             if new.alignment(access) < access.width {
                 let mut is_aligned = is_aligned(new, access);
-                if new.kernel.forgives(&source) {
+                // A stray read that gives zero is no fault, however it is aligned.
+                if new.kernel.forgives(&source) && source.intent == Intent::Probe {
                     let is_outside = new.not(is_in_bounds);
                     is_aligned = new.or(is_aligned, is_outside);
                 }

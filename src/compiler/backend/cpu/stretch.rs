@@ -1,7 +1,7 @@
 //! Accesses whose lanes lie in no fixed order, but near one another: a clamped row, a resampled one,
 //! or the bytes of neighbouring pixels.
 //!
-//! The *window* is the two vectors' worth of memory from the lowest lane's address on. If it holds
+//! The *stretch* is the two vectors' worth of memory from the lowest lane's address on. If it holds
 //! every lane and lies within the region, two wide accesses and a permutation do the work of a gather
 //! or a scatter, several times faster. Otherwise the lanes go one by one.
 
@@ -15,14 +15,14 @@ use crate::compiler::lanes::{Access, Combine, Delta, Kernel, Op, Space, Type, Va
 const WORD_BYTES: u32 = 4;
 /// How much of an index's making is looked at to guess whether its lanes are near.
 const GUESS_VALUES: usize = 64;
-/// How many earlier windows are searched for one to share.
+/// How many earlier stretches are searched for one to share.
 const RECENT: usize = 64;
 /// A larger factor spreads lanes too far.
 const NEAR_FACTOR: u64 = 8;
 
 /// What the accesses with one `varying` part of their index, and one mask, have in common.
 #[derive(Clone)]
-pub(super) struct Window {
+pub(super) struct Stretch {
     varying: Value,
     mask: Value,
     /// The least that part is in any active lane.
@@ -41,34 +41,37 @@ pub(super) fn loaded_values(kernel: &Kernel) -> FxHashSet<Value> {
 }
 
 impl Cpu<'_> {
-    /// Emits an access through its window and returns its results, if that seems the best way.
-    pub(super) fn by_window(&mut self, access: &Access, mask: Option<&Reg>) -> Option<Vec<Reg>> {
+    /// Emits an access through its stretch and returns its results, if that seems the best way.
+    pub(super) fn by_stretch(&mut self, access: &Access, mask: Option<&Reg>) -> Option<Vec<Reg>> {
         let (varying, uniform) = self.split_index(access.index);
-        self.suits_window(access, varying).then_some(())?;
-        let window = self.window(varying, access, mask);
-        let start = uniform.iter().fold(window.least, |sum, &(opcode, term)| {
+        self.suits_stretch(access, varying).then_some(())?;
+        let stretch = self.stretch(varying, access, mask);
+        let start = uniform.iter().fold(stretch.least, |sum, &(opcode, term)| {
             self.out.binary(opcode, &sum, &self.held(term))
         });
-        let scale = window.distances.ty.constant(access.scale.into());
-        let offsets = self.out.binary("mul", &window.distances, &scale);
+        let scale = stretch.distances.ty.constant(access.scale.into());
+        let offsets = self.out.binary("mul", &stretch.distances, &scale);
         let reach = self.exact_reach(access);
         // AVX-512 can read just what the lanes span, and that is in bounds if they all are.
         if let (Some(bytes), None, Target::X86V4) = (reach, mask, self.target) {
             let halves = self.load_exactly(access, &start, bytes);
             return Some(self.pick(access, &halves, &offsets, None));
         }
-        let limit = (self.window_bytes() - access.bytes()) / access.scale;
-        let are_near =
-            self.out.compare("ule", &window.distances, &window.distances.ty.constant(limit.into()));
+        let limit = (self.stretch_bytes() - access.bytes()) / access.scale;
+        let are_near = self.out.compare(
+            "ule",
+            &stretch.distances,
+            &stretch.distances.ty.constant(limit.into()),
+        );
         let (are_near, is_inside) = (self.all(&are_near), self.is_inside(access, &start));
         let mut fits = self.out.binary("and", &are_near, &is_inside);
         let data = Vec::from_iter(access.data.iter().map(|&value| self.vector(value)));
-        let slots = window.slots.filter(|_| access.writes()).map(|(_, slots)| slots);
+        let slots = stretch.slots.filter(|_| access.writes()).map(|(_, slots)| slots);
         if let Some(Slots { are_distinct, .. }) = &slots {
             fits = self.out.binary("and", &fits, are_distinct);
         }
         Some(self.choose(&fits, Some(true), |cpu, truth| match (truth, &slots) {
-            (true, Some(slots)) => cpu.store_window(access, &start, slots, &data[0]),
+            (true, Some(slots)) => cpu.store_stretch(access, &start, slots, &data[0]),
             (true, None) => {
                 let halves = cpu.halves(access, &start).map(|pointer| {
                     let ty = Ty::I32.with_lanes(cpu.lanes);
@@ -83,7 +86,7 @@ impl Cpu<'_> {
         }))
     }
 
-    fn window_bytes(&self) -> u32 {
+    fn stretch_bytes(&self) -> u32 {
         2 * WORD_BYTES * self.lanes
     }
 
@@ -104,7 +107,7 @@ impl Cpu<'_> {
         }
     }
 
-    fn suits_window(&self, access: &Access, varying: Value) -> bool {
+    fn suits_stretch(&self, access: &Access, varying: Value) -> bool {
         let (region, step) =
             (self.kernel.region(access.region), self.uniformity.step(access.index, 0));
         let is_word = access.width == WORD_BYTES && access.scale.is_multiple_of(WORD_BYTES);
@@ -120,7 +123,7 @@ impl Cpu<'_> {
             && !access.volatile
             && self.kernel.ty(access.index) == Type::I32
             && self.kernel.is_small(access.region)
-            && region.size.is_none_or(|size| size >= self.window_bytes().into());
+            && region.size.is_none_or(|size| size >= self.stretch_bytes().into());
         let bytes = step.usual().map(|step| step.saturating_mul(access.scale.into()));
         is_possible
             && match (step, bytes) {
@@ -136,24 +139,26 @@ impl Cpu<'_> {
                 (_, Some(bytes))
                     if bytes == access.bytes().into() && access.bytes().is_power_of_two() =>
                 {
-                    self.tries_windows
+                    self.tries_stretches
                         .unwrap_or(region.space == Space::Local && !self.is_clamped(varying))
                 }
                 (_, Some(bytes)) => {
                     let is_short =
-                        bytes.unsigned_abs() <= (self.window_bytes() / self.lanes).into();
-                    is_short && self.tries_windows != Some(false)
+                        bytes.unsigned_abs() <= (self.stretch_bytes() / self.lanes).into();
+                    is_short && self.tries_stretches != Some(false)
                 }
-                (_, None) => self.tries_windows.unwrap_or_else(|| self.seems_near(access, varying)),
+                (_, None) => {
+                    self.tries_stretches.unwrap_or_else(|| self.seems_near(access, varying))
+                }
             }
     }
 
-    /// The bytes that the lanes span, if each is a fixed step after the last and a window holds them.
+    /// The bytes that the lanes span, if each is a fixed step after the last and a stretch holds them.
     fn exact_reach(&self, access: &Access) -> Option<u32> {
         let Delta::Exact(step) = self.uniformity.step(access.index, 0) else { return None };
         let bytes = u32::try_from(step).ok()?.checked_mul(access.scale)?;
         let reach = bytes.checked_mul(self.lanes - 1)?.checked_add(access.bytes())?;
-        (reach <= self.window_bytes()).then_some(reach)
+        (reach <= self.stretch_bytes()).then_some(reach)
     }
 
     fn is_clamped(&self, varying: Value) -> bool {
@@ -211,12 +216,17 @@ impl Cpu<'_> {
         )
     }
 
-    /// The window for an access, with its slots if it is a store. What an earlier one had is shared.
-    fn window(&mut self, varying: Value, access: &Access, mask: Option<&Reg>) -> Window {
+    /// The stretch for an access, with its slots if it is a store. What an earlier one had is shared.
+    fn stretch(&mut self, varying: Value, access: &Access, mask: Option<&Reg>) -> Stretch {
         let key = (varying, if mask.is_some() { access.mask } else { Value::TRUE });
-        let known =
-            self.windows.iter().rev().take(RECENT).find(|it| (it.varying, it.mask) == key).cloned();
-        let mut window = known.unwrap_or_else(|| {
+        let known = self
+            .stretches
+            .iter()
+            .rev()
+            .take(RECENT)
+            .find(|it| (it.varying, it.mask) == key)
+            .cloned();
+        let mut stretch = known.unwrap_or_else(|| {
             let (least, distances) = match self.uniformity.step(varying, 0) {
                 Delta::Exact(step) => {
                     let distances = (0..self.lanes).map(|lane| step * i64::from(lane));
@@ -224,19 +234,19 @@ impl Cpu<'_> {
                 }
                 _ => self.spread(varying, mask),
             };
-            Window { varying, mask: key.1, least, distances, slots: None }
+            Stretch { varying, mask: key.1, least, distances, slots: None }
         });
-        if access.writes() && window.slots.as_ref().is_none_or(|it| it.0 != access.scale) {
-            let words = window.distances.ty.constant((access.scale / WORD_BYTES).into());
-            let numbers = self.out.binary("mul", &window.distances, &words);
-            window.slots = Some((access.scale, self.slots(numbers, mask)));
+        if access.writes() && stretch.slots.as_ref().is_none_or(|it| it.0 != access.scale) {
+            let words = stretch.distances.ty.constant((access.scale / WORD_BYTES).into());
+            let numbers = self.out.binary("mul", &stretch.distances, &words);
+            stretch.slots = Some((access.scale, self.slots(numbers, mask)));
         }
-        self.windows.push(window.clone());
-        window
+        self.stretches.push(stretch.clone());
+        stretch
     }
 
     /// The least of a vector's active lanes, and how far above it each is. If a wrong one is taken for
-    /// the least, some distance reads as huge, and the window is not used.
+    /// the least, some distance reads as huge, and the stretch is not used.
     fn spread(&mut self, varying: Value, mask: Option<&Reg>) -> (Reg, Reg) {
         let (all, lanes) = (self.vector(varying), self.lanes);
         let or_else = |cpu: &mut Self, value: &Reg, other: u64| match mask {
@@ -260,7 +270,7 @@ impl Cpu<'_> {
         (self.out.extract(&least, &Ty::I32.constant(0)), or_else(self, &distances, 0))
     }
 
-    /// Whether the whole window at index `start` lies within the region. Nothing else vouches for it.
+    /// Whether the whole stretch at index `start` lies within the region. Nothing else vouches for it.
     fn is_inside(&mut self, access: &Access, start: &Reg) -> Reg {
         let region = self.kernel.region(access.region);
         let size = match (region.size, region.slot) {
@@ -268,7 +278,7 @@ impl Cpu<'_> {
             (size, _) => Ty::I64.constant(size.unwrap_or(0)),
         };
         let last =
-            self.out.binary("sub", &size, &Ty::I64.constant((self.window_bytes() - 1).into()));
+            self.out.binary("sub", &size, &Ty::I64.constant((self.stretch_bytes() - 1).into()));
         let starts = self.out.intrinsic("smax", &[&last, &Ty::I64.constant(0)]);
         let start = self.out.cast("sext", start, Ty::I64);
         let scaled = self.out.binary("mul", &start, &Ty::I64.constant(access.scale.into()));
@@ -277,16 +287,16 @@ impl Cpu<'_> {
         self.out.compare("ult", &offset, &starts)
     }
 
-    /// The pointers to the window's two vectors.
+    /// The pointers to the stretch's two vectors.
     fn halves(&mut self, access: &Access, start: &Reg) -> [Reg; 2] {
         let first = self.pointer(access, start, 0);
-        [self.out.offset(&first, 0), self.out.offset(&first, (self.window_bytes() / 2).into())]
+        [self.out.offset(&first, 0), self.out.offset(&first, (self.stretch_bytes() / 2).into())]
     }
 
-    /// The window's two vectors, of which only the first `bytes` bytes are read.
+    /// The stretch's two vectors, of which only the first `bytes` bytes are read.
     fn load_exactly(&mut self, access: &Access, start: &Reg, bytes: u32) -> [Reg; 2] {
         self.prefetch(access, start, bytes);
-        let (half, words) = (self.window_bytes() / 2, Ty::I32.with_lanes(self.lanes));
+        let (half, words) = (self.stretch_bytes() / 2, Ty::I32.with_lanes(self.lanes));
         let [low, high] = self.halves(access, start);
         [(low, 0), (high, half)].map(|(pointer, first)| {
             let wanted = Ty::BOOL.vector((first..first + half).map(|at| (at < bytes).into()));
@@ -295,7 +305,7 @@ impl Cpu<'_> {
         })
     }
 
-    /// The words of the window that have these numbers, modulo its size.
+    /// The words of the stretch that have these numbers, modulo its size.
     fn permute(&mut self, [low, high]: &[Reg; 2], numbers: &Reg) -> Reg {
         let ty = numbers.ty;
         if self.target == Target::X86V4 {
@@ -309,7 +319,7 @@ impl Cpu<'_> {
         self.out.select(&is_high, &high, &low)
     }
 
-    /// A load's results, from these `offsets` in bytes within its window.
+    /// A load's results, from these `offsets` in bytes within its stretch.
     fn pick(
         &mut self,
         access: &Access,
@@ -355,7 +365,7 @@ impl Cpu<'_> {
         (0..).zip(&access.results).map(element).collect()
     }
 
-    /// Works out which lane each of the window's words comes from, one bit of the lane's number at a time.
+    /// Works out which lane each of the stretch's words comes from, one bit of the lane's number at a time.
     /// `numbers` are those of the words that the lanes write.
     fn slots(&mut self, numbers: Reg, mask: Option<&Reg>) -> Slots {
         let (ty, lanes) = (numbers.ty, self.lanes);
@@ -385,7 +395,7 @@ impl Cpu<'_> {
         Slots { sources, are_written, are_distinct: self.out.compare("eq", &written, &active) }
     }
 
-    fn store_window(
+    fn store_stretch(
         &mut self,
         access: &Access,
         start: &Reg,
@@ -403,7 +413,7 @@ impl Cpu<'_> {
     }
 }
 
-/// How a store fills its window. The vectors have an element for each word.
+/// How a store fills its stretch. The vectors have an element for each word.
 #[derive(Clone)]
 struct Slots {
     sources: Reg,

@@ -53,7 +53,14 @@ fn certain_uses(
                 used.insert(exit.condition);
             }
             Stmt::If(branch) => {
-                needed.extend(branch.results.iter().filter(|result| used.remove(result)));
+                // An image's read branches on its format. Following each way out of that takes too much code.
+                let reads_image = || {
+                    let mut accesses = stmt.blocks().flat_map(Block::accesses);
+                    accesses.any(|access| kernel.image_kind(access.region).is_some())
+                };
+                let is_doubtful = branch.results.iter().any(|result| !used.contains(result));
+                let is_use = !is_doubtful || reads_image();
+                needed.extend(branch.results.iter().filter(|result| used.remove(result) || is_use));
                 let [a, b] = [true, false].map(|truth| {
                     let yields = needed_yields(branch, truth, needed);
                     certain_uses(kernel, branch.side(truth), &yields, needed)
@@ -179,8 +186,10 @@ impl Excuse {
         let ran = [condition, cx.new.not(condition)];
         for (at, both) in doubtful.into_iter().zip(yielded) {
             let mut all = Vec::new();
-            for (dependencies, ran) in both.iter().zip(ran) {
-                for &(load, when) in dependencies.iter() {
+            for (side, ran) in ran.into_iter().enumerate() {
+                for &(load, when) in both[side].iter() {
+                    let is_in_both = both[1 - side].binary_search(&(load, when)).is_ok();
+                    let ran = if is_in_both { Value::TRUE } else { ran };
                     let access = &mut self.loads[load];
                     (access.index, access.mask) = (outside(access.index), outside(access.mask));
                     all.push((load, cx.new.and(outside(when), ran)));

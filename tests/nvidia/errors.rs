@@ -277,7 +277,9 @@ fn no_error_counts_as_completion_or_gives_a_wrong_value() {
             let pending = fake.call("fake_pending");
             if !is_lost(&rig.context.svm_from(&[0_u8])) {
                 assert_eq!(pending, 0);
-                workload(&rig).unwrap();
+                // A background thread may have met the planted error, and not yet have reported it.
+                let again = workload(&rig);
+                assert!(again.is_ok() || is_lost(&again), "{:?}", again.err());
             }
         }));
     }
